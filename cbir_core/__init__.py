@@ -1,0 +1,1 @@
+"""Content-based image retrieval: pixels, features, codes, index, search."""

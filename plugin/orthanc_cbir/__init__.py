@@ -1,0 +1,1 @@
+"""Find similar cases in the Orthanc PACS."""
