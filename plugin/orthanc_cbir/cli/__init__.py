@@ -1,0 +1,16 @@
+"""The `orthanc-cbir` command. Each module defers its heavy imports until its command runs."""
+
+import typer
+
+from orthanc_cbir.cli.config import config
+from orthanc_cbir.cli.serve import serve
+
+app = typer.Typer(
+    help="Find similar cases in the Orthanc PACS.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich tracebacks can print local variables, which hold passwords and patient data.
+    pretty_exceptions_enable=False,
+)
+app.command()(serve)
+app.command()(config)
