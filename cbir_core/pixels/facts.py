@@ -1,0 +1,66 @@
+"""The few header values that searches filter on."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from . import tags
+
+_OLDEST = 130
+_UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+
+
+@dataclass(frozen=True)
+class Facts:
+    modality: str = ""
+    body_part: str = ""
+    sex: str = ""
+    study_date: datetime.date | None = None
+    age: int | None = None
+    """Whole years at the time of the study."""
+    issuer: str = ""
+
+
+def facts_of(header: Dataset | None) -> Facts:
+    """The facts that a header states validly. The rest are missing."""
+    if header is None:
+        return Facts()
+    study_date = _date(tags.text(header, "StudyDate"))
+    age = _years_between(_date(tags.text(header, "PatientBirthDate")), study_date)
+    sex = tags.code(header, "PatientSex")
+    return Facts(
+        modality=tags.code(header, "Modality"),
+        body_part=tags.code(header, "BodyPartExamined"),
+        sex=sex if sex in ("M", "F", "O") else "",
+        study_date=study_date,
+        age=_age_string(tags.code(header, "PatientAge")) if age is None else age,
+        issuer=tags.text(header, "IssuerOfPatientID"),
+    )
+
+
+def _date(value: str) -> datetime.date | None:
+    """DA of PS3.5 6.2, or the dotted form of ACR-NEMA."""
+    match = re.fullmatch(r"(\d{4})\.?(\d\d)\.?(\d\d)", value, re.ASCII)
+    try:
+        return datetime.date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def _years_between(birth: datetime.date | None, study: datetime.date | None) -> int | None:
+    if birth is None or study is None:
+        return None
+    before_birthday = (study.month, study.day) < (birth.month, birth.day)
+    return _plausible(study.year - birth.year - before_birthday)
+
+
+def _age_string(value: str) -> int | None:
+    """AS of PS3.5 6.2, with or without its leading zeros."""
+    match = re.fullmatch(r"(\d{1,3})([DWMY])", value, re.ASCII)
+    return _plausible(int(match[1]) // _UNITS_PER_YEAR[match[2]]) if match else None
+
+
+def _plausible(years: int) -> int | None:
+    return years if 0 <= years <= _OLDEST else None

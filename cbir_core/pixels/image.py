@@ -1,0 +1,134 @@
+"""An opened file, DICOM or picture, whose frames are decoded on demand."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import BinaryIO
+
+from pydicom import Dataset
+
+from . import kinds, limits
+from .decode import check_layout, decode_frame, layout_of
+from .errors import NotSearchable, Unreadable, failing_as
+from .frame import Frame
+from .greyscale import Greyscale, greyscale_of
+from .header import SNIFF_BYTES, DicomFile, has_preamble, read_header, starts_like_data_set
+from .lut import Lut, palette_lut
+from .picture import open_picture, picture_format, read_picture
+from .streams import Bounded, Inflating
+from .strips import map_strips
+
+_UNKNOWN_FORMAT = "The file is not DICOM, PNG, JPEG, TIFF, BMP or WebP"
+
+
+class Image(ABC):
+    """It reads from the stream that it was opened on, so keep that open and use one thread."""
+
+    header: Dataset | None
+    """Everything before the pixel data. None for a picture file."""
+    frame_count: int
+    """0 for an object without pixels."""
+
+    @abstractmethod
+    def searchable_frames(self) -> list[int]:
+        """The frames to index, ascending and at least one. Raises with the reason if none."""
+
+    def frame(self, index: int) -> Frame:
+        """Decode one frame, whether or not it is searchable."""
+        if not 0 <= index < self.frame_count:
+            raise IndexError(f"There is no frame {index} in an image of {self.frame_count} frames")
+        return self._decode(index)
+
+    @abstractmethod
+    def _decode(self, index: int) -> Frame: ...
+
+
+def open_image(file: BinaryIO) -> Image:
+    """Read the header of a seekable stream. The content, not a name, decides the format."""
+    stream = Bounded(file)
+    start = stream.read(SNIFF_BYTES)
+    if not start:
+        raise Unreadable("The file is empty")
+    # DICOM comes first because its preamble may hold a TIFF header (PS3.10 7.5).
+    if has_preamble(start):
+        with failing_as("The DICOM header is damaged or cut short"):
+            return _DicomImage(read_header(stream))
+    if picture_format(start):
+        return _PictureImage(file)
+    if starts_like_data_set(start):
+        with failing_as(f"{_UNKNOWN_FORMAT}, or its header is damaged"):
+            dicom = read_header(stream)
+            if dicom.pixels or kinds.sop_class(dicom.header):
+                return _DicomImage(dicom)
+    raise Unreadable(_UNKNOWN_FORMAT)
+
+
+class _PictureImage(Image):
+    def __init__(self, file: BinaryIO) -> None:
+        open_picture(file)
+        self._file = file
+        self.header = None
+        self.frame_count = 1
+
+    def searchable_frames(self) -> list[int]:
+        return [0]
+
+    def _decode(self, index: int) -> Frame:
+        pixels = read_picture(self._file)
+        return Frame(index, pixels, Greyscale(8 * pixels.itemsize))
+
+
+class _DicomImage(Image):
+    def __init__(self, file: DicomFile) -> None:
+        self._file = file
+        self._layout = layout = layout_of(file.header)
+        self.header = file.header
+        self.frame_count = layout.number_of_frames if file.pixels else 0
+        if file.pixels and not kinds.is_video(file.transfer_syntax):
+            limits.check_frame_size(
+                layout.rows, layout.columns, bits_per_pixel=layout.bits_per_pixel
+            )
+            limits.check_frame_count(self.frame_count)
+            if isinstance(file.stream, Inflating):
+                limits.check_file_size(layout.bits_per_frame * self.frame_count // 8)
+
+    def searchable_frames(self) -> list[int]:
+        file = self._file
+        if reason := kinds.skip_reason(file.header, self.frame_count):
+            raise NotSearchable(reason)
+        self._refuse_video()
+        if file.pixels:
+            check_layout(self._layout)
+            return kinds.sample_frames(file.header, self.frame_count)
+        if "PixelDataProviderURL" in file.header:
+            raise NotSearchable("The pixel data is not in the file but on another server")
+        if file.cut_short or not file.header:
+            raise Unreadable("The DICOM header is damaged or cut short")
+        if self._layout.rows and self._layout.bits_allocated:
+            raise Unreadable("The header describes an image, but the pixel data is missing")
+        raise NotSearchable("The file holds no pixel data")
+
+    def _decode(self, index: int) -> Frame:
+        file, layout = self._file, self._layout
+        if file.pixels is None:
+            raise NotSearchable("The file holds no pixel data")
+        self._refuse_video()
+        check_layout(layout)
+        with failing_as("The pixel data, or the tags that describe it, are damaged"):
+            stored = decode_frame(file, file.pixels, layout, index)
+            if stored.dtype.kind == "f" and not layout.photometric_interpretation.startswith(
+                "MONO"
+            ):
+                raise Unreadable("Floating-point pixel data must be monochrome")
+            if layout.photometric_interpretation == "PALETTE COLOR":
+                return Frame(index, map_strips(self._palette, stored), Greyscale(8))
+            if stored.ndim == 3:
+                return Frame(index, stored, Greyscale(layout.bits_stored))
+            return Frame(index, stored, greyscale_of(file.header, layout, index))
+
+    def _refuse_video(self) -> None:
+        if kinds.is_video(self._file.transfer_syntax):
+            raise NotSearchable(kinds.VIDEO)
+
+    @cached_property
+    def _palette(self) -> Lut:
+        return palette_lut(self._file.header, signed=bool(self._layout.pixel_representation))
