@@ -3,6 +3,7 @@
 import typer
 
 from orthanc_cbir.cli.config import config
+from orthanc_cbir.cli.import_ import import_
 from orthanc_cbir.cli.serve import serve
 
 app = typer.Typer(
@@ -14,3 +15,4 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(config)
+app.command("import")(import_)

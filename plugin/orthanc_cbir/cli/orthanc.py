@@ -57,7 +57,7 @@ def _executable(binary: Path) -> Path:
 
 
 def _binaries() -> list[Path]:
-    folders = [*os.get_exec_path(), *_SYSTEM_BINARIES, _UNPACKED]
+    folders = [*os.get_exec_path(), *_SYSTEM_BINARIES, str(_UNPACKED)]
     found = (shutil.which("Orthanc", path=folder) for folder in folders)
     return [Path(binary).absolute() for binary in found if binary]
 

@@ -1,9 +1,7 @@
 """`orthanc-cbir serve`"""
 
-import signal
-from contextlib import suppress
+import os
 from pathlib import Path
-from types import FrameType
 from typing import Annotated
 
 import typer
@@ -16,31 +14,74 @@ from orthanc_cbir.cli.configuration import (
 )
 from orthanc_cbir.cli.errors import CommandError, reported
 from orthanc_cbir.cli.orthanc import find_orthanc
-from orthanc_cbir.cli.process import require_free_port, running, wait_until_listening
-
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+from orthanc_cbir.cli.process import (
+    claimed,
+    require_free_ports,
+    running,
+    until_signalled,
+    wait_until_listening,
+)
 
 
 def serve(
-    data: Annotated[Path, typer.Option(file_okay=False, help="Folder for all state.")] = Path("data"),
-    http_port: Annotated[int | None, typer.Option(min=1, max=65535)] = None,
-    dicom_port: Annotated[int | None, typer.Option(min=1, max=65535)] = None,
-    config: Annotated[Path | None, typer.Option(exists=True, dir_okay=False)] = None,
-    orthanc: Annotated[Path | None, typer.Option()] = None,
+    data: Annotated[
+        Path, typer.Option(file_okay=False, help="Folder for the archive and the index.")
+    ] = Path("data"),
+    http_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="8042, unless --config sets another.")
+    ] = None,
+    dicom_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="4242, unless --config sets another.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Orthanc JSON to lay over the defaults."),
+    ] = None,
+    orthanc: Annotated[Path | None, typer.Option(help="The Orthanc program to run.")] = None,
+    load: Annotated[
+        Path | None, typer.Option(exists=True, help="Files to import once Orthanc answers.")
+    ] = None,
+    samples: Annotated[
+        bool, typer.Option("--samples", help="Load sample images if the archive is empty.")
+    ] = False,
 ) -> None:
-    """Run Orthanc with the plugin."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with reported(), suppress(KeyboardInterrupt):
+    """Run Orthanc with the plugin, until interrupted."""
+    with reported(), until_signalled():
         installation = find_orthanc(orthanc)
         overlay = read_overlay(config) if config else {}
         configuration = build_configuration(installation, data, http_port, dicom_port, overlay)
-        require_free_port(configuration["HttpPort"], "HTTP", "--http-port")
-        require_free_port(configuration["DicomPort"], "DICOM", "--dicom-port")
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = data.absolute() / "orthanc.generated.json"
-        write_configuration(configuration, file)
-        with running(installation.binary, file) as process:
-            wait_until_listening(process, configuration["HttpPort"])
-            typer.echo(f"Orthanc is running at http://localhost:{configuration['HttpPort']}/")
-            if status := process.wait():
-                raise CommandError(f"Orthanc stopped with status {status}.")
+        require_free_ports(configuration)
+        port = configuration["HttpPort"]
+        scheme = "https" if configuration.get("SslEnabled") else "http"
+        with claimed(data):
+            file = data.absolute() / "orthanc.generated.json"
+            write_configuration(configuration, file)
+            with running(installation.binary, file) as process:
+                wait_until_listening(process, port)
+                address = f"Orthanc is running at {scheme}://localhost:{port}/"
+                typer.echo(address)
+                if load or samples:
+                    _load(load, f"{scheme}://127.0.0.1:{port}", configuration)
+                    typer.echo(address)
+                if status := process.wait():
+                    how = f"status {status}" if status > 0 else f"signal {-status}"
+                    raise CommandError(f"Orthanc stopped with {how}.")
+
+
+def _load(path: Path | None, url: str, configuration: Configuration) -> None:
+    """Imports `path`, or without one the samples. A failure leaves Orthanc running."""
+    from orthanc_cbir.cli.client import Client
+    from orthanc_cbir.cli.samples import find_samples
+    from orthanc_cbir.cli.sources import find_sources
+    from orthanc_cbir.cli.upload import upload
+
+    users = configuration.get("RegisteredUsers", {})
+    logins = ((user, os.path.expandvars(password)) for user, password in users.items())
+    client = Client(url, next(logins, None))
+    try:
+        if path:
+            typer.echo(f"{path}: {upload(find_sources(path), client)}")
+        elif client.is_empty():
+            typer.echo(f"Sample images: {upload(find_samples(), client)}")
+    except (CommandError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)

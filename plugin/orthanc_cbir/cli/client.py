@@ -1,0 +1,116 @@
+"""The few REST calls that loading files into Orthanc takes."""
+
+import os
+from http import HTTPStatus
+from typing import Any, BinaryIO
+
+import urllib3
+from urllib3.exceptions import HTTPError, LocationParseError
+
+from orthanc_cbir.cli.errors import CommandError
+
+PARALLEL_UPLOADS = 4
+
+
+class Unreachable(CommandError):
+    """Orthanc does not answer, so trying further files is pointless."""
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str, credentials: tuple[str, str] | None = None) -> None:
+        self._url = _checked_url(url)
+        self._headers = urllib3.make_headers(
+            basic_auth=":".join(credentials) if credentials else None, basic_auth_encoding="utf-8"
+        )
+        self._pool = urllib3.PoolManager(
+            maxsize=PARALLEL_UPLOADS,
+            blocksize=1 << 20,
+            timeout=urllib3.Timeout(connect=10, read=300),
+            # Orthanc drops idle connections, and storing an instance twice does no harm.
+            retries=urllib3.Retry(2, allowed_methods=None, respect_retry_after_header=False),
+        )
+
+    def check(self) -> None:
+        """Raises unless an Orthanc answers and accepts the credentials."""
+        response = self._request("GET", "/system")
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            raise CommandError(
+                f"{self._url} wants a valid user name and password. Give --user, and the "
+                "password at the prompt or in ORTHANC_PASSWORD."
+            )
+        # An account may be allowed to upload and nothing else.
+        if response.status != HTTPStatus.FORBIDDEN and "ApiVersion" not in _fields(response):
+            target = response.get_redirect_location()
+            answer = f"redirects to {target}" if target else f"answers HTTP {response.status}"
+            raise CommandError(
+                f"{self._url} is not the root of an Orthanc: /system {answer}. Check --url."
+            )
+
+    def is_empty(self) -> bool:
+        return _fields(self._request("GET", "/statistics")).get("CountInstances") == 0
+
+    def store(self, file: BinaryIO) -> bool:
+        """Streams one DICOM file to Orthanc. False if Orthanc held that instance already."""
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        headers = {"Content-Type": "application/dicom", "Content-Length": str(size)}
+        try:
+            response = self._request("POST", "/instances", file, headers)
+        except Unreachable as error:
+            # A proxy hangs up on a file over its size limit, and then the others may still pass.
+            self._request("GET", "/system")
+            raise CommandError("The connection broke while sending it.") from error
+        answer = _fields(response)
+        status = answer.get("Status")
+        if status not in ("Success", "AlreadyStored"):
+            cause = answer.get("Details") or answer.get("Message") or status or response.reason
+            raise CommandError(f"Orthanc did not store it (HTTP {response.status}): {cause}")
+        return bool(status == "Success")
+
+    def _request(
+        self,
+        method: str,
+        route: str,
+        body: BinaryIO | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            return self._pool.request(
+                method,
+                self._url + route,
+                body=body,
+                headers=self._headers | (headers or {}),
+                redirect=False,
+            )
+        except HTTPError as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise Unreachable(
+                f"No answer from {self._url} ({cause}). Check that Orthanc runs at that address."
+            ) from error
+
+
+def _checked_url(url: str) -> str:
+    """The messages do not repeat the address, which may hold a password."""
+    advice = "--url must look like http://localhost:8042"
+    try:
+        parts = urllib3.util.parse_url(url)
+    except LocationParseError:
+        raise CommandError(advice) from None
+    if "@" in url:
+        raise CommandError("Leave the credentials out of --url. Use --user and ORTHANC_PASSWORD.")
+    if parts.scheme not in ("http", "https") or not parts.host or parts.query or parts.fragment:
+        raise CommandError(advice)
+    return url.rstrip("/")
+
+
+def _fields(response: urllib3.BaseHTTPResponse) -> dict[str, Any]:
+    """Empty unless the body is a JSON object; a proxy's error pages are not."""
+    try:
+        body = response.json()
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}

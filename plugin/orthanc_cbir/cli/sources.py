@@ -1,0 +1,189 @@
+"""Finds what there is to import under a path, and opens each item as a DICOM file."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from pydicom import Dataset, dcmread
+from pydicom.uid import (
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    MediaStorageDirectoryStorage,
+)
+
+from cbir_core.evaluation.labels import (
+    DICOM_SUFFIXES,
+    PICTURE_SUFFIXES,
+    LabelsError,
+    find_labels_file,
+    image_name,
+    read_labelled_folder,
+)
+from cbir_core.pixels import PixelError, read_picture
+from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.pictures import picture_to_dataset
+
+# Enough for the preamble and for the file meta information up to its SOP class (PS3.10 7.1).
+_HEAD_BYTES = 256
+# Without a preamble, a file starts with an element of group 0002, or of 0008 in either byte order.
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One future instance. `open` raises `CommandError` or `OSError` if the file is bad."""
+
+    path: Path
+    open: Callable[[], BinaryIO]
+
+
+@dataclass
+class Findings:
+    sources: list[Source] = field(default_factory=list)
+    passed_over: int = 0
+    failures: list[tuple[Path, str]] = field(default_factory=list)
+
+
+class _Kind(Enum):
+    DICOM = auto()
+    BARE_DICOM = auto()
+    PICTURE = auto()
+    OTHER = auto()
+
+
+def find_sources(path: Path) -> Findings:
+    """The files that a labels.csv lists; or else all DICOM files; or else all pictures."""
+    if path.is_dir() and find_labels_file(path):
+        return _listed(path)
+    findings = Findings()
+    folder = path if path.is_dir() else path.parent
+    kinds = {}
+    for file in _walk(path, findings):
+        try:
+            kinds[file] = _Kind.OTHER if _is_hidden(file, folder) else _kind(file)
+        except (CommandError, OSError) as error:
+            findings.failures.append((file, str(error)))
+    # Beside DICOM files, pictures are a disc's previews and icons.
+    wanted = {_Kind.DICOM, _Kind.BARE_DICOM} & set(kinds.values()) or {_Kind.PICTURE}
+    findings.sources = [
+        _source(file, kind, folder) for file, kind in kinds.items() if kind in wanted
+    ]
+    findings.passed_over = len(kinds) - len(findings.sources)
+    return findings
+
+
+def as_file(dataset: Dataset) -> BinaryIO:
+    file = io.BytesIO()
+    dataset.save_as(file, enforce_file_format=True)
+    file.seek(0)
+    return file
+
+
+def _listed(folder: Path) -> Findings:
+    try:
+        images = read_labelled_folder(folder)
+    except LabelsError as error:
+        raise CommandError(str(error)) from error
+    findings = Findings()
+    for image in images:
+        patient = "" if image.patient == image_name(image.path, folder) else image.patient
+        try:
+            source = _source(image.path, _kind(image.path), folder, patient, image.modality)
+        except (CommandError, OSError) as error:
+            findings.failures.append((image.path, str(error)))
+        else:
+            findings.sources.append(source)
+    return findings
+
+
+def _walk(path: Path, findings: Findings) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        findings.failures.append((Path(error.filename), str(error)))
+
+    if not path.is_dir():
+        yield path
+        return
+    visited = set()
+    for parent, folders, files in os.walk(path, onerror=unreadable, followlinks=True):
+        # Links can form a loop.
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders.sort()
+        yield from (Path(parent, name) for name in sorted(files))
+
+
+def _is_hidden(file: Path, folder: Path) -> bool:
+    return any(part.startswith(".") for part in file.relative_to(folder).parts)
+
+
+def _kind(file: Path) -> _Kind:
+    # Opening a pipe would wait for ever.
+    if file.name.upper() == "DICOMDIR" or (file.exists() and not file.is_file()):
+        return _Kind.OTHER
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    if head[128:132] == b"DICM":
+        return _Kind.OTHER if MediaStorageDirectoryStorage.encode() in head else _Kind.DICOM
+    if file.suffix.lower() in PICTURE_SUFFIXES:
+        return _Kind.PICTURE
+    if head.startswith(_FIRST_GROUPS) and _names_an_instance(file):
+        return _Kind.BARE_DICOM
+    if file.suffix.lower() in DICOM_SUFFIXES:
+        raise CommandError("It is named as DICOM, but does not hold DICOM.")
+    return _Kind.OTHER
+
+
+def _names_an_instance(file: Path) -> bool:
+    try:
+        header = dcmread(
+            file, force=True, stop_before_pixels=True, specific_tags=["SOPInstanceUID"]
+        )
+    # On arbitrary bytes pydicom raises errors of many unrelated classes.
+    except Exception:
+        return False
+    return "SOPInstanceUID" in header
+
+
+def _source(file: Path, kind: _Kind, folder: Path, patient: str = "", modality: str = "") -> Source:
+    if kind is _Kind.DICOM:
+        return Source(file, lambda: file.open("rb"))
+    if kind is _Kind.BARE_DICOM:
+        return Source(file, partial(_open_bare, file))
+    return Source(file, partial(_open_picture, file, folder, patient, modality))
+
+
+def _open_bare(file: Path) -> BinaryIO:
+    """Adds the header of PS3.10, without which most viewers refuse the stored file."""
+    try:
+        dataset = dcmread(file, force=True)
+        if "TransferSyntaxUID" not in dataset.file_meta:
+            implicit, little_endian = dataset.original_encoding
+            explicit = ExplicitVRLittleEndian if little_endian else ExplicitVRBigEndian
+            dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else explicit
+        return as_file(dataset)
+    except Exception as error:
+        raise CommandError(f"It is damaged DICOM: {error}") from error
+
+
+def _open_picture(file: Path, folder: Path, patient: str, modality: str) -> BinaryIO:
+    try:
+        with file.open("rb") as stream:
+            pixels = read_picture(stream)
+    except PixelError as error:
+        raise CommandError(str(error)) from error
+    dataset = picture_to_dataset(
+        pixels,
+        collection=folder.resolve().name,
+        name=image_name(file, folder),
+        patient=patient,
+        modality=modality,
+    )
+    return as_file(dataset)

@@ -1,0 +1,76 @@
+"""Sends files to Orthanc, a few at a time, and reports on them."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Unreachable
+from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.sources import Findings, Source
+
+# Uploads queued at once: enough to keep the threads busy behind one large file.
+_WINDOW = 16 * PARALLEL_UPLOADS
+
+
+@dataclass
+class Tally:
+    stored: int = 0
+    already_there: int = 0
+    passed_over: int = 0
+    failed: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.stored} stored, {self.already_there} already there, "
+            f"{self.passed_over} passed over, {self.failed} failed."
+        )
+
+
+def upload(findings: Findings, client: Client) -> Tally:
+    """Names each bad file on stderr and carries on. Only losing Orthanc ends it early."""
+    tally = Tally(passed_over=findings.passed_over)
+
+    def fail(path: Path, cause: object) -> None:
+        tally.failed += 1
+        tqdm.write(f"Failed: {path}: {cause}", file=sys.stderr)
+
+    for path, cause in findings.failures:
+        fail(path, cause)
+    pool = ThreadPoolExecutor(PARALLEL_UPLOADS)
+    uploads = _submit(pool, findings.sources, client)
+    try:
+        with tqdm(uploads, desc="Importing", total=len(findings.sources), unit="file") as progress:
+            for source, outcome in progress:
+                try:
+                    is_new = outcome.result()
+                except Unreachable as error:
+                    raise CommandError(f"{error} So far: {tally} A second run resumes.") from error
+                except (CommandError, OSError) as error:
+                    fail(source.path, error)
+                else:
+                    tally.stored += is_new
+                    tally.already_there += not is_new
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return tally
+
+
+def _submit(
+    pool: ThreadPoolExecutor, sources: list[Source], client: Client
+) -> Iterator[tuple[Source, Future[bool]]]:
+    queued: deque[tuple[Source, Future[bool]]] = deque()
+    for source in sources:
+        queued.append((source, pool.submit(_store, source, client)))
+        if len(queued) == _WINDOW:
+            yield queued.popleft()
+    yield from queued
+
+
+def _store(source: Source, client: Client) -> bool:
+    with source.open() as file:
+        return client.store(file)

@@ -1,0 +1,60 @@
+"""Make the statistics that ship with the package: int8 ranges, and each default selection and mean.
+
+    .venv/bin/python scripts/fit_defaults.py DATA
+
+Each sub-folder of DATA, and of DATA/dicom/series, is one kind of image. Labels are not read.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from cbir_core.arrays import Picture, spread
+from cbir_core.features import vgg16_openvino
+from cbir_core.features.network import SIDE, Compute
+from cbir_core.features.view import View
+from cbir_core.features.weights import VGG16
+from cbir_core.methods import Vgg16Fft, shipped
+from cbir_core.pixels import open_image
+
+PER_SET, PER_SERIES = 120, 16
+HEADROOM = 1.1
+
+
+def sample(data: Path) -> list[Picture]:
+    groups = [(folder, PER_SET) for folder in sorted(data.glob("*/images"))]
+    groups += [(folder, PER_SERIES) for folder in sorted(data.glob("dicom/series/*/"))]
+    pictures = []
+    for folder, most in groups:
+        paths = sorted(folder.glob("*"))
+        for place in spread(len(paths), most):
+            with paths[place].open("rb") as file:
+                pictures.append(View(SIDE).of(open_image(file).frame(0)))
+    return pictures
+
+
+def activation_ranges(pictures: list[Picture]) -> list[float]:
+    source, activations, _ = vgg16_openvino.build(VGG16.load(None), None)
+    network = vgg16_openvino.compile_for_cpu(source, activations[:-1], 1)
+    peaks = [[out.max() for out in network(vgg16_openvino.framed(p)).values()] for p in pictures]
+    return [255.0, *(round(float(peak) * HEADROOM, 1) for peak in np.max(peaks, axis=0))]
+
+
+def main(data: Path) -> None:
+    pictures = sample(data)
+    Path(str(vgg16_openvino.RANGES)).write_text(json.dumps(activation_ranges(pictures[::8])) + "\n")
+    for method in [Vgg16Fft()]:
+        encoder = method.encoder(Compute(threads=os.cpu_count() or 1))
+        features = np.vstack(
+            [encoder.describe(pictures[at : at + 32]) for at in range(0, len(pictures), 32)]
+        )
+        arrays = method.fit(features).arrays()
+        np.savez_compressed(shipped.FOLDER / method.name, allow_pickle=False, **arrays)
+        print(f"{method.name}: {len(arrays['selection'])} maps, by {encoder.runtime}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
