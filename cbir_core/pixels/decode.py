@@ -1,12 +1,13 @@
 """Decodes one frame of DICOM pixel data into its stored values."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels.decoders.base import Decoder, get_decoder
 from pydicom.pixels.processing import convert_color_space
 
@@ -16,7 +17,9 @@ from .header import DicomFile, PixelElement
 from .strips import map_strips
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-_CUT_SHORT = "The pixel data is shorter than the header says"
+_START_OF_SCAN = b"\xff\xda"
+_END_OF_IMAGE = b"\xff\xd9"
+_CUT_SHORT = "The pixel data is cut short, or does not match the header"
 _SAMPLES = {
     **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
     **dict.fromkeys(("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"), 3),
@@ -120,8 +123,14 @@ def _decode_native(
     with failing_as(_CUT_SHORT):
         if layout.bits_allocated == 1 and layout.samples_per_pixel == 1:
             return _unpack_bits(file, element, layout, index), photometric
+        file.stream.seek(element.offset)
         return _as_array(
-            decoder, file, element, layout, index, photometric_interpretation=photometric
+            decoder,
+            cast(BinaryIO, file.stream),
+            replace(layout, photometric_interpretation=photometric),
+            index,
+            pixel_keyword=element.keyword,
+            pixel_vr=element.vr,
         )
 
 
@@ -141,22 +150,36 @@ def _decode_compressed(
     decoder: Decoder, file: DicomFile, element: PixelElement, layout: Layout, index: int
 ) -> tuple[NDArray[Any], str]:
     syntax = file.transfer_syntax
+    with failing_as("The compressed frame is missing, or its fragments are damaged"):
+        source = encapsulate([_codestream(file, element, layout, index)])
     # The codestream, not the tag, says how the colour planes are laid out (PS3.5 8.2.1).
-    options: dict[str, Any] = {"planar_configuration": 0}
-    offsets = tags.values(file.header, "ExtendedOffsetTable")
-    lengths = tags.values(file.header, "ExtendedOffsetTableLengths")
-    if offsets and lengths:
-        options["extended_offsets"] = (offsets[0], lengths[0])
+    single = replace(layout, number_of_frames=1, planar_configuration=0)
     failure = f"The pixel data is damaged, or is not valid {syntax.name}"
     for plugin in _plugins(syntax, layout):
         with suppress(Unreadable), failing_as(failure):
-            pixels, photometric = _as_array(
-                decoder, file, element, layout, index, decoding_plugin=plugin, **options
-            )
+            pixels, photometric = _as_array(decoder, source, single, 0, decoding_plugin=plugin)
             if syntax in _LOSSLESS_WAVELET_OR_LS:
                 _clear_unused_bits(pixels, layout.bits_stored)
             return pixels, photometric
     raise Unreadable(failure)
+
+
+def _codestream(file: DicomFile, element: PixelElement, layout: Layout, index: int) -> bytes:
+    """One frame's fragments, joined (PS3.5 A.4)."""
+    offsets = tags.values(file.header, "ExtendedOffsetTable")
+    lengths = tags.values(file.header, "ExtendedOffsetTableLengths")
+    file.stream.seek(element.offset)
+    data = get_frame(
+        cast(BinaryIO, file.stream),
+        index,
+        number_of_frames=layout.number_of_frames,
+        extended_offsets=(offsets[0], lengths[0]) if offsets and lengths else None,
+    )
+    # libjpeg makes up the rest of a stream that ends early, and reports no error.
+    jpeg = file.transfer_syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
+    if jpeg and data.rfind(_END_OF_IMAGE) <= data.find(_START_OF_SCAN):
+        raise Unreadable("The JPEG stream is cut short: it has no end marker")
+    return data
 
 
 def _plugins(syntax: uid.UID, layout: Layout) -> tuple[str, ...]:
@@ -172,18 +195,11 @@ def _plugins(syntax: uid.UID, layout: Layout) -> tuple[str, ...]:
 
 
 def _as_array(
-    decoder: Decoder,
-    file: DicomFile,
-    element: PixelElement,
-    layout: Layout,
-    index: int,
-    **overrides: Any,
+    decoder: Decoder, source: BinaryIO | bytes, layout: Layout, index: int, **options: Any
 ) -> tuple[NDArray[Any], str]:
-    options = asdict(layout) | {"pixel_keyword": element.keyword, "pixel_vr": element.vr}
-    file.stream.seek(element.offset)
-    pixels, properties = decoder.as_array(
-        cast(BinaryIO, file.stream), index=index, raw=True, **options | overrides
-    )
+    """The frame before any colour conversion, and the colour space that it is in."""
+    options = asdict(layout) | options
+    pixels, properties = decoder.as_array(source, index=index, raw=True, **options)
     return pixels, str(properties["photometric_interpretation"])
 
 

@@ -55,7 +55,7 @@ class Greyscale:
     """The defaults describe a picture file."""
 
     bits_stored: int
-    modality: Rescale | Lut = Rescale()  # noqa: RUF009
+    modality: Rescale | Lut = Rescale()
     views: tuple[Window | VoiLut, ...] = ()
     """The stored ways to show the image, the preferred one first."""
     inverted: bool = False

@@ -8,7 +8,7 @@ MAX_FILE_BYTES = 2048 * MIB
 MAX_HEADER_BYTES = 128 * MIB
 MAX_FRAMES = 100_000
 # The JPEG 2000 decoder holds four bytes per sample beside its input and its output, so the
-# largest colour frame takes about 1.5 GB while it is decoded.
+# largest colour frame takes about 1.1 GB while it is decoded.
 MAX_PIXELS = 8192 * 8192
 MAX_FRAME_BYTES = 256 * MIB
 

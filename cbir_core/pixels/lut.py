@@ -24,7 +24,7 @@ class Lut:
         positions = np.clip(
             np.rint(values.astype(np.float64)) - self.first, 0, len(self.entries) - 1
         )
-        return self.entries.take(positions.astype(np.intp), axis=0)
+        return np.asarray(self.entries.take(positions.astype(np.intp), axis=0))
 
 
 def grey_lut(dataset: Dataset, sequence: str, *, signed: bool) -> Lut | None:

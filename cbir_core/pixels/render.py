@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .greyscale import Greyscale, Rescale, Values, VoiLut, Window
 from .strips import map_strips, strips
 
-# Hounsfield units and their greys. Soft tissue gets half of the scale; lung and bone share the rest.
+# Hounsfield units and their greys. Soft tissue gets half the scale; lung and bone share the rest.
 _HOUNSFIELD = (-1000, -500, -160, 240, 1400)
 _HOUNSFIELD_GREYS = tuple(grey / 255 for grey in (0, 56, 76, 204, 255))
 
@@ -56,11 +56,12 @@ def is_blank(stored: NDArray[Any], scale: Greyscale | None) -> bool:
 
 def _choose_view(stored: NDArray[Any], scale: Greyscale) -> Window | VoiLut | None:
     """The first stored view that shows the data, or else one that does."""
-    rendered = scale.bits_stored <= 8 and stored.dtype.kind == "u" and scale.modality == Rescale()
-    if rendered and not scale.views:
-        top = 2**scale.bits_stored - 1
-        return Window(top / 2, top)
-    low, high = _data_range(stored, scale)
+    # Data of 8 bits has been prepared for a screen already, and is shown as it is.
+    prepared = scale.bits_stored <= 8 and stored.dtype.kind == "u" and not scale.views
+    if prepared and isinstance(scale.modality, Rescale):
+        low, high = sorted(scale.modality(np.array([0.0, 2**scale.bits_stored - 1])))
+    else:
+        low, high = _data_range(stored, scale)
     probe = np.linspace(low, high, 64)
     for view in scale.views:
         if not high > low or np.ptp(view(np.nan_to_num(probe))) >= _LEAST_CONTRAST:
