@@ -57,14 +57,16 @@ def test_a_disc_with_clutter_and_bad_files(served, tmp_path):
     (tmp_path / "._a.dcm").write_text("macOS resource fork")
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)
     (tmp_path / "empty.dcm").touch()
+    shutil.copy(PYDICOM_FILES / "JPEGLSNearLossless_08.dcm", tmp_path / "no-uid.dcm")
     (tmp_path / "cut.dcm").write_bytes((tmp_path / "a.dcm").read_bytes()[:3000])
 
     result, added = run_import(served, tmp_path)
 
     assert {dataset.SOPInstanceUID for dataset in added} == good
-    assert result.stdout == "3 stored, 0 already there, 5 passed over, 2 failed.\n"
+    assert result.stdout == "3 stored, 0 already there, 5 passed over, 3 failed.\n"
     assert "empty.dcm: " in result.stderr
     assert "cut.dcm: " in result.stderr
+    assert "no-uid.dcm: Orthanc finds no study" in result.stderr
     assert "100%" in result.stderr
     assert result.exit_code == 1
 

@@ -63,6 +63,11 @@ class Client:
             self._request("GET", "/system")
             raise CommandError("The connection broke while sending it.") from error
         answer = _fields(response)
+        if answer.get("OrthancError") == "Inexistent tag":
+            raise CommandError(
+                "Orthanc finds no study, series or instance UID in it. The file lacks one, or "
+                "uses a transfer syntax that this Orthanc does not know."
+            )
         status = answer.get("Status")
         if status not in ("Success", "AlreadyStored"):
             cause = answer.get("Details") or answer.get("Message") or status or response.reason
