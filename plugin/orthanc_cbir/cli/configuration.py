@@ -34,7 +34,7 @@ _PATHS = {
         "StorageDirectory",
         "TemporaryDirectory",
     ),
-    "Cbir": ("DataDirectory", "Python", "Weights"),
+    "Cbir": ("DataDirectory", "OrthancCaFile", "OrthancClientCertificate", "Python", "Weights"),
     "Worklists": ("Database",),
 }
 
