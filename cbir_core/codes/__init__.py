@@ -1,0 +1,1 @@
+"""Binary and quantised codes, and the scan for the nearest of them."""

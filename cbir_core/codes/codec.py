@@ -1,0 +1,35 @@
+"""What the index and the search need from a way of making and comparing codes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from cbir_core.arrays import Arrays, Codes, Features, Floats, Positions
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Some queries, ready to be scanned against one column of codes."""
+
+    column: str
+    queries: int
+    nearest: Callable[[Codes, int], Positions]
+    """(codes, k) -> (queries, k) positions in `codes`, nearest first; k is at most len(codes)."""
+
+
+class Codec(Protocol):
+    """Turns a method's features into codes, and compares them. Fitted to one partition."""
+
+    @property
+    def code_bytes(self) -> dict[str, int]:
+        """The size of each column of codes."""
+
+    def encode(self, features: Features) -> dict[str, Codes]: ...
+
+    def probes(self, queries: Features) -> list[Probe]: ...
+
+    def similarity(self, queries: Features, candidates: Features) -> Floats:
+        """(queries, candidates), at most 1, and 1 for an identical picture."""
+
+    def arrays(self) -> Arrays:
+        """Everything fitted, from which the method can make this codec again."""

@@ -1,0 +1,19 @@
+"""Nearest binary codes, by FAISS."""
+
+from functools import partial
+
+import faiss
+import numpy as np
+
+from cbir_core.arrays import Codes, Positions
+from cbir_core.codes.codec import Probe
+
+
+def hamming_probe(column: str, queries: Codes) -> Probe:
+    return Probe(column, len(queries), partial(nearest, queries))
+
+
+def nearest(queries: Codes, codes: Codes, count: int) -> Positions:
+    """Scan `codes` in place: with no FAISS index object there is no copy and nothing to lock."""
+    positions: Positions = faiss.knn_hamming(np.ascontiguousarray(queries), codes, count)[1]
+    return positions

@@ -1,0 +1,48 @@
+"""What every way of running VGG-16 has in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+
+from cbir_core.arrays import Floats, Picture
+
+SIDE = 224
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+
+Runtime = Literal["auto", "cuda", "int8", "float32"]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where the weights are, and what may be used to run them."""
+
+    weights: Path | None = None
+    threads: int = 1
+    runtime: Runtime = "auto"
+
+
+@dataclass(frozen=True)
+class Maps:
+    """The outputs of the last two pooling layers."""
+
+    pool4: Floats
+    """(images, 14, 14, 512)"""
+    pool5: Floats
+    """(images, 7, 7, 512)"""
+
+
+class Network(Protocol):
+    description: str
+    """Which runtime this is and, if it is a fallback, why."""
+    batch: int
+    """How many pictures at a time keep it busy."""
+
+    def __call__(self, pictures: Sequence[Picture]) -> Maps: ...
+
+
+def as_rgb(picture: Picture) -> Picture:
+    return picture if picture.ndim == 3 else np.repeat(picture[..., None], 3, axis=2)

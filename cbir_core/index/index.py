@@ -1,0 +1,233 @@
+"""The index: features in the store, and for each partition its codes in memory."""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.arrays import Features, Mask
+from cbir_core.codes.codec import Codec
+from cbir_core.index import blocks, records
+from cbir_core.index.blocks import Blocks
+from cbir_core.index.records import Record
+from cbir_core.index.store import Store, Transaction
+from cbir_core.index.table import FACT_NAMES, NO_AGE, Table, number_of, row_type
+from cbir_core.index.vocabulary import TABLE as VOCABULARY
+from cbir_core.index.vocabulary import Vocabulary
+from cbir_core.methods import Method
+from cbir_core.pixels import Facts
+
+_COUNTERS, _PARTITIONS, _CODECS, _DIGESTS = "counters", "partitions", "codecs", "digests"
+TABLES = (records.TABLE, blocks.TABLE, VOCABULARY, _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS)
+
+
+def partition_of(modality: str) -> str:
+    """Each modality is a partition, except that CR and DX are the same kind of picture."""
+    return "DX" if modality == "CR" else modality or "OT"
+
+
+@dataclass(frozen=True)
+class Described:
+    """The searchable frames of one instance."""
+
+    facts: Facts
+    frames: Sequence[int]
+    digests: Sequence[bytes]
+    features: Features
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The images of one modality, hashed by one codec."""
+
+    name: str
+    codec: Codec
+    fitted_on: int
+    """How many images the partition held when the codec was fitted; 0 for the shipped codec."""
+    blocks: Blocks = field(repr=False)
+    table: Table = field(repr=False)
+
+
+class Index:
+    """Changes take the caller's transaction, so they commit together with the caller's own."""
+
+    def __init__(self, store: Store, method: Method) -> None:
+        self.store = store
+        self.method = method
+        self.partitions: dict[str, Partition] = {}
+        """Replaced, never changed, so a reader that takes it once sees one state."""
+        self._drafts: dict[str, Partition] = {}
+        with store.read() as transaction:
+            self.vocabulary = Vocabulary(transaction)
+            for name, _ in list(transaction.scan(_PARTITIONS)):
+                self._publish(self._load(transaction, name.decode()))
+            layouts = {int.from_bytes(key) for key, _ in transaction.scan(_CODECS)}
+        for abandoned in layouts - {p.blocks.layout for p in self.partitions.values()}:
+            store.write(partial(_drop, layout=abandoned))
+
+    def __len__(self) -> int:
+        return sum(len(partition.table) for partition in self.partitions.values())
+
+    def add(
+        self, transaction: Transaction, instances: Sequence[tuple[str, str, str, Described]]
+    ) -> list[range]:
+        """Add (instance, series, study, what it shows), and return the keys given to each."""
+        first = _take(transaction, b"key", sum(len(item[3].frames) for item in instances))
+        given: list[range] = []
+        batches: dict[str, list[tuple[tuple[int, ...], NDArray[np.uint8]]]] = defaultdict(list)
+        for instance, series, study, described in instances:
+            given.append(keys := range(first, first := first + len(described.frames)))
+            facts = self._facts(transaction, series, study, described.facts)
+            for key, frame, digest, features in zip(
+                keys, described.frames, described.digests, described.features, strict=True
+            ):
+                record = Record(instance, frame, number_of(study), digest, described.facts.age)
+                records.put(transaction, key, record, features)
+                transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
+                batches[partition_of(described.facts.modality)].append(((key, *facts), features))
+        for name, batch in batches.items():
+            rows = np.array([facts for facts, _ in batch], row_type({}))
+            partition = self.partitions.get(name) or self._create(transaction, name)
+            _append(transaction, partition, rows, np.stack([features for _, features in batch]))
+        return given
+
+    def remove(self, transaction: Transaction, keys: Sequence[int]) -> None:
+        for key in keys:
+            if record := records.get(transaction, key):
+                transaction.delete(records.TABLE, key.to_bytes(4))
+                name = _digest_key(record.study, record.digest) + key.to_bytes(4)
+                transaction.delete(_DIGESTS, name)
+        gone = np.array(keys, np.uint32)
+        for partition in [*self.partitions.values(), *self._drafts.values()]:
+            partition.blocks.delete(transaction, gone)
+            transaction.on_commit.append(partial(partition.table.delete, gone))
+
+    def record(self, key: int) -> Record | None:
+        with self.store.read() as transaction:
+            return records.get(transaction, key)
+
+    def features(self, keys: Sequence[int]) -> tuple[Features, Mask]:
+        """The features of the `keys` that are still held, and which those are."""
+        with self.store.read() as transaction:
+            return records.features_of(transaction, keys, self.method.feature_bytes)
+
+    def holds_copy(self, study: int, digest: bytes) -> bool:
+        """Whether the study has an indexed image with exactly these pixels."""
+        with self.store.read() as transaction:
+            return any(transaction.scan(_DIGESTS, _digest_key(study, digest)))
+
+    def recode(self, name: str, codec: Codec, fitted_on: int) -> None:
+        """Hash a partition again from its stored features, beside the codes that are answering.
+
+        Each block is its own write, so arrivals and deletions go on in between. The write that
+        reaches the end also makes the swap.
+        """
+        old = self.partitions[name]
+
+        def begin(transaction: Transaction) -> Partition:
+            draft = self._draft(transaction, name, codec, fitted_on, len(old.table))
+            transaction.on_commit.append(partial(self._drafts.update, {name: draft}))
+            return draft
+
+        def advance(transaction: Transaction, first_key: int) -> int | None:
+            source = old.blocks.read(transaction, first_key)
+            rows, last = next(source, None), next(source, None) is None
+            if rows is not None:
+                size = self.method.feature_bytes
+                features, _ = records.features_of(transaction, rows["key"].tolist(), size)
+                _append(transaction, draft, rows, features)
+            if rows is None or last:
+                self._install(transaction, draft)
+                _drop(transaction, old.blocks.layout)
+                transaction.on_commit.append(partial(self._drafts.pop, name))
+                return None
+            return int(rows["key"][0]) + blocks.KEYS_PER_BLOCK
+
+        draft = self.store.write(begin)
+        try:
+            position: int | None = 0
+            while position is not None:
+                position = self.store.write(partial(advance, first_key=position))
+        finally:
+            self._drafts.pop(name, None)
+
+    def _facts(
+        self, transaction: Transaction, series: str, study: str, facts: Facts
+    ) -> tuple[int, ...]:
+        date = facts.study_date
+        return (
+            number_of(study),
+            number_of(series, 4),
+            date.year * 10000 + date.month * 100 + date.day if date else 0,
+            NO_AGE if facts.age is None else min(facts.age, NO_AGE - 1),
+            self.vocabulary.number(transaction, facts.modality),
+            self.vocabulary.number(transaction, facts.body_part),
+            self.vocabulary.number(transaction, facts.sex),
+        )
+
+    def _create(self, transaction: Transaction, name: str) -> Partition:
+        partition = self._draft(transaction, name, self.method.default_codec, 0, 0)
+        self._install(transaction, partition)
+        return partition
+
+    def _draft(
+        self, transaction: Transaction, name: str, codec: Codec, fitted_on: int, size: int
+    ) -> Partition:
+        layout = _take(transaction, b"layout", 1)
+        saved = io.BytesIO()
+        np.savez(saved, allow_pickle=False, **codec.arrays())
+        transaction.put(_CODECS, layout.to_bytes(4), saved.getvalue())
+        rows = row_type(codec.code_bytes)
+        return Partition(name, codec, fitted_on, Blocks(layout, rows), Table(rows, size))
+
+    def _install(self, transaction: Transaction, partition: Partition) -> None:
+        head = {"layout": partition.blocks.layout, "fitted_on": partition.fitted_on}
+        transaction.put(_PARTITIONS, partition.name.encode(), json.dumps(head).encode())
+        transaction.on_commit.append(partial(self._publish, partition))
+
+    def _publish(self, partition: Partition) -> None:
+        self.partitions = self.partitions | {partition.name: partition}
+
+    def _load(self, transaction: Transaction, name: str) -> Partition:
+        head = json.loads(transaction.get(_PARTITIONS, name.encode()) or b"")
+        saved = transaction.get(_CODECS, head["layout"].to_bytes(4)) or b""
+        codec = self.method.codec(dict(np.load(io.BytesIO(saved))))
+        rows = row_type(codec.code_bytes)
+        stored = Blocks(head["layout"], rows)
+        table = Table(rows, sum(len(block) for block in stored.read(transaction)))
+        for block in stored.read(transaction):
+            table.append(block)
+        return Partition(name, codec, head["fitted_on"], stored, table)
+
+
+def _append(
+    transaction: Transaction, partition: Partition, facts: NDArray[np.void], features: Features
+) -> None:
+    rows = np.empty(len(facts), partition.table.row_type)
+    for name in FACT_NAMES:
+        rows[name] = facts[name]
+    for name, codes in partition.codec.encode(features).items():
+        rows[name] = codes
+    partition.blocks.append(transaction, rows)
+    transaction.on_commit.append(partial(partition.table.append, rows))
+
+
+def _drop(transaction: Transaction, layout: int) -> None:
+    blocks.drop_layout(transaction, layout)
+    transaction.delete(_CODECS, layout.to_bytes(4))
+
+
+def _take(transaction: Transaction, counter: bytes, count: int) -> int:
+    """The first of `count` numbers that were never given out before."""
+    first = int.from_bytes(transaction.get(_COUNTERS, counter) or b"")
+    transaction.put(_COUNTERS, counter, (first + count).to_bytes(8))
+    return first
+
+
+def _digest_key(study: int, digest: bytes) -> bytes:
+    return study.to_bytes(8) + digest

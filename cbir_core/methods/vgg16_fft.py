@@ -1,0 +1,42 @@
+"""The default method: selected VGG-16 maps and the mended FFT code, re-ranked."""
+
+from functools import cached_property
+
+from cbir_core.arrays import Arrays, Features
+from cbir_core.codes.centred import BITS, CentredCodec
+from cbir_core.features import descriptor
+from cbir_core.features.network import SIDE, Compute
+from cbir_core.features.view import View
+from cbir_core.features.weights import VGG16
+from cbir_core.methods.method import Encoder
+from cbir_core.methods.shipped import shipped
+
+
+class Vgg16Fft:
+    name = "vgg16-fft"
+    view = View(SIDE)
+    feature_bytes = descriptor.BYTES
+
+    @property
+    def recipe(self) -> dict[str, str | int | float]:
+        return {"method": self.name, "version": 1, "weights": VGG16.sha256, "bits": BITS}
+
+    @cached_property
+    def default_codec(self) -> CentredCodec:
+        return self.codec(shipped(self.name))
+
+    def encoder(self, compute: Compute) -> Encoder:
+        from cbir_core.features.vgg16 import load_vgg16
+
+        network = load_vgg16(compute)
+        return Encoder(
+            lambda pictures: descriptor.describe(network(pictures)),
+            network.description,
+            network.batch,
+        )
+
+    def fit(self, sample: Features) -> CentredCodec:
+        return CentredCodec.fit(descriptor.vectors, sample)
+
+    def codec(self, arrays: Arrays) -> CentredCodec:
+        return CentredCodec(descriptor.vectors, arrays["selection"], arrays["mean"])

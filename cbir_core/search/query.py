@@ -1,0 +1,55 @@
+"""What is asked of a search, and what comes back."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cbir_core.arrays import Features
+from cbir_core.search.filters import Filter
+
+
+class Level(enum.Enum):
+    """What one result stands for."""
+
+    STUDY = "Study"
+    SERIES = "Series"
+    INSTANCE = "Instance"
+
+
+@dataclass(frozen=True)
+class Example:
+    """One image, or several that stand together for a series or study."""
+
+    features: Features
+    partitions: Sequence[str | None]
+    """For each image, the partition to search, or None for all."""
+
+
+@dataclass(frozen=True)
+class Query:
+    like: Sequence[Example]
+    filter: Filter = field(default_factory=Filter)
+    level: Level = Level.STUDY
+    excluded_studies: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A case, by its best image."""
+
+    score: float
+    similarity: float
+    key: int
+    instance: str
+    frame: int
+    digest: bytes
+    age: int | None
+
+
+class Verdict(enum.Enum):
+    """What the caller of a search says of each hit that it is offered."""
+
+    TAKE = enum.auto()
+    DROP_IMAGE = enum.auto()
+    """Rank the case again without this image."""
+    DROP_STUDY = enum.auto()

@@ -1,0 +1,63 @@
+"""The engine as Orthanc's child. The host sends one line of JSON, and reads the log."""
+
+import contextlib
+import json
+import logging
+import os
+import resource
+import shutil
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+logger = logging.getLogger("orthanc_cbir")
+
+
+def main() -> None:
+    launch = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_end_with_host, args=[Path(launch["Socket"])], daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for Orthanc, which then stops us
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold tokens and images
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")  # killed before Orthanc would be
+    # Searches run side by side, each on one thread.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+    # Only our own log is passed on: those of libraries can quote tags and addresses.
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logging.root.addHandler(logging.NullHandler())
+    _serve(launch)
+
+
+def _serve(launch: dict[str, Any]) -> None:
+    from orthanc_cbir.engine.api import serve
+    from orthanc_cbir.engine.archive import Archive
+    from orthanc_cbir.engine.background import explain
+    from orthanc_cbir.engine.engine import Engine
+    from orthanc_cbir.engine.settings import read_settings
+
+    try:
+        settings = read_settings(launch["Settings"], Path(launch["Base"]))
+        archive = Archive(launch["Url"], launch["Token"], settings)
+        data = settings.DataDirectory or Path(launch["Storage"], "cbir")
+        serve(Engine(settings, archive, data, crashed=launch["Crashed"]), launch["Socket"])
+    except Exception as error:
+        logger.critical("%s", explain(error))
+    os._exit(1)
+
+
+def _end_with_host(socket: Path) -> None:
+    """Nothing needs saving: every change is committed whole, or is still in the queue."""
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    shutil.rmtree(socket.parent, ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

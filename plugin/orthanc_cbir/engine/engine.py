@@ -1,0 +1,45 @@
+"""The engine's parts, put together."""
+
+from collections import Counter
+from pathlib import Path
+
+from cbir_core.methods import Vgg16Fft
+from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.files import Files
+from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.keeper import Keeper
+from orthanc_cbir.engine.indexing.pipeline import Site
+from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.thumbnails import Thumbnails
+from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.process import BACKGROUND
+
+_MOST_DECODERS = 8
+_QUERY_DECODERS, _QUERY_NICENESS = 3, 5
+
+
+class Engine:
+    def __init__(self, settings: Settings, archive: Archive, data: Path, *, crashed: bool) -> None:
+        folder = DataFolder(data)
+        files = Files(archive, data)
+        self._pause_mark = data / "paused"
+        self._paused = self._pause_mark.exists()
+        seconds = settings.DecodeSeconds
+        # At least two, so that a file which hangs one holds up nothing else.
+        decoders = Decoders(min(max(settings.Threads, 2), _MOST_DECODERS), BACKGROUND, seconds)
+        self.site = Site(settings, folder, archive, files, decoders, lambda: self._paused)
+        self.query_decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, seconds)
+        self.thumbnails = Thumbnails(files, self.query_decoders)
+        self.tallies: Counter[str] = Counter(searches=0, search_milliseconds=0)
+        self.keeper = Keeper(self.site, Vgg16Fft(), after_crash=crashed)
+        self.keeper.loop.start()
+
+    def set_paused(self, paused: bool) -> None:
+        """A pause outlasts a restart."""
+        if paused:
+            self._pause_mark.touch()
+        else:
+            self._pause_mark.unlink(missing_ok=True)
+        self._paused = paused
+        for pipeline in self.keeper.pipelines:
+            pipeline.indexer.loop.wake()

@@ -1,0 +1,92 @@
+"""Follows Orthanc's change log and events into the queue."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.indexing.generation import Generation
+
+_CURSOR = "cursor"
+_PAGE = 500
+_POLL_SECONDS = 1.0
+_MOST_EVENTS = 200_000
+
+
+class Follower:
+    """Events are quick but are lost in a crash. The log lasts, but forgets deletions."""
+
+    def __init__(
+        self,
+        generation: Generation,
+        archive: Archive,
+        on_queued: Callable[[], None],
+        on_missed: Callable[[], None],
+    ) -> None:
+        self._generation, self._archive = generation, archive
+        self._on_queued, self._on_missed = on_queued, on_missed
+        self._cursor: int | None = None
+        self._reading = threading.Lock()
+        self._telling = threading.Lock()
+        self._stored: list[str] = []
+        self._deleted: list[str] = []
+        self.loop = Loop("follower", lambda: _POLL_SECONDS if self.catch_up(1.0) else 0.0)
+
+    @property
+    def started(self) -> bool:
+        """Whether all that arrives from now on will be seen."""
+        return self._cursor is not None
+
+    def tell(self, stored: list[str], deleted: list[str]) -> None:
+        with self._telling:
+            if len(self._stored) + len(self._deleted) > _MOST_EVENTS:
+                self._on_missed()
+            else:
+                self._stored += stored
+                self._deleted += deleted
+        if stored or deleted:
+            self.loop.wake()
+
+    def catch_up(self, seconds: float) -> bool:
+        """Whether all changes so far could be taken in within about that time."""
+        deadline = time.monotonic() + seconds
+        if not self._reading.acquire(timeout=seconds):
+            return False
+        try:
+            while True:
+                done = self._take_events() & self._read_log()
+                if done or time.monotonic() > deadline:
+                    return done
+        finally:
+            self._reading.release()
+
+    def _take_events(self) -> bool:
+        stored, deleted = self._stored[:_PAGE], self._deleted[:_PAGE]
+        self._generation.notice_deleted(deleted)
+        self._generation.notice(stored)
+        if stored or deleted:
+            self._on_queued()
+        with self._telling:
+            del self._stored[: len(stored)], self._deleted[: len(deleted)]
+            return not (self._stored or self._deleted)
+
+    def _read_log(self) -> bool:
+        if self._cursor is None:
+            self._cursor = self._first_cursor()
+        page = self._archive.get(f"/changes?since={self._cursor}&limit={_PAGE}")
+        if changes := page["Changes"]:
+            new = [change["ID"] for change in changes if change["ChangeType"] == "NewInstance"]
+            # The position is stored after the work, and noticing twice is harmless.
+            self._generation.notice(new)
+            self._generation.note(_CURSOR, changes[-1]["Seq"])
+            self._cursor = changes[-1]["Seq"]
+            self._on_queued()
+        return bool(page["Done"])
+
+    def _first_cursor(self) -> int:
+        """What lies before it is found by reconciliation: the log may have been cleared."""
+        last: int = self._archive.get("/changes?last")["Last"]
+        with self._generation.ledger() as view:
+            # A database restored from backup has a shorter log than we have read.
+            return min(int(view.note(_CURSOR) or last), last)

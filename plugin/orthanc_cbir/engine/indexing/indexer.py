@@ -1,0 +1,92 @@
+"""Works through the queue, with enough instances under way to keep the encoder busy."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.indexing.examiner import Examiner
+from orthanc_cbir.engine.indexing.generation import Generation
+from orthanc_cbir.engine.indexing.ledger import Lane
+from orthanc_cbir.engine.indexing.outcomes import Outcome
+
+_MOST_UNDER_WAY = 256
+_COMMIT_SECONDS = 0.5
+_RATE_SECONDS = 60.0
+
+
+class Indexer:
+    def __init__(
+        self,
+        generation: Generation,
+        examiner: Examiner,
+        appetite: Callable[[], int],
+        require_room: Callable[[], None],
+    ) -> None:
+        """`appetite` is how many instances should be under way now: 0 to begin none."""
+        self.last_lane = Lane.BACKLOG
+        self._generation, self._examiner = generation, examiner
+        self._appetite, self._require_room = appetite, require_room
+        self._threads = ThreadPoolExecutor(_MOST_UNDER_WAY, "examiner")
+        self._under_way: dict[str, Future[Outcome]] = {}
+        self._finished: dict[str, Outcome] = {}
+        self._committed_at = self._busy_since = 0.0
+        self._commits: deque[tuple[float, int]] = deque()
+        self.loop = Loop("indexer", self._step)
+
+    @property
+    def rate(self) -> float:
+        """Instances a second, over the last minute of work."""
+        now = time.monotonic()
+        since = max(now - _RATE_SECONDS, self._busy_since)
+        done = sum(count for at, count in self._commits.copy() if at > since)
+        return done / max(now - since, 1.0) if self._under_way else 0.0
+
+    def stop(self) -> None:
+        self.loop.stop()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _step(self) -> float:
+        self._collect()
+        idle = not self._under_way
+        if (room := min(self._appetite(), _MOST_UNDER_WAY) - len(self._under_way)) > 0:
+            self._begin(room)
+        now = time.monotonic()
+        if self._finished and (idle or now - self._committed_at > _COMMIT_SECONDS):
+            finished, self._finished = self._finished, {}
+            self._generation.settle(finished)
+            self._committed_at = now
+            self._commits.append((now, len(finished)))
+            while self._commits[0][0] < now - _RATE_SECONDS:
+                self._commits.popleft()
+            return 0.0
+        return _COMMIT_SECONDS
+
+    def _begin(self, most: int) -> None:
+        claimed = self._generation.claim(most, self.last_lane)
+        try:
+            if claimed:
+                self._require_room()
+        except Exception:
+            self._generation.release(claimed)
+            raise
+        if claimed and not self._under_way and time.monotonic() - self._committed_at > 5:
+            self._busy_since = time.monotonic()
+        for instance in claimed:
+            future = self._under_way[instance] = self._threads.submit(
+                self._examiner.examine, instance
+            )
+            future.add_done_callback(lambda _: self.loop.wake())
+
+    def _collect(self) -> None:
+        failure = None
+        for instance in [i for i, future in self._under_way.items() if future.done()]:
+            future = self._under_way.pop(instance)
+            if error := future.exception():
+                self._generation.release([instance])
+                failure = error
+            else:
+                self._finished[instance] = future.result()
+        if failure:
+            raise failure

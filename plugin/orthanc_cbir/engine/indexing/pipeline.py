@@ -1,0 +1,100 @@
+"""A generation, with the threads and the encoder that keep it equal to the archive."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbir_core.features.network import Compute
+from cbir_core.index import Unwritable
+from cbir_core.methods import Method
+from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.files import Files
+from orthanc_cbir.engine.indexing.examiner import Examiner
+from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.follower import Follower
+from orthanc_cbir.engine.indexing.generation import Generation
+from orthanc_cbir.engine.indexing.indexer import Indexer
+from orthanc_cbir.engine.indexing.ledger import State
+from orthanc_cbir.engine.indexing.reconciler import Reconciler
+from orthanc_cbir.engine.rules import Rules
+from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.encoder import BatchingEncoder
+
+
+@dataclass(frozen=True)
+class Site:
+    """What all pipelines share."""
+
+    settings: Settings
+    folder: DataFolder
+    archive: Archive
+    files: Files
+    decoders: Decoders
+    paused: Callable[[], bool]
+
+
+class Pipeline:
+    def __init__(self, site: Site, folder: Path, method: Method, *, frozen: bool = False) -> None:
+        """A `frozen` one answers and forgets, but adds nothing: its recipe cannot be repeated."""
+        settings, archive = site.settings, site.archive
+        self.method, self.frozen = method, frozen
+        self.generation = Generation(folder, method, archive)
+        self.encoder = BatchingEncoder(
+            method, Compute(settings.Weights, settings.Threads, settings.Runtime)
+        )
+        rules = Rules(settings, archive)
+
+        def appetite() -> int:
+            idle = frozen or site.paused() or self.encoder.problem
+            return 0 if idle else 2 * self.encoder.batch
+
+        examiner = Examiner(archive, site.files, rules, site.decoders, self.encoder, method.view)
+        self.indexer = Indexer(self.generation, examiner, appetite, site.folder.require_room)
+        wake = self.indexer.loop.wake
+        self.reconciler: Reconciler = Reconciler(
+            self.generation,
+            archive,
+            rules,
+            settings.ReconcileHours,
+            lambda: self.follower.started,
+            wake,
+        )
+        self.follower = Follower(self.generation, archive, wake, self.reconciler.request)
+        self._loops = [self.follower.loop, self.reconciler.loop, self.indexer.loop]
+
+    def start(self) -> None:
+        self.encoder.start()
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        self.indexer.stop()
+        for loop in self._loops:
+            loop.stop()
+        self.encoder.stop()
+        self.generation.store.close()
+
+    @property
+    def problem(self) -> str | None:
+        problems = [self.encoder.problem, *(loop.problem for loop in self._loops)]
+        return next(filter(None, problems), None)
+
+    @property
+    def lost(self) -> bool:
+        generation = self.generation
+        return generation.store.damaged or not (generation.folder / "data.mdb").exists()
+
+    def hurry(self, instances: list[str]) -> None:
+        with contextlib.suppress(Unwritable):  # a full disk must not stop a search
+            self.generation.hurry(instances)
+        self.indexer.loop.wake()
+
+    def counts(self) -> dict[State, int]:
+        """With what reconciliation has yet to find counted as pending."""
+        in_doubt = self.reconciler.in_doubt  # read first: the walk queues before it says it is done
+        counts = self.generation.counts()
+        if in_doubt:
+            counts[State.PENDING] += max(self.reconciler.archive_size - sum(counts.values()), 1)
+        return counts

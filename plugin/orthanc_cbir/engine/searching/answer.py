@@ -1,0 +1,63 @@
+"""The answer to a search."""
+
+from pydantic import BaseModel, ConfigDict
+
+from orthanc_cbir.engine.searching.request import LevelName, SearchFilter
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class UsedImage(Answer):
+    Instance: str | None
+    """Null for an uploaded file."""
+    Frame: int
+    Modality: str | None
+    """The modality searched for this image. Null for all, or for those of the filter."""
+    Thumbnail: str | None
+
+
+class UsedExample(Answer):
+    Study: str | None
+    Tags: dict[str, str]
+    Images: list[UsedImage]
+
+
+class UsedQuery(Answer):
+    """The images and filters that were really used."""
+
+    Like: list[UsedExample]
+    Filter: SearchFilter
+    Level: LevelName
+    Limit: int
+    Offset: int
+    IncludeSamePatient: bool
+    IncludeCopies: bool
+
+
+class Result(Answer):
+    Score: float
+    """Orders this answer. It is not a probability of anything."""
+    Similarity: float
+    """The visual measure alone, from 0 to 1 for an identical picture."""
+    SamePatient: bool
+    Instance: str
+    Frame: int
+    Series: str
+    Study: str
+    Patient: str
+    Tags: dict[str, str]
+    Links: dict[str, str]
+    """Relative to Orthanc's root, unless `Cbir.PublicUrl` is set."""
+
+
+class SearchAnswer(Answer):
+    Method: str
+    Query: UsedQuery
+    Pending: int
+    """Instances that are stored but cannot be found yet."""
+    Complete: bool
+    """False if the search spent its budget before the page was full."""
+    More: bool
+    Results: list[Result]

@@ -1,0 +1,65 @@
+"""Turns cleared hits into what the caller is shown."""
+
+from typing import Any
+
+from cbir_core.search import Hit
+from orthanc_cbir.engine.caller import Caller
+from orthanc_cbir.engine.searching.answer import Result, UsedExample, UsedImage
+from orthanc_cbir.engine.searching.examples import Resolved
+from orthanc_cbir.engine.searching.judge import Cleared
+
+# Names, IDs and birth dates are left out: a similar case needs none of them.
+_STUDY_TAGS = ("StudyInstanceUID", "AccessionNumber", "StudyDate", "StudyDescription", "PatientSex")
+_SERIES_TAGS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartExamined")
+
+
+class Presenter:
+    def __init__(self, caller: Caller, public_url: str | None) -> None:
+        self._caller = caller
+        self._root = public_url.rstrip("/") + "/" if public_url else ""
+
+    def result(self, hit: Hit, cleared: Cleared) -> Result:
+        stored = cleared.stored
+        series, study = self._caller.series(stored.series), self._caller.study_of(stored)
+        age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
+        return Result(
+            Score=round(hit.score, 5),
+            Similarity=round(hit.similarity, 5),
+            SamePatient=cleared.same_patient,
+            Instance=hit.instance,
+            Frame=hit.frame,
+            Series=stored.series,
+            Study=study["ID"],
+            Patient=study["ParentPatient"],
+            Tags=_tags(study, _STUDY_TAGS)
+            | _tags(series, _SERIES_TAGS)
+            | {"SOPInstanceUID": stored.uid, **age},
+            Links={
+                "Thumbnail": self._thumbnail(hit.instance, hit.frame),
+                "Explorer": f"{self._root}app/explorer.html#instance?uuid={hit.instance}",
+            },
+        )
+
+    def example(self, resolved: Resolved, partitions: list[str | None]) -> UsedExample:
+        study = resolved.origin.study
+        return UsedExample(
+            Study=study,
+            Tags=_tags(self._caller.study(study), _STUDY_TAGS) if study else {},
+            Images=[
+                UsedImage(
+                    Instance=image.instance,
+                    Frame=image.frame,
+                    Modality=partition,
+                    Thumbnail=image.instance and self._thumbnail(image.instance, image.frame),
+                )
+                for image, partition in zip(resolved.images, partitions, strict=True)
+            ],
+        )
+
+    def _thumbnail(self, instance: str, frame: int) -> str:
+        return f"{self._root}instances/{instance}/cbir/thumbnail?frame={frame}"
+
+
+def _tags(resource: Any, names: tuple[str, ...]) -> dict[str, str]:
+    held = resource.get("PatientMainDicomTags", {}) | resource["MainDicomTags"]
+    return {name: held.get(name) or "" for name in names}

@@ -1,0 +1,123 @@
+"""The body of `POST /cbir/search`."""
+
+import datetime
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from cbir_core.search import Filter
+
+MAX_EXAMPLES = 32
+MAX_RESULTS = 1000
+
+LevelName = Literal["Study", "Series", "Instance"]
+Identifier = Annotated[str, Field(min_length=1, max_length=128)]
+Patterns = Annotated[str, Field(max_length=512)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+def _range(text: str, digits: str, spelling: str) -> tuple[str, str]:
+    found = re.fullmatch(rf"\s*({digits})?\s*(-)?\s*({digits})?\s*", text, re.ASCII)
+    if not found or not (found[1] or found[3]) or (found[3] and not found[2]):
+        raise ValueError(f"must be spelled {spelling}")
+    first, last = found[1] or "", (found[3] or "") if found[2] else found[1]
+    if first and last and int(first) > int(last):
+        raise ValueError("ends before it begins")
+    return first, last
+
+
+def _dates(text: str) -> tuple[int, int] | None:
+    if not text:
+        return None
+    first, last = _range(text, r"\d{8}", "20200131, 20200101-20201231, 20200101- or -20201231")
+    for date in filter(None, (first, last)):
+        try:
+            datetime.date.fromisoformat(date)
+        except ValueError:
+            raise ValueError(f"{date} is not a date in the form YYYYMMDD") from None
+    return int(first or 0), int(last or 99991231)
+
+
+def _ages(text: str) -> tuple[int, int] | None:
+    if not text:
+        return None
+    first, last = _range(text, r"\d{1,3}", "in years: 40, 40-60, 40- or -60")
+    return int(first or 0), int(last or 999)
+
+
+def _alternatives(text: str | None) -> tuple[str, ...] | None:
+    return tuple(text.split("\\")) if text else None
+
+
+class SearchFilter(Body):
+    """Spelled as in Orthanc's `/tools/find`. An image that lacks the value does not match."""
+
+    Modality: Patterns | None = None
+    """By default each DICOM example searches its own modality. `*` searches all."""
+    BodyPartExamined: Patterns | None = None
+    PatientSex: Patterns | None = None
+    StudyDate: Annotated[Patterns, AfterValidator(lambda v: _dates(v) and v)] | None = None
+    """A date or a range, such as `20200101-`."""
+    Age: Annotated[Patterns, AfterValidator(lambda v: _ages(v) and v)] | None = None
+    """Years at the study, such as `40-60`."""
+
+    def parsed(self) -> Filter:
+        return Filter(
+            modality=None if self.Modality == "*" else _alternatives(self.Modality),
+            body_part=_alternatives(self.BodyPartExamined),
+            sex=_alternatives(self.PatientSex),
+            dates=_dates(self.StudyDate or ""),
+            ages=_ages(self.Age or ""),
+        )
+
+
+class Specimen(Body):
+    """An example, named by exactly one of its identifiers or given as a file."""
+
+    Instance: Identifier | None = None
+    Series: Identifier | None = None
+    Study: Identifier | None = None
+    SOPInstanceUID: Identifier | None = None
+    SeriesInstanceUID: Identifier | None = None
+    StudyInstanceUID: Identifier | None = None
+    AccessionNumber: Identifier | None = None
+    Image: Annotated[str, Field(min_length=1)] | None = None
+    """A DICOM, PNG, JPEG, TIFF, BMP or WebP file in base64. It is never stored."""
+    Frame: Annotated[int, Field(ge=0)] | None = None
+    """Counted from 0. Without it, a multi-frame image is matched as a whole."""
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {name: value for name, value in self if isinstance(value, str)}
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if len(self.given) != 1:
+            raise ValueError(
+                "needs exactly one of Instance, Series, Study, SOPInstanceUID, "
+                "SeriesInstanceUID, StudyInstanceUID, AccessionNumber and Image"
+            )
+        if self.Frame is not None and not (self.Instance or self.SOPInstanceUID or self.Image):
+            raise ValueError("can have a Frame only with Instance, SOPInstanceUID or Image")
+        return self
+
+
+class SearchRequest(Body):
+    Like: Annotated[list[Specimen], Field(min_length=1, max_length=MAX_EXAMPLES)]
+    Filter: SearchFilter = SearchFilter()
+    Level: LevelName = "Study"
+    """One result for each of these, pointing at its best image."""
+    Limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20
+    Offset: Annotated[int, Field(ge=0, lt=MAX_RESULTS)] = 0
+    IncludeSamePatient: bool = False
+    IncludeCopies: bool = False
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        if self.Offset + self.Limit > MAX_RESULTS:
+            raise ValueError(f"Offset plus Limit may be at most {MAX_RESULTS}")
+        return self

@@ -1,0 +1,82 @@
+"""The `Cbir` section of Orthanc's configuration."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydicom.datadict import tag_for_keyword
+
+from cbir_core.features import network
+from orthanc_cbir.engine.background import Trouble
+
+
+class SettingsError(Trouble):
+    """Names each unknown key and bad value."""
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or ".") / path
+
+
+def _keyword(name: str) -> str:
+    if tag_for_keyword(name) is None:
+        raise ValueError("is not the name of a DICOM tag")
+    return name
+
+
+def _processors() -> int:
+    """Those that this process may use, within its container's quota."""
+    count = len(os.sched_getaffinity(0))
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return count
+    return max(min(count, quota // period), 1)
+
+
+Location = Annotated[Path, Field(strict=False), AfterValidator(_anchored)]
+Url = Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
+Rule = Annotated[dict[Annotated[str, AfterValidator(_keyword)], str], Field(min_length=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    Python: str | None = None
+    DataDirectory: Location | None = None
+    Weights: Location | None = None
+    PublicUrl: Url | None = None
+
+    OrthancUrl: Url | None = None
+    OrthancCaFile: Location | None = None
+    OrthancClientCertificate: Location | None = None
+
+    FilterIgnoresAddress: bool = False
+    Administrators: list[str] = []
+    PlaceholderPatientIds: list[str] = ["0", "ANON", "ANONYMOUS", "ANONYMIZED", "NOID", "UNKNOWN"]
+
+    Include: list[Rule] = []
+    Exclude: list[Rule] = []
+    Threads: int = Field(default_factory=_processors, ge=1, le=1024)
+    Runtime: network.Runtime = "auto"
+    DecodeSeconds: float = Field(60, gt=0)
+    ReconcileHours: float = Field(24, gt=0)
+    SearchSeconds: float = Field(10, gt=0, le=100)
+
+
+def read_settings(section: Any, base: Path) -> Settings:
+    """Relative paths start from `base`, as Orthanc's own do."""
+    try:
+        return Settings.model_validate(section, context=base)
+    except ValidationError as error:
+        raise SettingsError(" ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: Any) -> str:
+    name = ".".join(str(part) for part in ("Cbir", *problem["loc"]) if part != "[key]")
+    if problem["type"] != "extra_forbidden":
+        return f"Bad setting {name}: {problem['msg'].removeprefix('Value error, ')}."
+    near = difflib.get_close_matches(str(problem["loc"][-1]), Settings.model_fields, 1)
+    return f"Unknown setting {name}" + (f"; did you mean {near[0]}?" if near else ".")

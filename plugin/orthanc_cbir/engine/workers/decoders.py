@@ -1,0 +1,51 @@
+"""A pool of decoder processes."""
+
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from cbir_core.features.view import View
+from orthanc_cbir.engine.workers import decoding
+from orthanc_cbir.engine.workers.decoding import Heading, Shot, Source
+from orthanc_cbir.engine.workers.process import Worker
+
+T = TypeVar("T")
+
+MEMORY_BYTES = 3 << 30
+
+
+@dataclass(frozen=True)
+class Decoded:
+    heading: Heading
+    shots: list[Shot]
+
+
+class Decoders:
+    """Calls raise `PixelError` for a bad file, and `WorkerLost` if it takes the decoder along."""
+
+    def __init__(self, count: int, niceness: int, seconds_per_frame: float) -> None:
+        self.count = count
+        self._seconds = seconds_per_frame
+        # Last in, first out, so that a process is started only when the others are busy.
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        for _ in range(count):
+            self._idle.put(Worker("decoder", niceness, MEMORY_BYTES))
+
+    def decode(
+        self,
+        source: Source,
+        view: View,
+        frames: Sequence[int] | None = None,
+        most: int | None = None,
+    ) -> Decoded:
+        heading, *shots = self.run(decoding.shots, source, view, frames, most)
+        assert isinstance(heading, Heading)
+        return Decoded(heading, [shot for shot in shots if isinstance(shot, Shot)])
+
+    def run(self, task: Callable[..., Iterator[T]], *arguments: object) -> list[T]:
+        worker = self._idle.get()
+        try:
+            return worker.run(self._seconds, task, *arguments)
+        finally:
+            self._idle.put(worker)

@@ -1,0 +1,96 @@
+"""What runs in a decoder process: files in, small pictures out."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from cbir_core.arrays import Picture, spread
+from cbir_core.features.view import View
+from cbir_core.pixels import (
+    Facts,
+    Frame,
+    Image,
+    NotSearchable,
+    PixelError,
+    Unreadable,
+    facts_of,
+    open_image,
+)
+from cbir_core.pixels.errors import failing_as
+
+Source = bytes | Path
+_JPEG_QUALITY = 90
+
+
+class NoSuchFrame(PixelError):
+    pass
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a file says of itself."""
+
+    facts: Facts
+    is_dicom: bool
+    patient_id: str
+    study_uid: str
+
+
+@dataclass(frozen=True)
+class Shot:
+    frame: int
+    digest: bytes
+    picture: Picture
+
+
+def shots(
+    source: Source, view: View, frames: Sequence[int] | None, most: int | None
+) -> Iterator[Heading | Shot | None]:
+    """The heading, then each of `frames`, or of the searchable ones. None is a blank frame."""
+    with _opened(source) as image:
+        searchable = image.searchable_frames()
+        chosen = searchable if frames is None else frames
+        if most is not None:
+            chosen = [chosen[place] for place in spread(len(chosen), most)]
+        header = image.header
+        names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
+        yield Heading(facts_of(header), header is not None, *(name.strip() for name in names))
+        blank = 0
+        for index in chosen:
+            frame = _frame(image, index)
+            blank += frame.blank
+            yield None if frame.blank else Shot(index, frame.digest, view.of(frame))
+        if blank == len(chosen):
+            raise NotSearchable("The image is blank")
+
+
+_IDENTIFIERS = ("PatientID", "StudyInstanceUID")
+
+
+def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
+    with _opened(source) as image:
+        picture = _frame(image, index).for_display(longest_side)
+        stored = picture[..., ::-1] if picture.ndim == 3 else picture
+        yield cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+
+
+def _frame(image: Image, index: int) -> Frame:
+    if image.frame_count == 0:
+        raise NotSearchable("The file holds no pixel data")
+    if index >= image.frame_count:
+        raise NoSuchFrame(f"There is no frame {index}: they run from 0 to {image.frame_count - 1}")
+    return image.frame(index)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Image]:
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        try:
+            with failing_as("The file is damaged"):
+                yield open_image(file)
+        except MemoryError:
+            raise Unreadable("Decoding takes more memory than a decoder may have") from None

@@ -1,0 +1,102 @@
+"""The engine's handle on the encoder process. It gathers pictures into batches, queries first."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.arrays import Features, Picture
+from cbir_core.features.network import Compute
+from cbir_core.features.weights import WeightsError
+from cbir_core.methods import Method
+from orthanc_cbir.engine.background import Loop, Trouble
+from orthanc_cbir.engine.workers import encoding
+from orthanc_cbir.engine.workers.process import BACKGROUND, Worker, WorkerLost
+
+logger = logging.getLogger(__name__)
+
+_LOADING = "The network is loading, after a download of its weights if this is the first start"
+_LOAD_SECONDS, _BATCH_SECONDS = 3600, 300
+_Waiting = deque[tuple[Picture, Future[NDArray[np.uint8]]]]
+
+
+class EncoderUnavailable(Trouble):
+    """No picture is at fault."""
+
+
+class BatchingEncoder:
+    def __init__(self, method: Method, compute: Compute) -> None:
+        self.runtime: str | None = None
+        """None until the network is loaded."""
+        self.batch = 1
+        self._method, self._compute = method, compute
+        self._worker = Worker("encoder", BACKGROUND)
+        self._lock = threading.Lock()
+        self._queries: _Waiting = deque()
+        self._others: _Waiting = deque()
+        self._loop = Loop("encoder", self._step)
+
+    @property
+    def problem(self) -> str | None:
+        return None if self.runtime else self._loop.problem or _LOADING
+
+    def start(self) -> None:
+        self._loop.start()
+
+    def stop(self) -> None:
+        self._loop.stop(self._worker.interrupt)
+        self._worker.stop()
+        self._give_up("The index is being replaced")
+
+    def describe(self, pictures: Sequence[Picture], *, urgent: bool = False) -> Features:
+        futures: list[Future[NDArray[np.uint8]]] = [Future() for _ in pictures]
+        with self._lock:
+            if problem := self.problem:
+                raise EncoderUnavailable(problem)
+            (self._queries if urgent else self._others).extend(zip(pictures, futures, strict=True))
+        self._loop.wake()
+        return np.stack([future.result() for future in futures])
+
+    def _step(self) -> float:
+        if self.runtime and not self._worker.alive:
+            self._give_up("The encoder died")
+        if self.runtime is None:
+            self._load()
+        with self._lock:
+            waiting = self._queries or self._others
+            batch = [waiting.popleft() for _ in range(min(len(waiting), self.batch))]
+        if not batch:
+            return 1.0
+        try:
+            pictures = [picture for picture, _ in batch]
+            [features] = self._worker.run(_BATCH_SECONDS, encoding.describe, pictures)
+        except Exception as error:
+            cause = str(error) if isinstance(error, WorkerLost) else f"Encoding failed: {error!r}"
+            self._others.extend(batch)
+            self._give_up(cause)
+            raise EncoderUnavailable(cause) from None
+        for (_, future), row in zip(batch, features, strict=True):
+            future.set_result(row)
+        return 0.0
+
+    def _load(self) -> None:
+        self._worker.stop()
+        try:
+            [(runtime, self.batch)] = self._worker.run(
+                _LOAD_SECONDS, encoding.load, self._method, self._compute
+            )
+        except (WeightsError, WorkerLost) as error:
+            raise EncoderUnavailable(str(error)) from None
+        self.runtime = runtime
+        logger.info("%s runs on %s", self._method.name, runtime)
+
+    def _give_up(self, cause: str) -> None:
+        with self._lock:
+            self.runtime = None
+            for waiting in self._queries, self._others:
+                while waiting:
+                    waiting.popleft()[1].set_exception(EncoderUnavailable(cause))

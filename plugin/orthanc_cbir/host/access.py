@@ -1,0 +1,58 @@
+"""Who is calling, and which kinds of route they may use.
+
+Which studies a caller may see is not decided here: the engine asks Orthanc, as that caller.
+"""
+
+from __future__ import annotations
+
+import base64
+import hmac
+from dataclasses import dataclass
+from typing import Any
+
+from .answers import Refusal
+
+
+@dataclass(frozen=True)
+class Policy:
+    configuration: dict[str, Any]
+    site_filter: str | None
+    """What holds a request filter of the site's own, if anything does."""
+
+    def user(self, headers: dict[str, str]) -> str | None:
+        """The password is checked again, since Orthanc ignores it when authentication is off."""
+        scheme, _, encoded = headers.get("authorization", "").partition(" ")
+        try:
+            name, _, password = base64.b64decode(encoded).decode().partition(":")
+        except ValueError:
+            return None
+        expected = self.configuration.get("RegisteredUsers", {}).get(name)
+        if scheme != "Basic" or not isinstance(expected, str):
+            return None
+        return name if hmac.compare_digest(expected.encode(), password.encode()) else None
+
+    def require_sound_checks(self) -> None:
+        """Our checks reach Orthanc from this machine, and a filter may trust that address."""
+        if self.site_filter and self._setting("FilterIgnoresAddress") is not True:
+            raise Refusal(
+                403,
+                "FilterMayTrustAddress",
+                f"This Orthanc may filter requests in {self.site_filter}. Permission checks "
+                "reach it from 127.0.0.1, so a filter that trusts that address would show every "
+                "patient to everyone. If yours does not, set Cbir.FilterIgnoresAddress to true.",
+            )
+
+    def require_member(self, user: str | None, *lists: str) -> None:
+        """With no filter of the site's own, Orthanc has already decided who may do what."""
+        if self.site_filter is None:
+            return
+        for name in lists:
+            members = self._setting(name)
+            if user is not None and isinstance(members, list) and user in members:
+                return
+        names = " or ".join(f"Cbir.{name}" for name in lists)
+        raise Refusal(403, "Forbidden", f"This is for the users listed in {names}.")
+
+    def _setting(self, name: str) -> object:
+        section = self.configuration.get("Cbir")
+        return section.get(name) if isinstance(section, dict) else None

@@ -1,0 +1,46 @@
+"""HTTP answers, and sending them through either generation of the Python plugin."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+RETRY_AFTER_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: bytes
+    content_type: str = "application/json"
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Refusal(Exception):
+    """Ends a request with an error that names the cause."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.answer = Answer(status, json.dumps({"Error": code, "Message": message}).encode())
+
+
+def send(output: Any, answer: Answer) -> None:
+    if answer.status == 405:
+        output.SendMethodNotAllowed(answer.headers.get("Allow", "GET"))
+        return
+    headers = {"Cache-Control": "no-store", **answer.headers}
+    if answer.status == 503:
+        headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        # A client that is turned away must not keep one of Orthanc's threads while it waits.
+        headers["Connection"] = "close"
+    for name, value in headers.items():
+        output.SetHttpHeader(name, value)
+    if answer.status == 200:
+        output.AnswerBuffer(answer.body, answer.content_type)
+        return
+    output.SetHttpHeader("Content-Type", answer.content_type)
+    try:
+        output.SendHttpStatus(answer.status, answer.body)
+    except TypeError:  # the signature up to plugin 4.1
+        output.SendHttpStatus(answer.status, answer.body.decode("ascii"), len(answer.body))

@@ -1,0 +1,72 @@
+"""Carries Orthanc's events to the engine, and the engine's metrics to Orthanc."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable
+
+import orthanc
+
+from .answers import Refusal
+from .link import Link
+
+_MOST_EVENTS = 50_000
+_GATHER_SECONDS, _IDLE_SECONDS, _TIMEOUT_SECONDS = 0.1, 1.0, 20.0
+_HUNG_AFTER = 3
+"""Time-outs in a row."""
+
+
+class Courier:
+    """Events only hasten what the change log and reconciliation would find anyway."""
+
+    def __init__(self, link: Link, on_hang: Callable[[], None]) -> None:
+        self._link = link
+        self._on_hang = on_hang
+        self._lock = threading.Lock()
+        self._events: dict[str, list[str]] = {"Stored": [], "Deleted": []}
+        self._missed = False
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._carry, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+        self._thread.join(_TIMEOUT_SECONDS)
+
+    def tell(self, kind: str, instance: str) -> None:
+        with self._lock:
+            if len(self._events[kind]) < _MOST_EVENTS:
+                self._events[kind].append(instance)
+            else:
+                self._missed = True
+        self._wake.set()
+
+    def _carry(self) -> None:
+        timeouts = 0
+        while not self._stopping.is_set():
+            self._wake.clear()
+            with self._lock:
+                events, self._events = self._events, {"Stored": [], "Deleted": []}
+                missed, self._missed = self._missed, False
+            body = json.dumps({**events, "Missed": missed}).encode()
+            began = time.monotonic()
+            try:
+                answer = self._link.request("POST", "/events", body, {}, _TIMEOUT_SECONDS)
+                metrics = json.loads(answer.body) if answer.status == 200 else None
+            except Refusal:
+                metrics = None
+            timeouts = timeouts + 1 if time.monotonic() - began >= _TIMEOUT_SECONDS else 0
+            if timeouts >= _HUNG_AFTER:
+                self._on_hang()
+            if metrics is None and (missed or any(events.values())):
+                self._missed = True
+            for name, value in (metrics or {"ready": 0}).items():
+                orthanc.SetMetricsValue(f"cbir_{name}", value, orthanc.MetricsType.DEFAULT)
+            self._wake.wait(_IDLE_SECONDS)
+            self._stopping.wait(_GATHER_SECONDS)

@@ -1,0 +1,99 @@
+"""Ties the host's parts to Orthanc's life cycle."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import orthanc
+
+from .access import Policy
+from .admission import DEFAULT_HTTP_THREADS
+from .answers import Answer, Refusal, send
+from .courier import Courier
+from .pages import WEB, Pages
+from .routes import PATTERNS, Router
+from .site_filter import find_filter
+from .supervisor import Supervisor
+
+_PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
+
+
+class Plugin:
+    def __init__(self) -> None:
+        self._pages = Pages()
+        self._router: Router | None = None
+        self._courier: Courier | None = None
+        self._supervisor: Supervisor | None = None
+        # Orthanc holds no reference to a callback, and crashes at exit if nothing else does.
+        self._callback = self._on_request
+        for pattern in PATTERNS:
+            orthanc.RegisterRestCallback(pattern, self._callback)
+        orthanc.ExtendOrthancExplorer((WEB / "explorer.js").read_text("utf-8"))
+
+    def on_change(self, change: int, level: int, resource: str) -> None:
+        if change == orthanc.ChangeType.ORTHANC_STARTED:
+            self._start()
+        elif change == orthanc.ChangeType.ORTHANC_STOPPED:
+            self._stop()
+        elif self._courier and level == orthanc.ResourceType.INSTANCE:
+            if change == orthanc.ChangeType.NEW_INSTANCE:
+                self._courier.tell("Stored", resource)
+            elif change == orthanc.ChangeType.DELETED:
+                self._courier.tell("Deleted", resource)
+
+    def _start(self) -> None:
+        configuration = json.loads(orthanc.GetConfiguration())
+        base = _configuration_folder()
+        settings = configuration.get("Cbir", {})
+        storage = configuration.get("StorageDirectory", "OrthancStorage")
+        scheme = "https" if configuration.get("SslEnabled") else "http"
+        launch = {
+            "Settings": settings,
+            "Base": str(base),
+            "Storage": str(base / configuration.get("IndexDirectory", storage)),
+            "Url": f"{scheme}://127.0.0.1:{configuration.get('HttpPort', 8042)}",
+            "Token": orthanc.GenerateRestApiAuthorizationToken(),
+        }
+        python = settings.get("Python") if isinstance(settings, dict) else None
+        self._supervisor = Supervisor(python, launch)
+        self._courier = Courier(self._supervisor.link, self._supervisor.kill)
+        self._supervisor.start()
+        self._courier.start()
+
+        site_filter = find_filter(
+            [base / script for script in configuration.get("LuaScripts", [])],
+            json.loads(orthanc.RestApiGet("/plugins")),
+        )
+        threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
+        self._router = Router(self._supervisor.link, Policy(configuration, site_filter), threads)
+
+    def _stop(self) -> None:
+        """No thread of ours may outlive this: `/tools/reset` ends the interpreter next."""
+        if self._supervisor and self._courier:
+            self._supervisor.stop()
+            self._courier.stop()
+
+    def _on_request(self, output: Any, uri: str, **request: Any) -> None:
+        try:
+            answer = self._answer(uri, request)
+        except Refusal as refusal:
+            answer = refusal.answer
+        send(output, answer)
+
+    def _answer(self, uri: str, request: dict[str, Any]) -> Answer:
+        if page := _PAGE.fullmatch(uri):
+            if request["method"] != "GET":
+                return Answer(405, b"")
+            return self._pages.get(page[1] or page[2])
+        if self._router is None:
+            raise Refusal(503, "EngineUnavailable", "Orthanc is starting.")
+        return self._router.answer(uri, request)
+
+
+def _configuration_folder() -> Path:
+    """What Orthanc takes the relative paths in its configuration to start from."""
+    path = Path(orthanc.GetConfigurationPath() or ".").absolute()
+    return path if path.is_dir() else path.parent

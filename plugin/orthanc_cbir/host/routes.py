@@ -1,0 +1,76 @@
+"""Decides what each request needs, and relays it to the engine."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+from urllib.parse import quote
+
+from .access import Policy
+from .admission import Gate
+from .answers import Answer, Refusal
+from .link import Link
+
+PATTERNS = (
+    "/cbir(/.*)?",
+    "/(instances|series|studies)/[^/]+/similar",
+    "/(instances|series|studies)/[^/]+/cbir(/.*)?",
+)
+MAX_REQUEST_BYTES = 128 << 20
+MAX_JSON_VALUES = 100_000
+MAX_TARGET_BYTES = 16_000
+
+_SEARCH = re.compile(r"/cbir/search|/[^/]+/[^/]+/similar")
+_WITHOUT_PATIENTS = re.compile(
+    r"/cbir/(status|openapi\.json|admin/(pause|resume|reconcile|reindex|retry))"
+)
+_TIMEOUT_SECONDS = 120
+
+
+class Router:
+    def __init__(self, link: Link, policy: Policy, http_threads: int) -> None:
+        self._link = link
+        self._policy = policy
+        # Each one running takes a second thread for its permission checks.
+        self._searches = Gate(4, 10, http_threads)
+        self._pictures = Gate(3, 9, http_threads)
+        self._others = Gate(2, 4, http_threads)
+
+    def answer(self, uri: str, request: dict[str, Any]) -> Answer:
+        headers, arguments = request["headers"], request.get("get", {})
+        user = self._policy.user(headers)
+        if uri.startswith("/cbir/admin/"):
+            self._policy.require_member(user, "Administrators")
+        if not _WITHOUT_PATIENTS.fullmatch(uri):
+            self._policy.require_sound_checks()
+
+        # Orthanc has decoded the path, but not the arguments.
+        query = "&".join(f"{_escaped(k)}={_escaped(v)}" for k, v in arguments.items())
+        target = f"{quote(uri)}?{query}"
+        if len(target) > MAX_TARGET_BYTES:
+            raise Refusal(400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters.")
+        caller = json.dumps({"User": user, "Headers": headers, "Query": query})
+        body = request.get("body", b"")
+        with self._gate(uri).passage():
+            _check_size(body)
+            return self._link.request(
+                request["method"], target, body, {"Cbir-Caller": caller}, _TIMEOUT_SECONDS
+            )
+
+    def _gate(self, uri: str) -> Gate:
+        if _SEARCH.fullmatch(uri):
+            return self._searches
+        return self._others if uri.startswith("/cbir/") else self._pictures
+
+
+def _escaped(text: str) -> str:
+    return quote(text, safe="%+")
+
+
+def _check_size(body: bytes) -> None:
+    if len(body) > MAX_REQUEST_BYTES:
+        raise Refusal(413, "TooLarge", f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB.")
+    # Parsing takes memory by the number of values, not of bytes.
+    if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+        raise Refusal(413, "TooLarge", f"A request may hold {MAX_JSON_VALUES:,} JSON values.")

@@ -1,0 +1,45 @@
+"""Finding out whether the site has an HTTP request filter of its own.
+
+Orthanc does not tell, so whatever could have registered one is read. When in doubt, it has.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+_LUA_SIGNS = re.compile(rb"IncomingHttpRequestFilter|\b(dofile|loadfile)\b|\brequire\s*[(\"']")
+_PYTHON_SIGN = b"RegisterIncomingHttpRequestFilter"
+# Plugins of the Orthanc project that are not made to admit callers by their address.
+_KNOWN_PLUGINS = re.compile(
+    r"explorer\.js|python|authorization|dicom-web|gdcm|ohif|volview|stl|wsi|neuro|tcia|indexer"
+    r"|orthanc-explorer-2|stone-webviewer|stone-rtviewer|web-viewer|osimis web viewer|transfers"
+    r"|serve-folders|(orthanc-)?worklists|housekeeper|delayed-deletion|connectivity-checks"
+    r"|multitenant-dicom|advanced-storage|pixels-masker|(postgresql|mysql|odbc)-(index|storage)"
+    r"|(aws s3|azure blob|google cloud) storage",
+    re.IGNORECASE,
+)
+
+
+def find_filter(lua_scripts: Iterable[Path], plugins: Iterable[str]) -> str | None:
+    """What holds, or may hold, a request filter."""
+    for script in lua_scripts:
+        try:
+            if _LUA_SIGNS.search(script.read_bytes()):
+                return f"the Lua script {script.name}"
+        except OSError:
+            return f"the Lua script {script.name}"
+    for module in list(sys.modules.values()):
+        source = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        if source.suffix in (".py", ".pyc") and source.is_file() and source != Path(__file__):
+            try:
+                if _PYTHON_SIGN in source.read_bytes():
+                    return f"the Python script {source.name}"
+            except OSError:
+                return f"the Python script {source.name}"
+    for plugin in plugins:
+        if not _KNOWN_PLUGINS.fullmatch(plugin):
+            return f"the plugin {plugin}"
+    return None

@@ -1,0 +1,41 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from cbir_core.features.weights import VGG16
+from tests.pacs import VERSIONS, Pacs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """Downloads on a fresh machine, so that no test waits for that."""
+    return VGG16.load(None)
+
+
+@pytest.fixture(scope="session", params=VERSIONS)
+def shared_pacs(request, tmp_path_factory, weights):
+    with Pacs(tmp_path_factory.mktemp("pacs"), request.param) as pacs:
+        yield pacs
+
+
+@pytest.fixture
+def pacs(shared_pacs):
+    """An empty Orthanc of each version, with default settings."""
+    shared_pacs.empty()
+    shared_pacs.post("/cbir/admin/resume") if shared_pacs.settled()["Paused"] else None
+    return shared_pacs
+
+
+@pytest.fixture
+def launch(tmp_path, weights):
+    """Starts an Orthanc of the test's own."""
+    with contextlib.ExitStack() as stack:
+
+        def launch(version="1.12", name="pacs", **settings):
+            return stack.enter_context(Pacs(tmp_path / name, version, **settings))
+
+        yield launch
