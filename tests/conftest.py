@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from cbir_core.features.weights import VGG16
-from tests.pacs import VERSIONS, Pacs
+from tests.pacs import VERSIONS, Pacs, eventually
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,7 +26,8 @@ def shared_pacs(request, tmp_path_factory, weights):
 def pacs(shared_pacs):
     """An empty Orthanc of each version, with default settings."""
     shared_pacs.empty()
-    shared_pacs.post("/cbir/admin/resume") if shared_pacs.settled()["Paused"] else None
+    eventually(lambda: shared_pacs.post("/cbir/admin/resume"))
+    eventually(lambda: shared_pacs.settled()["Indexed"] == 0)
     return shared_pacs
 
 

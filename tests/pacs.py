@@ -4,17 +4,19 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import httpx
 import psutil
-from tests.pixels.build import encode
 
 from orthanc_cbir.cli.configuration import build_configuration, write_configuration
 from orthanc_cbir.cli.orthanc import find_orthanc
+from tests.pixels.build import encode
 
 ORTHANCS = Path(__file__).resolve().parents[1] / ".cache" / "orthanc"
+COMMAND = Path(sys.executable).with_name("orthanc-cbir")
 VERSIONS = ["1.10", "1.12"]
 
 
@@ -124,12 +126,20 @@ class Pacs:
         return self._json(self.http.post(route, json={} if body is None else body))
 
     def delete(self, route):
-        return self._json(self.http.delete(route))
+        self.http.delete(route).raise_for_status()
 
     def store(self, source):
         """Orthanc's answer, with `ID`, `ParentSeries` and `ParentStudy`."""
         content = source if isinstance(source, bytes) else encode(source)
         return self._json(self.http.post("/instances", content=content))
+
+    def store_all(self, sources):
+        """Orthanc's answer for the first."""
+        answers = [self.store(source) for source in sources]
+        return answers[0]
+
+    def import_folder(self, folder, *options):
+        subprocess.run([COMMAND, "import", folder, "--url", self.url, *options], check=True)
 
     def status(self):
         return self.get("/cbir/status")

@@ -6,6 +6,7 @@ import itertools
 import cv2
 import numpy as np
 from pydicom import uid
+
 from tests.pixels.build import dataset
 
 MOTIFS = ["rings", "stripes", "blobs", "bricks"]

@@ -1,5 +1,6 @@
 """The few REST calls that loading files into Orthanc takes."""
 
+import json
 import os
 from http import HTTPStatus
 from typing import Any, BinaryIO
@@ -48,6 +49,11 @@ class Client:
                 f"{self._url} is not the root of an Orthanc: /system {answer}. Check --url."
             )
 
+    def call(self, method: str, route: str, body: object = None) -> tuple[int, dict[str, Any]]:
+        """The status, and the JSON object that came with it."""
+        response = self._request(method, route, None if body is None else json.dumps(body).encode())
+        return response.status, _fields(response)
+
     def is_empty(self) -> bool:
         return _fields(self._request("GET", "/statistics")).get("CountInstances") == 0
 
@@ -78,7 +84,7 @@ class Client:
         self,
         method: str,
         route: str,
-        body: BinaryIO | None = None,
+        body: BinaryIO | bytes | None = None,
         headers: dict[str, str] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         try:

@@ -61,9 +61,13 @@ class Settings(BaseModel):
     Exclude: list[Rule] = []
     Threads: int = Field(default_factory=_processors, ge=1, le=1024)
     Runtime: network.Runtime = "auto"
-    DecodeSeconds: float = Field(60, gt=0)
-    ReconcileHours: float = Field(24, gt=0)
-    SearchSeconds: float = Field(10, gt=0, le=100)
+    DecodeSeconds: float = Field(default=60, gt=0)
+    ReconcileHours: float = Field(default=24, gt=0)
+    SearchSeconds: float = Field(default=10, gt=0, le=100)
+
+    @property
+    def compute(self) -> network.Compute:
+        return network.Compute(self.Weights, self.Threads, self.Runtime)
 
 
 def read_settings(section: Any, base: Path) -> Settings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import threading
 import time
@@ -13,7 +14,7 @@ from .answers import Refusal
 from .link import Link
 
 _MOST_EVENTS = 50_000
-_GATHER_SECONDS, _IDLE_SECONDS, _TIMEOUT_SECONDS = 0.1, 1.0, 20.0
+_GATHER_SECONDS, _IDLE_SECONDS, _FLUSH_SECONDS, _TIMEOUT_SECONDS = 0.2, 1.0, 2.0, 20.0
 _HUNG_AFTER = 3
 """Time-outs in a row."""
 
@@ -25,6 +26,7 @@ class Courier:
         self._link = link
         self._on_hang = on_hang
         self._lock = threading.Lock()
+        self._delivering = threading.Lock()
         self._events: dict[str, list[str]] = {"Stored": [], "Deleted": []}
         self._missed = False
         self._wake = threading.Event()
@@ -47,26 +49,39 @@ class Courier:
                 self._missed = True
         self._wake.set()
 
+    def flush(self) -> None:
+        """Deliver now, so that a status asked for after a deletion shows it."""
+        if self._delivering.acquire(timeout=_FLUSH_SECONDS):
+            try:
+                if any(self._events.values()):
+                    self._deliver(_FLUSH_SECONDS)
+            finally:
+                self._delivering.release()
+
     def _carry(self) -> None:
         timeouts = 0
         while not self._stopping.is_set():
             self._wake.clear()
-            with self._lock:
-                events, self._events = self._events, {"Stored": [], "Deleted": []}
-                missed, self._missed = self._missed, False
-            body = json.dumps({**events, "Missed": missed}).encode()
             began = time.monotonic()
-            try:
-                answer = self._link.request("POST", "/events", body, {}, _TIMEOUT_SECONDS)
-                metrics = json.loads(answer.body) if answer.status == 200 else None
-            except Refusal:
-                metrics = None
+            with self._delivering:
+                metrics = self._deliver(_TIMEOUT_SECONDS)
             timeouts = timeouts + 1 if time.monotonic() - began >= _TIMEOUT_SECONDS else 0
             if timeouts >= _HUNG_AFTER:
                 self._on_hang()
-            if metrics is None and (missed or any(events.values())):
-                self._missed = True
             for name, value in (metrics or {"ready": 0}).items():
                 orthanc.SetMetricsValue(f"cbir_{name}", value, orthanc.MetricsType.DEFAULT)
             self._wake.wait(_IDLE_SECONDS)
             self._stopping.wait(_GATHER_SECONDS)
+
+    def _deliver(self, timeout: float) -> dict[str, float] | None:
+        with self._lock:
+            events, self._events = self._events, {"Stored": [], "Deleted": []}
+            missed, self._missed = self._missed, False
+        body = json.dumps({**events, "Missed": missed}).encode()
+        with contextlib.suppress(Refusal):
+            answer = self._link.request("POST", "/events", body, {}, timeout)
+            if answer.status == 200:
+                return dict(json.loads(answer.body))
+        if missed or any(events.values()):
+            self._missed = True
+        return None

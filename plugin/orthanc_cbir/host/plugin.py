@@ -68,7 +68,8 @@ class Plugin:
             json.loads(orthanc.RestApiGet("/plugins")),
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
-        self._router = Router(self._supervisor.link, Policy(configuration, site_filter), threads)
+        policy = Policy(configuration, site_filter)
+        self._router = Router(self._supervisor.link, self._courier, policy, threads)
 
     def _stop(self) -> None:
         """No thread of ours may outlive this: `/tools/reset` ends the interpreter next."""

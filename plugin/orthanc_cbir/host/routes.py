@@ -10,6 +10,7 @@ from urllib.parse import quote
 from .access import Policy
 from .admission import Gate
 from .answers import Answer, Refusal
+from .courier import Courier
 from .link import Link
 
 PATTERNS = (
@@ -29,8 +30,9 @@ _TIMEOUT_SECONDS = 120
 
 
 class Router:
-    def __init__(self, link: Link, policy: Policy, http_threads: int) -> None:
+    def __init__(self, link: Link, courier: Courier, policy: Policy, http_threads: int) -> None:
         self._link = link
+        self._courier = courier
         self._policy = policy
         # Each one running takes a second thread for its permission checks.
         self._searches = Gate(4, 10, http_threads)
@@ -54,6 +56,8 @@ class Router:
         body = request.get("body", b"")
         with self._gate(uri).passage():
             _check_size(body)
+            if uri == "/cbir/status":
+                self._courier.flush()
             return self._link.request(
                 request["method"], target, body, {"Cbir-Caller": caller}, _TIMEOUT_SECONDS
             )

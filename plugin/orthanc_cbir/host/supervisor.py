@@ -91,11 +91,11 @@ class Supervisor:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    bufsize=0,
                 )
-            with process:
+            cause = None
+            with contextlib.suppress(BrokenPipeError), process:
                 cause = self._attend(process, crashed)
-                return process.wait(), cause
+            return process.wait(), cause
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -105,6 +105,7 @@ class Supervisor:
         launch = {**self._launch, "Socket": self._socket, "Crashed": crashed}
         with contextlib.suppress(OSError, ValueError):
             process.stdin.write(json.dumps(launch).encode() + b"\n")
+            process.stdin.flush()
         cause = stray = None
         for line in process.stdout:
             level, _, text = (

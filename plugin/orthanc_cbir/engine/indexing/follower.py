@@ -62,9 +62,12 @@ class Follower:
             self._reading.release()
 
     def _take_events(self) -> bool:
-        stored, deleted = self._stored[:_PAGE], self._deleted[:_PAGE]
-        self._generation.notice_deleted(deleted)
+        with self._telling:
+            # Deletions go last, or an instance that came and went would be left in the queue.
+            stored = self._stored[:_PAGE]
+            deleted = self._deleted[:_PAGE] if len(stored) < _PAGE else []
         self._generation.notice(stored)
+        self._generation.notice_deleted(deleted)
         if stored or deleted:
             self._on_queued()
         with self._telling:

@@ -105,8 +105,8 @@ class Keeper:
 
     def _retire(self, pipeline: Pipeline) -> None:
         self._site.folder.discard(pipeline.generation.folder)
-        # In a thread of its own, since stopping waits for whatever the pipeline is in.
-        threading.Thread(target=pipeline.stop, daemon=True).start()
+        grace = 2 * self._site.settings.SearchSeconds
+        threading.Thread(target=pipeline.stop, args=[grace], daemon=True).start()
 
 
 def _recipe(method: Method) -> dict[str, Any]:

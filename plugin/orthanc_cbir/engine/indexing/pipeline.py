@@ -1,11 +1,11 @@
 """A generation, with the threads and the encoder that keep it equal to the archive."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cbir_core.features.network import Compute
 from cbir_core.index import Unwritable
 from cbir_core.methods import Method
 from orthanc_cbir.engine.archive import Archive
@@ -41,9 +41,7 @@ class Pipeline:
         settings, archive = site.settings, site.archive
         self.method, self.frozen = method, frozen
         self.generation = Generation(folder, method, archive)
-        self.encoder = BatchingEncoder(
-            method, Compute(settings.Weights, settings.Threads, settings.Runtime)
-        )
+        self.encoder = BatchingEncoder(method, settings.compute)
         rules = Rules(settings, archive)
 
         def appetite() -> int:
@@ -69,10 +67,12 @@ class Pipeline:
         for loop in self._loops:
             loop.start()
 
-    def stop(self) -> None:
+    def stop(self, grace: float) -> None:
+        """Requests that are under way have `grace` seconds to finish."""
         self.indexer.stop()
         for loop in self._loops:
             loop.stop()
+        time.sleep(grace)
         self.encoder.stop()
         self.generation.store.close()
 

@@ -34,7 +34,7 @@ class BatchingEncoder:
         """None until the network is loaded."""
         self.batch = 1
         self._method, self._compute = method, compute
-        self._worker = Worker("encoder", BACKGROUND)
+        self._worker = Worker("encoder", niceness=0)
         self._lock = threading.Lock()
         self._queries: _Waiting = deque()
         self._others: _Waiting = deque()
@@ -91,6 +91,8 @@ class BatchingEncoder:
             )
         except (WeightsError, WorkerLost) as error:
             raise EncoderUnavailable(str(error)) from None
+        # Not before, or loading would take minutes on a busy machine.
+        self._worker.renice(BACKGROUND)
         self.runtime = runtime
         logger.info("%s runs on %s", self._method.name, runtime)
 

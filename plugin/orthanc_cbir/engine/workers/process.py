@@ -1,5 +1,6 @@
 """A child process that may crash or hang without harm, and is replaced when it does."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -72,6 +73,12 @@ class Worker:
             child[0].kill()
             child[0].wait()
             child[1].close()
+
+    def renice(self, niceness: int) -> None:
+        """Linux keeps a niceness for each thread."""
+        for thread in Path(f"/proc/{self._child[0].pid}/task").glob("*") if self._child else ():
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), niceness)
 
     def interrupt(self) -> None:
         """From another thread: make the task under way fail."""

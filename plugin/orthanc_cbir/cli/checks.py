@@ -1,0 +1,105 @@
+"""What `doctor` checks. Each check returns what it found, or raises with what to do."""
+
+import base64
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import cv2
+from pydicom import uid
+from pydicom.pixels.decoders.base import get_decoder
+
+from cbir_core.features.vgg16 import check_pictures
+from cbir_core.features.weights import WeightsError
+from cbir_core.methods import Vgg16Fft
+from orthanc_cbir.cli.configuration import read_overlay
+from orthanc_cbir.cli.connection import connect
+from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.orthanc import find_orthanc
+from orthanc_cbir.engine.background import Trouble
+from orthanc_cbir.engine.settings import Settings, read_settings
+
+_SYNTAXES = (
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLSLossless,
+    uid.JPEG2000,
+    uid.HTJ2K,
+    uid.RLELossless,
+)
+
+
+class Checks:
+    def __init__(self, config: Path | None, url: str | None, user: str | None) -> None:
+        self._config, self._url, self._user = config, url, user
+        self._settings = Settings()
+
+    def run(self) -> Iterator[tuple[str, bool, str]]:
+        """(name, passed, finding) for each."""
+        checks: dict[str, Callable[[], str]] = {
+            "Settings": self._read_settings,
+            "Folder": self._folder,
+            "Codecs": self._codecs,
+            "Network": self._network,
+            "Orthanc": self._running_orthanc if self._url else self._installed_orthanc,
+        }
+        for name, check in checks.items():
+            try:
+                yield name, True, check()
+            except (CommandError, OSError, Trouble, WeightsError) as error:
+                yield name, False, str(error)
+
+    def _read_settings(self) -> str:
+        if self._config is None:
+            return "the defaults; give --config to check a file"
+        section = read_overlay(self._config).get("Cbir", {})
+        self._settings = read_settings(section, self._config.parent)
+        if (python := self._settings.Python) and not shutil.which(python):
+            raise CommandError(f"Cbir.Python is {python}, which cannot be run.")
+        return f"{self._config} is valid"
+
+    def _folder(self) -> str:
+        folder = self._settings.DataDirectory
+        if folder is None:
+            return "beside Orthanc's database"
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise CommandError(f"This user cannot write in {existing}.")
+        return f"{folder}, with {shutil.disk_usage(existing).free / 1e9:.0f} GB free"
+
+    def _codecs(self) -> str:
+        for syntax in _SYNTAXES:
+            if not (decoder := get_decoder(syntax)).is_available:
+                raise CommandError(f"{syntax.name}: {'; '.join(decoder.missing_dependencies)}")
+        return "JPEG, JPEG-LS, JPEG 2000, HTJ2K and RLE"
+
+    def _network(self) -> str:
+        encoder = Vgg16Fft().encoder(self._settings.compute)
+        pictures = check_pictures()[:1] * encoder.batch
+        encoder.describe(pictures)
+        began = time.perf_counter()
+        encoder.describe(pictures)
+        rate = len(pictures) / (time.perf_counter() - began)
+        return f"{encoder.runtime}, {rate:.0f} images a second"
+
+    def _installed_orthanc(self) -> str:
+        return f"{find_orthanc().binary} has the Python plugin; give --url to check one that runs"
+
+    def _running_orthanc(self) -> str:
+        client = connect(self._url or "", self._user)
+        code, status = client.call("GET", "/cbir/status")
+        if code == 404:
+            raise CommandError(
+                "It does not load the plugin. Add what `orthanc-cbir config` prints."
+            )
+        if code != 200 or status["Problem"]:
+            raise CommandError(status.get("Problem") or status.get("Message") or f"HTTP {code}")
+        picture = base64.b64encode(cv2.imencode(".png", check_pictures()[0])[1].tobytes()).decode()
+        code, answer = client.call("POST", "/cbir/search", {"Like": [{"Image": picture}]})
+        if code != 200:
+            raise CommandError(f"A search fails: {answer.get('Message', f'HTTP {code}')}")
+        counts = ("Indexed", "Pending", "Skipped", "Failed")
+        return "a search works; " + ", ".join(f"{status[n]:,} {n.lower()}" for n in counts)

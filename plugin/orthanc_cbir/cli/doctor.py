@@ -1,0 +1,29 @@
+"""`orthanc-cbir doctor`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orthanc_cbir.cli.connection import User
+
+
+def doctor(
+    url: Annotated[str | None, typer.Option(help="Also check the Orthanc at this address.")] = None,
+    user: User = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="Orthanc JSON with a Cbir section to check."
+        ),
+    ] = None,
+) -> None:
+    """Check this installation, and say how to mend what is wrong."""
+    from orthanc_cbir.cli.checks import Checks
+
+    failed = False
+    for name, passed, finding in Checks(config, url, user).run():
+        mark = typer.style("ok  ", "green") if passed else typer.style("FAIL", "red", bold=True)
+        typer.echo(f"{mark}  {name:<10}{finding}")
+        failed |= not passed
+    raise typer.Exit(failed)

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import save_file
+
+from cbir_core.features import descriptor, vgg16
+from cbir_core.features.network import Compute
+from cbir_core.features.vgg16_openvino import OpenVinoVgg16
+from cbir_core.features.vgg16_torch import TorchVgg16
+from cbir_core.features.weights import VGG16, WeightsError
+from cbir_core.methods import Vgg16Fft
+from tests.scenes import MOTIFS, picture
+
+PICTURES = [*(picture(motif, side=224) for motif in MOTIFS), vgg16.check_pictures()[1]]
+
+
+@pytest.fixture(scope="module")
+def reference(weights):
+    return descriptor.describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
+
+
+@pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98)])
+def test_every_runtime_gives_the_features_of_torchvision(reference, runtime, least):
+    method = Vgg16Fft()
+    features = method.encoder(Compute(threads=2, runtime=runtime)).describe(PICTURES)
+    assert method.default_codec.similarity(features, reference).diagonal().min() > least
+
+
+def test_wrong_int8_sums_lead_to_float32_and_say_so(weights, monkeypatch):
+    def saturating(tensors, threads, *, int8):
+        clipped = {name: value.clip(-0.02, 0.02) for name, value in tensors.items()}
+        return OpenVinoVgg16(clipped if int8 else tensors, threads, int8=int8)
+
+    monkeypatch.setattr(vgg16, "OpenVinoVgg16", saturating)
+    network = vgg16.load_vgg16(Compute(runtime="int8"))
+    assert network.description == "OpenVINO float32 (int8 gives wrong features on this processor)"
+
+
+@pytest.mark.skipif(vgg16.has_gpu(), reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu_leads_to_the_processor_and_says_so(weights):
+    assert "CUDA cannot be used" in vgg16.load_vgg16(Compute(runtime="cuda")).description
+
+
+def test_weights_come_from_a_folder_only_if_they_are_the_pinned_ones(weights, tmp_path):
+    with pytest.raises(WeightsError, match="missing"):
+        VGG16.load(tmp_path)
+    file = tmp_path / "model.safetensors"
+    file.write_bytes(b"half a download")
+    with pytest.raises(WeightsError, match="cannot be read"):
+        VGG16.load(tmp_path)
+    save_file(weights | {"features.0.bias": np.zeros(64, np.float32)}, file)
+    with pytest.raises(WeightsError, match="does not hold"):
+        VGG16.load(tmp_path)
+    save_file(weights, file)
+    assert VGG16.load(tmp_path).keys() == weights.keys()
+
+
+def test_loading_the_network_starts_no_telemetry_and_opens_no_connection(weights):
+    program = """
+import sys
+outward = ("socket.connect", "socket.getaddrinfo")
+sys.addaudithook(lambda event, _: event in outward and print(event))
+from cbir_core.features.network import Compute
+from cbir_core.methods import Vgg16Fft
+Vgg16Fft().encoder(Compute(runtime="int8"))
+print([name for name, module in sys.modules.items() if module and "openvino_telemetry" in name])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

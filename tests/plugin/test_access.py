@@ -1,0 +1,160 @@
+"""Nobody sees anything of a study that Orthanc would not show them."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from orthanc_cbir.host.site_filter import find_filter
+from tests.pacs import VERSIONS, Pacs, eventually
+from tests.scenes import picture, scene, upload
+
+USERS = {"root": "r", "alice": "a", "bob": "b"}
+
+# Each user may open the studies whose InstitutionName is their name, and all inside those.
+FILTER = """
+function IncomingHttpRequestFilter(method, uri, ip, username, headers)
+  if username == 'root' or TRUSTED then return true end
+  local level, id = string.match(uri, '^/(%a+)/(%x+%-[%x-]+)')
+  if not level then return true end
+  local path = level == 'studies' and '' or '/study'
+  local found, study = pcall(RestApiGet, '/' .. level .. '/' .. id .. path)
+  if not found or not study then return true end
+  return ParseJson(study).MainDicomTags.InstitutionName == username
+end
+"""
+
+
+def filtered(folder, version, *, trusts="false", **cbir):
+    (folder / "filter.lua").write_text(FILTER.replace("TRUSTED", trusts))
+    return Pacs(
+        folder,
+        version,
+        login=("root", "r"),
+        AuthenticationEnabled=True,
+        RegisteredUsers=USERS,
+        LuaScripts=["filter.lua"],
+        Cbir={"Administrators": ["root"], **cbir},
+    )
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def hospital(request, tmp_path_factory, weights):
+    """Bob's studies are all nearer to Alice's first than her own others are."""
+    with filtered(tmp_path_factory.mktemp("two"), request.param, FilterIgnoresAddress=True) as pacs:
+        motifs = {"alice": ["rings", "bricks", "blobs", "stripes"], "bob": ["rings"] * 12}
+        owned = {}
+        for user, kinds in motifs.items():
+            sources = [
+                scene(kind, InstitutionName=user, AccessionNumber=f"{user}{n}" if n else "shared")
+                for n, kind in enumerate(kinds)
+            ]
+            owned[user] = [pacs.store(source) | {"Source": source} for source in sources]
+        pacs.settled()
+        yield pacs, owned
+
+
+def test_every_route_needs_a_login(hospital):
+    pacs, owned = hospital
+    routes = ["/cbir/app/", "/cbir/openapi.json", *pacs.get("/cbir/openapi.json")["paths"]]
+    with pacs.client() as stranger:
+        for route in routes:
+            for method in "GET", "POST":
+                address = route.replace("{id}", owned["bob"][0]["ID"])
+                assert stranger.request(method, address).status_code == 401
+
+
+@pytest.mark.parametrize(("user", "other"), [("alice", "bob"), ("bob", "alice")])
+def test_hits_are_the_callers_own_and_the_page_is_full(hospital, user, other):
+    pacs, owned = hospital
+    with pacs.client((user, USERS[user])) as client:
+        for example in {"AccessionNumber": "shared"}, upload(picture("rings")):
+            response = client.post("/cbir/search", json={"Like": [example], "Limit": 3})
+            results = response.json()["Results"]
+            assert len(results) == 3
+            assert {r["Instance"] for r in results} <= {stored["ID"] for stored in owned[user]}
+            assert all(client.get(r["Links"]["Thumbnail"]).is_success for r in results)
+            assert not any(stored["ParentStudy"] in response.text for stored in owned[other])
+    assert f'Search {{"User": "{user}"' in eventually(lambda: user in pacs.log and pacs.log)
+
+
+def test_a_forbidden_example_is_answered_like_an_unknown_one(hospital):
+    pacs, owned = hospital
+    stored, nothing = owned["bob"][1], "-".join(["0" * 8] * 5)
+    names = {"Instance": "ID", "Series": "ParentSeries", "Study": "ParentStudy"}
+    pairs = [(name, stored[key], nothing) for name, key in names.items()]
+    for tag in "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "AccessionNumber":
+        pairs.append((tag, stored["Source"][tag].value, "1.2.3"))
+    with pacs.client(("alice", "a")) as alice:
+        for name, *values in pairs:
+            forbidden, unknown = (
+                alice.post("/cbir/search", json={"Like": [{name: v}]}) for v in values
+            )
+            assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
+        for route in "cbir/thumbnail", "cbir", "similar":
+            assert alice.get(f"/instances/{stored['ID']}/{route}").status_code == 403
+
+
+def test_only_administrators_administer(hospital):
+    pacs, _ = hospital
+    with pacs.client(("alice", "a")) as alice:
+        for route in "pause", "reindex", "reconcile", "retry":
+            assert "Cbir.Administrators" in alice.post(f"/cbir/admin/{route}").json()["Message"]
+        assert alice.get("/cbir/admin/problems").status_code == 403
+        forged = json.dumps({"User": "root", "Headers": {}, "Query": ""})
+        assert alice.post("/cbir/admin/pause", headers={"Cbir-Caller": forged}).status_code == 403
+    assert pacs.post("/cbir/admin/resume")["Paused"] is False
+
+
+def test_a_method_override_does_not_turn_a_check_into_a_write(pacs):
+    stored = pacs.store(scene())
+    for method in "DELETE", "PUT":
+        pacs.http.get(f"/studies/{stored['ParentStudy']}/similar?_method={method}&short&full")
+        pacs.http.post(
+            "/cbir/search",
+            json={"Like": [{"Instance": stored["ID"]}]},
+            headers={"X-HTTP-Method-Override": method},
+        )
+    assert pacs.get(f"/instances/{stored['ID']}/similar?short&full")["Query"]["Like"][0]["Tags"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_filter_that_may_trust_this_machine_stops_all_searches(tmp_path, weights, version):
+    with filtered(tmp_path, version, trusts="ip == '127.0.0.1'") as pacs:
+        theirs = pacs.store(scene(InstitutionName="bob"))["ID"]
+        assert pacs.settled()["Indexed"] == 1
+        with pacs.client(("alice", "a")) as alice:
+            for refused in [
+                alice.post("/cbir/search", json={"Like": [upload(picture("rings"))]}),
+                alice.get(f"/instances/{theirs}/similar"),
+                alice.get(f"/instances/{theirs}/cbir/thumbnail"),
+                alice.get(f"/instances/{theirs}/cbir"),
+            ]:
+                assert refused.status_code == 403
+                assert "Cbir.FilterIgnoresAddress" in refused.json()["Message"]
+
+
+def test_what_counts_as_a_possible_filter(tmp_path):
+    routing, including = tmp_path / "routing.lua", tmp_path / "including.lua"
+    routing.write_text("function OnStoredInstance(id) end -- as we require")
+    including.write_text("dofile('rules.lua')")
+    assert find_filter([routing], ["python", "dicom-web", "authorization"]) is None
+    assert "including.lua" in find_filter([routing, including], [])
+    assert "absent.lua" in find_filter([tmp_path / "absent.lua"], [])
+    assert "home-made" in find_filter([], ["home-made"])
+
+
+def test_a_rush_of_searches_is_turned_away_cleanly(pacs):
+    body = {"Like": [upload(picture("rings"))] * 2}
+
+    def ask(_):
+        with pacs.client() as client:
+            return client.post("/cbir/search", json=body)
+
+    with ThreadPoolExecutor(40) as clients:
+        answers = list(clients.map(ask, range(40)))
+    assert {answer.status_code for answer in answers} == {200, 503}
+    for answer in answers:
+        assert answer.is_success or (
+            answer.headers["Retry-After"] and answer.json()["Error"] == "Busy"
+        )

@@ -1,0 +1,33 @@
+"""Which part may import which."""
+
+import ast
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def imported(folder, feature_version=None):
+    """The top-level names of all absolute imports under `folder`."""
+    names = set()
+    for file in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(), feature_version=feature_version)):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                names.add(node.module)
+    assert names
+    return {name.partition(".")[0] for name in names}
+
+
+def test_the_core_knows_nothing_of_orthanc():
+    assert not imported("cbir_core") & {"orthanc", "orthanc_cbir"}
+
+
+def test_the_host_needs_only_the_standard_library_of_an_old_python():
+    assert imported("plugin/orthanc_cbir/host", (3, 8)) - sys.stdlib_module_names == {"orthanc"}
+
+
+def test_only_the_host_runs_inside_orthanc():
+    for part in "engine", "cli":
+        assert "orthanc" not in imported(f"plugin/orthanc_cbir/{part}")
