@@ -9,7 +9,7 @@ given = $(if $(filter command line,$(origin $1)),$($1))
 quoted = '$(subst ','\'',$(if $(filter ~/%,$(firstword $1)),$(subst ^~/,$(HOME)/,^$1),$1))'
 option = $(if $(call given,$2),$1 $(call quoted,$($2)))
 
-.PHONY: run install test
+.PHONY: run install test benchmarks
 
 run: install
 	@exec $(BIN)/orthanc-cbir serve $(or $(call option,--load,DATA),--samples) \
@@ -28,3 +28,8 @@ test:
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+benchmarks:
+	@scripts/install-python test
+	@scripts/install-test-tools
+	$(BIN)/python -m benchmarks

@@ -1,4 +1,4 @@
-"""Make the statistics that ship with the package: int8 ranges, and each default selection and mean.
+"""Make the statistics that ship with the package: int8 ranges, cell axes, selections and means.
 
     .venv/bin/python scripts/fit_defaults.py DATA
 
@@ -13,14 +13,15 @@ from pathlib import Path
 import numpy as np
 
 from cbir_core.arrays import Picture, spread
-from cbir_core.features import vgg16_openvino
+from cbir_core.features import cells, vgg16_openvino
 from cbir_core.features.network import SIDE, Compute
+from cbir_core.features.vgg16 import load_vgg16
 from cbir_core.features.view import View
 from cbir_core.features.weights import VGG16
-from cbir_core.methods import Vgg16Fft, shipped
+from cbir_core.methods import Vgg16Dinov2, Vgg16Fft, Vgg16FftPaper, shipped
 from cbir_core.pixels import open_image
 
-PER_SET, PER_SERIES = 120, 16
+PER_SET, PER_SERIES = 80, 12
 HEADROOM = 1.1
 
 
@@ -46,14 +47,18 @@ def activation_ranges(pictures: list[Picture]) -> list[float]:
 def main(data: Path) -> None:
     pictures = sample(data)
     Path(str(vgg16_openvino.RANGES)).write_text(json.dumps(activation_ranges(pictures[::8])) + "\n")
-    for method in [Vgg16Fft()]:
-        encoder = method.encoder(Compute(threads=os.cpu_count() or 1))
+    compute = Compute(threads=os.cpu_count() or 1)
+    maps = load_vgg16(compute)(pictures)
+    axes = cells.fit_axes(np.vstack(list(cells.activations(maps.pool4))))
+    np.savez_compressed(cells.AXES, allow_pickle=False, **axes)
+    for method in Vgg16Fft(), Vgg16FftPaper(), Vgg16Dinov2():
+        encoder = method.encoder(compute)
         features = np.vstack(
             [encoder.describe(pictures[at : at + 32]) for at in range(0, len(pictures), 32)]
         )
         arrays = method.fit(features).arrays()
         np.savez_compressed(shipped.FOLDER / method.name, allow_pickle=False, **arrays)
-        print(f"{method.name}: {len(arrays['selection'])} maps, by {encoder.runtime}")
+        print(f"{method.name}: fitted on {len(features)} images, by {encoder.runtime}")
 
 
 if __name__ == "__main__":

@@ -6,47 +6,57 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir_core.arrays import Arrays, Codes, Features, Floats, Positions
+from cbir_core.codes import regions
 from cbir_core.codes.codec import Probe
 from cbir_core.codes.fft import mended_code
 from cbir_core.codes.hamming import hamming_probe
-from cbir_core.codes.selection import select_maps
+from cbir_core.codes.regions import Regions
+from cbir_core.codes.selection import null_utilisation, select_maps
 from cbir_core.features.descriptor import lengths
 
 BITS = 256
 NULL_THRESHOLD = 0.25
+
+Vectors = Callable[[Features], Floats]
 
 
 @dataclass(frozen=True)
 class CentredCodec:
     """Only selected maps shape the code. The re-rank sees all: a rare map may be the finding."""
 
-    vectors: Callable[[Features], Floats]
+    vectors: Vectors
     selection: Positions
     mean: Floats
+    regions: Regions
     bits: int = BITS
 
     @classmethod
-    def fit(
-        cls, vectors: Callable[[Features], Floats], sample: Features, bits: int = BITS
-    ) -> "CentredCodec":
+    def fit(cls, vectors: Vectors, sample: Features) -> "CentredCodec":
         values = vectors(sample)
-        selection = select_maps(values, NULL_THRESHOLD, at_least=bits + 2)
-        return cls(vectors, selection, values.mean(axis=0), bits)
+        selection = select_maps(null_utilisation(values), NULL_THRESHOLD, at_least=BITS + 2)
+        return cls(vectors, selection, values.mean(axis=0), Regions.fit(sample))
+
+    @classmethod
+    def of(cls, vectors: Vectors, arrays: Arrays) -> "CentredCodec":
+        return cls(vectors, arrays["selection"], arrays["mean"], Regions(arrays["cell_mean"]))
 
     @property
     def code_bytes(self) -> dict[str, int]:
-        return {"code": self.bits // 8}
+        return {"code": self.bits // 8, regions.COLUMN: regions.CODE_BYTES}
 
     def centred(self, features: Features) -> Floats:
         values = self.vectors(features)
         values -= self.mean
         return values
 
+    def code(self, features: Features) -> Codes:
+        return mended_code(self.centred(features)[:, self.selection], self.bits)
+
     def encode(self, features: Features) -> dict[str, Codes]:
-        return {"code": mended_code(self.centred(features)[:, self.selection], self.bits)}
+        return {"code": self.code(features), regions.COLUMN: self.regions.encode(features)}
 
     def probes(self, queries: Features) -> list[Probe]:
-        return [hamming_probe("code", self.encode(queries)["code"])]
+        return [hamming_probe("code", self.code(queries))]
 
     def similarity(self, queries: Features, candidates: Features) -> Floats:
         ours, theirs = self.centred(queries), self.centred(candidates)
@@ -54,4 +64,4 @@ class CentredCodec:
         return np.asarray(np.minimum(cosine, 1), np.float32)
 
     def arrays(self) -> Arrays:
-        return {"selection": self.selection, "mean": self.mean}
+        return {"selection": self.selection, "mean": self.mean, "cell_mean": self.regions.mean}

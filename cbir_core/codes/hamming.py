@@ -5,7 +5,7 @@ from functools import partial
 import faiss
 import numpy as np
 
-from cbir_core.arrays import Codes, Positions
+from cbir_core.arrays import Codes, Floats, Positions
 from cbir_core.codes.codec import Probe
 
 
@@ -17,3 +17,10 @@ def nearest(queries: Codes, codes: Codes, count: int) -> Positions:
     """Scan `codes` in place: with no FAISS index object there is no copy and nothing to lock."""
     positions: Positions = faiss.knn_hamming(np.ascontiguousarray(queries), codes, count)[1]
     return positions
+
+
+def distances(queries: Codes, codes: Codes) -> Floats:
+    """(queries, codes), for sets small enough to compare in full."""
+    ours, theirs = (np.unpackbits(c, axis=1).astype(np.float32) for c in (queries, codes))
+    differing: Floats = ours @ (1 - theirs).T + (1 - ours) @ theirs.T
+    return differing

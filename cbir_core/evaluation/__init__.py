@@ -1,5 +1,1 @@
-"""Measures retrieval on labelled images."""
-
-from cbir_core.evaluation.labels import LabelledImage, LabelsError, read_labelled_folder
-
-__all__ = ["LabelledImage", "LabelsError", "read_labelled_folder"]
+"""Measuring retrieval on labelled folders, with the product's own code."""

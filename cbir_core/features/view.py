@@ -9,6 +9,11 @@ from cbir_core.pixels import Frame
 @dataclass(frozen=True)
 class View:
     side: int
+    keep_shape: bool = False
+    """If so, `side` is only the most that the longer side may have. If not, both are made so."""
 
     def of(self, frame: Frame) -> Picture:
-        return frame.for_features(self.side, self.side)
+        if not self.keep_shape:
+            return frame.for_features(self.side, self.side)
+        factor = min(self.side / max(frame.rows, frame.columns), 1)
+        return frame.for_features(*(max(round(n * factor), 1) for n in (frame.columns, frame.rows)))

@@ -74,3 +74,9 @@ VGG16 = Weights(
     "features.",
     "d649de3c8126095cbd4ddf98051ee4c6eb54127548e4623473d5a202c46418fe",
 )
+DINOV2 = Weights(
+    "timm/vit_small_patch14_dinov2.lvd142m",
+    "4610ca143709d58a633b6397a74412c2c3842454",
+    "",
+    "18cfb10b1339c2f8c7596a7f6578f0d25ba8b8452403bde7b31a343021754886",
+)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_core.arrays import Arrays
+from cbir_core.arrays import Arrays, Positions
 
 DELETED = 0
 """The `study` of a row whose image is gone. No real study has this number."""
@@ -34,6 +34,14 @@ def row_type(code_bytes: dict[str, int]) -> np.dtype[np.void]:
 def number_of(identifier: str, size: int = 8) -> int:
     """The non-zero number of `size` bytes that stands for a study or series in the columns."""
     return int.from_bytes(hashlib.blake2b(identifier.encode(), digest_size=size).digest()) or 1
+
+
+def place_in_group(groups: NDArray[np.uint64]) -> Positions:
+    """For each entry, how many before it belong to the same group."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
 
 
 class Table:

@@ -1,15 +1,40 @@
 """The retrieval methods, each of which ties one kind of features to one kind of codes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
+from cbir_core.methods.fisher_pq import FisherPq
 from cbir_core.methods.method import Encoder, Method
+from cbir_core.methods.vgg16_dinov2 import Vgg16Dinov2
 from cbir_core.methods.vgg16_fft import Vgg16Fft
+from cbir_core.methods.vgg16_fft_paper import Vgg16FftPaper
 
-__all__ = ["Encoder", "Method", "Vgg16Fft", "method_of"]
+__all__ = [
+    "NAMES",
+    "Encoder",
+    "FisherPq",
+    "Method",
+    "Name",
+    "Vgg16Dinov2",
+    "Vgg16Fft",
+    "Vgg16FftPaper",
+    "method_named",
+    "method_of",
+]
+
+Name = Literal["vgg16-fft", "vgg16-fft-paper", "fisher-pq", "vgg16-dinov2"]
+NAMES: tuple[Name, ...] = get_args(Name)
+
+
+def method_named(name: str, threshold: float = 0.25, bits: int = 128) -> Method:
+    """`threshold` and `bits` are for the paper's method alone."""
+    methods: list[Method] = [Vgg16Fft(), Vgg16FftPaper(threshold, bits), FisherPq(), Vgg16Dinov2()]
+    return {method.name: method for method in methods}[name]
 
 
 def method_of(recipe: Mapping[str, Any]) -> Method | None:
     """The method that has this recipe, if this release has one."""
-    method = Vgg16Fft()
+    if recipe.get("method") not in NAMES:
+        return None
+    method = method_named(recipe["method"], recipe.get("threshold", 0), recipe.get("bits", 0))
     return method if method.recipe.items() <= recipe.items() else None

@@ -1,13 +1,15 @@
 """What a retrieval method must provide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from cbir_core.arrays import Arrays, Features, Picture
 from cbir_core.codes.codec import Codec
 from cbir_core.features.network import Compute
 from cbir_core.features.view import View
+
+Recipe = Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Method(Protocol):
     def name(self) -> str: ...
 
     @property
-    def recipe(self) -> dict[str, str | int | float]:
+    def recipe(self) -> Recipe:
         """All that shapes stored features and codes. Those of different recipes never mix."""
 
     @property
@@ -39,9 +41,30 @@ class Method(Protocol):
     def default_codec(self) -> Codec:
         """For a partition too small to fit, and for comparing hits from several partitions."""
 
+    @property
+    def training_images(self) -> int:
+        """How many of the archive's pictures it would like to be trained on before it is used."""
+
+    def train(self, pictures: Sequence[Picture], threads: int) -> Iterator[str | Arrays]:
+        """Tells of each step as it begins, and lastly gives the model."""
+
+    def trained(self, model: Arrays) -> "Method": ...
+
     def encoder(self, compute: Compute) -> Encoder: ...
 
     def fit(self, sample: Features) -> Codec: ...
 
     def codec(self, arrays: Arrays) -> Codec:
         """The codec whose `arrays()` these are."""
+
+
+class Pretrained:
+    """For methods that have nothing to learn before they can describe a picture."""
+
+    training_images = 0
+
+    def train(self, pictures: Sequence[Picture], threads: int) -> Iterator[str | Arrays]:
+        yield {}
+
+    def trained(self, model: Arrays) -> Self:
+        return self

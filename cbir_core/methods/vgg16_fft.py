@@ -2,23 +2,29 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from cbir_core.arrays import Arrays, Features
 from cbir_core.codes.centred import BITS, CentredCodec
-from cbir_core.features import descriptor
-from cbir_core.features.network import SIDE, Compute
+from cbir_core.features import cells, descriptor
+from cbir_core.features.network import SIDE, Compute, Maps
 from cbir_core.features.view import View
 from cbir_core.features.weights import VGG16
-from cbir_core.methods.method import Encoder
+from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
 
-class Vgg16Fft:
+def describe(maps: Maps) -> Features:
+    return np.hstack([descriptor.describe(maps), cells.describe(maps.pool4)])
+
+
+class Vgg16Fft(Pretrained):
     name = "vgg16-fft"
     view = View(SIDE)
-    feature_bytes = descriptor.BYTES
+    feature_bytes = descriptor.BYTES + cells.BYTES
 
     @property
-    def recipe(self) -> dict[str, str | int | float]:
+    def recipe(self) -> Recipe:
         return {"method": self.name, "version": 1, "weights": VGG16.sha256, "bits": BITS}
 
     @cached_property
@@ -30,7 +36,7 @@ class Vgg16Fft:
 
         network = load_vgg16(compute)
         return Encoder(
-            lambda pictures: descriptor.describe(network(pictures)),
+            lambda pictures: describe(network(pictures)),
             network.description,
             network.batch,
         )
@@ -39,4 +45,4 @@ class Vgg16Fft:
         return CentredCodec.fit(descriptor.vectors, sample)
 
     def codec(self, arrays: Arrays) -> CentredCodec:
-        return CentredCodec(descriptor.vectors, arrays["selection"], arrays["mean"])
+        return CentredCodec.of(descriptor.vectors, arrays)

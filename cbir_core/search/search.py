@@ -70,7 +70,7 @@ class _Search:
                 reaches.append(reach)
         self._reach = np.array(reaches).T  # (query images, sources)
         # Scores under different means cannot be compared, so several partitions share one.
-        self._codec = codecs[0] if len(codecs) == 1 else index.method.default_codec
+        self._codec = index.method.default_codec if len(codecs) > 1 else next(iter(codecs), None)
 
     def run(
         self, wanted: int, judge: Callable[[Hit], Verdict], spent: Callable[[], bool]
@@ -147,6 +147,7 @@ class _Search:
             chunk = candidates[start : start + _CHUNK]
             features, held = self._index.features(chunk["key"].tolist())
             kept.append(chunk[held])
+            assert self._codec, "there are no candidates without a source"
             similarity = self._codec.similarity(self._images, features)
             similarity[~self._reach[:, kept[-1]["source"]]] = -np.inf
             similarities.append(similarity)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Arrays, Mask, Positions, spread
 from cbir_core.codes.codec import Probe
-from cbir_core.index.table import DELETED
+from cbir_core.index.table import DELETED, place_in_group
 from cbir_core.search.filters import Matcher, rows_of_studies
 from cbir_core.search.query import Level
 from cbir_core.search.scan import passing, scan
@@ -61,7 +61,7 @@ class Source:
                 saw_all = len(nearest[0]) < reach
                 if saw_all and len(lists[0]) <= size:
                     return lists[0], True
-                lists = [rows[_place_in_case(rows["case"]) < per_case][:each] for rows in lists]
+                lists = [rows[place_in_group(rows["case"]) < per_case][:each] for rows in lists]
                 if saw_all or 2 * sum(map(len, lists)) >= each * len(lists):
                     break
                 reach *= _WIDENING
@@ -97,11 +97,3 @@ class Source:
 
 def distinct(candidates: Candidates) -> Candidates:
     return candidates[np.unique(candidates["key"], return_index=True)[1]]
-
-
-def _place_in_case(cases: NDArray[np.uint64]) -> Positions:
-    """For each entry, how many before it belong to the same case."""
-    order = np.argsort(cases, kind="stable")
-    places = np.empty(len(cases), np.int64)
-    places[order] = np.arange(len(cases)) - np.searchsorted(cases[order], cases[order])
-    return places

@@ -6,12 +6,13 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from cbir_core.features import descriptor, vgg16
+from cbir_core.features import vgg16
 from cbir_core.features.network import Compute
 from cbir_core.features.vgg16_openvino import OpenVinoVgg16
 from cbir_core.features.vgg16_torch import TorchVgg16
 from cbir_core.features.weights import VGG16, WeightsError
 from cbir_core.methods import Vgg16Fft
+from cbir_core.methods.vgg16_fft import describe
 from tests.scenes import MOTIFS, picture
 
 PICTURES = [*(picture(motif, side=224) for motif in MOTIFS), vgg16.check_pictures()[1]]
@@ -19,7 +20,7 @@ PICTURES = [*(picture(motif, side=224) for motif in MOTIFS), vgg16.check_picture
 
 @pytest.fixture(scope="module")
 def reference(weights):
-    return descriptor.describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
+    return describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
 
 
 @pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98)])

@@ -66,9 +66,9 @@ def corruptions(count):
     image = PIL.Image.fromarray(grey)
     sound += [picture_file(image, kind) for kind in ("PNG", "JPEG", "TIFF", "BMP", "WEBP")]
     for _ in range(count):
-        content = bytearray(chance.choice(sound))
+        content = bytearray(original := chance.choice(sound))
         for _ in range(chance.choice([1, 1, 3, 20])):
-            at = chance.randrange(min(len(content), chance.choice([64, 1200, 10**6])))
+            at = chance.randrange(min(len(content), chance.choice([64, 1200, 10**6, 10**6])))
             content[at : at + chance.choice([1, 2, 4])] = chance.choice(
                 [
                     b"",
@@ -79,8 +79,13 @@ def corruptions(count):
                     chance.randbytes(4),
                 ]
             )
-        yield bytes(
-            content[: chance.randrange(1, len(content))] if chance.random() < 0.1 else content
+        if chance.random() < 0.1:
+            del content[chance.randrange(1, len(content)) :]
+        header, pixel_data, _ = original.partition(b"\xe0\x7f\x10\x00")
+        length = len(header) + 12
+        yield (
+            bytes(content),
+            pixel_data and len(content) == len(original) and content[:length] == original[:length],
         )
 
 
@@ -90,9 +95,10 @@ def test_a_thousand_corrupt_files_leave_the_engine_running(launch):
     [engine] = pacs.children("engine")
     engine.rlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))  # the decoders inherit it
 
-    def try_out(content):
+    def try_out(corruption):
+        content, header_is_sound = corruption
         with pacs.client() as client:
-            if content[128:132] == b"DICM":
+            if header_is_sound:  # a damaged one can crash Orthanc itself, plugin or not
                 client.post("/instances", content=content)
             body = {"Like": [upload(content) | {"Frame": 0}], "Limit": 1}
             return client.post("/cbir/search", json=body).status_code

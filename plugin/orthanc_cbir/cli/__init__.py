@@ -4,6 +4,7 @@ import typer
 
 from orthanc_cbir.cli.config import config
 from orthanc_cbir.cli.doctor import doctor
+from orthanc_cbir.cli.evaluate import evaluate
 from orthanc_cbir.cli.import_ import import_
 from orthanc_cbir.cli.serve import serve
 
@@ -17,4 +18,5 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(config)
 app.command("import")(import_)
+app.command()(evaluate)
 app.command()(doctor)

@@ -13,7 +13,6 @@ from pydicom.pixels.decoders.base import get_decoder
 
 from cbir_core.features.vgg16 import check_pictures
 from cbir_core.features.weights import WeightsError
-from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.cli.configuration import read_overlay
 from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
@@ -77,7 +76,10 @@ class Checks:
         return "JPEG, JPEG-LS, JPEG 2000, HTJ2K and RLE"
 
     def _network(self) -> str:
-        encoder = Vgg16Fft().encoder(self._settings.compute)
+        method = self._settings.method
+        if method.training_images:
+            return f"{method.name} needs no weights: it is trained on the archive"
+        encoder = method.encoder(self._settings.compute)
         pictures = check_pictures()[:1] * encoder.batch
         encoder.describe(pictures)
         began = time.perf_counter()

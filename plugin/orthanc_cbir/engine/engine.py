@@ -3,7 +3,6 @@
 from collections import Counter
 from pathlib import Path
 
-from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.files import Files
 from orthanc_cbir.engine.indexing.folder import DataFolder
@@ -31,7 +30,7 @@ class Engine:
         self.query_decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, seconds)
         self.thumbnails = Thumbnails(files, self.query_decoders)
         self.tallies: Counter[str] = Counter(searches=0, search_milliseconds=0)
-        self.keeper = Keeper(self.site, Vgg16Fft(), after_crash=crashed)
+        self.keeper = Keeper(self.site, settings.method, after_crash=crashed)
         self.keeper.loop.start()
 
     def set_paused(self, paused: bool) -> None:

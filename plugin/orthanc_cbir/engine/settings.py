@@ -3,11 +3,20 @@
 import difflib
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydicom.datadict import tag_for_keyword
 
+from cbir_core import methods
 from cbir_core.features import network
 from orthanc_cbir.engine.background import Trouble
 
@@ -57,6 +66,10 @@ class Settings(BaseModel):
     Administrators: list[str] = []
     PlaceholderPatientIds: list[str] = ["0", "ANON", "ANONYMOUS", "ANONYMIZED", "NOID", "UNKNOWN"]
 
+    Method: methods.Name = "vgg16-fft"
+    NullThreshold: float = Field(default=0.25, gt=0, le=1)
+    CodeBits: int = Field(default=128, ge=16, le=512, multiple_of=8)
+
     Include: list[Rule] = []
     Exclude: list[Rule] = []
     Threads: int = Field(default_factory=_processors, ge=1, le=1024)
@@ -64,6 +77,17 @@ class Settings(BaseModel):
     DecodeSeconds: float = Field(default=60, gt=0)
     ReconcileHours: float = Field(default=24, gt=0)
     SearchSeconds: float = Field(default=10, gt=0, le=100)
+
+    @model_validator(mode="after")
+    def _paper_settings_need_its_method(self) -> Self:
+        given = sorted(self.model_fields_set & {"NullThreshold", "CodeBits"})
+        if given and self.Method != methods.Vgg16FftPaper.name:
+            raise ValueError(f"{given[0]} applies only to the Method {methods.Vgg16FftPaper.name}")
+        return self
+
+    @property
+    def method(self) -> methods.Method:
+        return methods.method_named(self.Method, self.NullThreshold, self.CodeBits)
 
     @property
     def compute(self) -> network.Compute:

@@ -64,7 +64,7 @@ class Examiner:
             return Stumbled(stored, study, str(error), may_be_poison=False)
 
     def _describe(self, stored: Stored) -> Described:
-        decoded = self._decode(stored)
+        decoded = self.decode(stored)
         return Described(
             decoded.heading.facts,
             [shot.frame for shot in decoded.shots],
@@ -72,12 +72,12 @@ class Examiner:
             self._encoder.describe([shot.picture for shot in decoded.shots]),
         )
 
-    def _decode(self, stored: Stored) -> Decoded:
+    def decode(self, stored: Stored, most: int | None = None) -> Decoded:
         with self._holding, contextlib.ExitStack() as held:
             with self._asking:
                 self._refuse_unwanted(stored)
                 source = held.enter_context(self._files.fetched(stored))
-            return self._decoders.decode(source, self._view)
+            return self._decoders.decode(source, self._view, most=most)
 
     def _refuse_unwanted(self, stored: Stored) -> None:
         if not self._rules.admit(stored.instance):

@@ -69,6 +69,8 @@ class Keeper:
         return 0.5
 
     def _has_caught_up(self, following: Pipeline) -> bool:
+        if self.live.encoder.problem and not len(self.live.generation.index):
+            return True  # there is nothing that the live one could answer
         if following.reconciler.in_doubt or following.encoder.problem:
             return False
         if not following.follower.catch_up(1.0):
@@ -76,7 +78,8 @@ class Keeper:
         return following.counts()[State.PENDING] <= self.live.generation.counts()[State.PENDING]
 
     def _is_wanted(self, pipeline: Pipeline) -> bool:
-        return pipeline.method.recipe == self._method.recipe and not pipeline.frozen
+        outdated = pipeline.frozen or pipeline.trainer.outgrown
+        return pipeline.method.recipe == self._method.recipe and not outdated
 
     def _create(self) -> Pipeline:
         self._site.folder.require_room()

@@ -96,6 +96,11 @@ class Ledger:
     def count(self, state: State) -> int:
         return int(self.note(state) or 0)
 
+    def sample(self) -> Iterator[str]:
+        """All instances, in the order of their hashes, so that any beginning is a fair sample."""
+        for key, _ in self._transaction.scan(_ENTRIES):
+            yield _unpacked(key)
+
     def problems(self, state: State) -> Iterator[str]:
         for key, _ in self._transaction.scan(_PROBLEMS, state[0].encode()):
             yield _unpacked(key[1:])

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cbir_core.index import Unwritable
+from cbir_core.index import Unwritable, fitting
 from cbir_core.methods import Method
 from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.files import Files
 from orthanc_cbir.engine.indexing.examiner import Examiner
 from orthanc_cbir.engine.indexing.folder import DataFolder
@@ -17,6 +18,7 @@ from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.indexer import Indexer
 from orthanc_cbir.engine.indexing.ledger import State
 from orthanc_cbir.engine.indexing.reconciler import Reconciler
+from orthanc_cbir.engine.indexing.trainer import Trainer, as_trained
 from orthanc_cbir.engine.rules import Rules
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoders import Decoders
@@ -39,9 +41,9 @@ class Pipeline:
     def __init__(self, site: Site, folder: Path, method: Method, *, frozen: bool = False) -> None:
         """A `frozen` one answers and forgets, but adds nothing: its recipe cannot be repeated."""
         settings, archive = site.settings, site.archive
-        self.method, self.frozen = method, frozen
-        self.generation = Generation(folder, method, archive)
-        self.encoder = BatchingEncoder(method, settings.compute)
+        self._site, self.frozen = site, frozen
+        self.generation = Generation(folder, as_trained(method, folder), archive)
+        self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
         rules = Rules(settings, archive)
 
         def appetite() -> int:
@@ -60,7 +62,16 @@ class Pipeline:
             wake,
         )
         self.follower = Follower(self.generation, archive, wake, self.reconciler.request)
-        self._loops = [self.follower.loop, self.reconciler.loop, self.indexer.loop]
+        self.trainer: Trainer = Trainer(
+            self.generation, archive, examiner, settings.Threads, lambda: self.reconciler.in_doubt
+        )
+        self._fitter = Loop("fitter", self._fit)
+        parts = self.follower, self.reconciler, self.indexer, self.trainer
+        self._loops = [*(part.loop for part in parts), self._fitter]
+
+    @property
+    def method(self) -> Method:
+        return self.generation.index.method
 
     def start(self) -> None:
         self.encoder.start()
@@ -71,14 +82,18 @@ class Pipeline:
         """Requests that are under way have `grace` seconds to finish."""
         self.indexer.stop()
         for loop in self._loops:
-            loop.stop()
+            loop.stop(self.trainer.interrupt)
         time.sleep(grace)
         self.encoder.stop()
         self.generation.store.close()
 
     @property
     def problem(self) -> str | None:
-        problems = [self.encoder.problem, *(loop.problem for loop in self._loops)]
+        problems = [
+            self.trainer.progress,
+            self.encoder.problem,
+            *(loop.problem for loop in self._loops),
+        ]
         return next(filter(None, problems), None)
 
     @property
@@ -98,3 +113,11 @@ class Pipeline:
         if in_doubt:
             counts[State.PENDING] += max(self.reconciler.archive_size - sum(counts.values()), 1)
         return counts
+
+    def _fit(self) -> float:
+        index, at_rest = self.generation.index, not self.counts()[State.PENDING]
+        for partition in index.partitions.values():
+            if fitting.is_due(partition, at_rest=at_rest):
+                self._site.folder.require_room()
+                fitting.fit(index, partition)
+        return 1.0

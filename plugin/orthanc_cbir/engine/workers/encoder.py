@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -29,11 +29,12 @@ class EncoderUnavailable(Trouble):
 
 
 class BatchingEncoder:
-    def __init__(self, method: Method, compute: Compute) -> None:
+    def __init__(self, prepared: Callable[[], Method | None], compute: Compute) -> None:
+        """`prepared` gives the method once it is trained."""
         self.runtime: str | None = None
         """None until the network is loaded."""
         self.batch = 1
-        self._method, self._compute = method, compute
+        self._prepared, self._compute = prepared, compute
         self._worker = Worker("encoder", niceness=0)
         self._lock = threading.Lock()
         self._queries: _Waiting = deque()
@@ -65,7 +66,9 @@ class BatchingEncoder:
         if self.runtime and not self._worker.alive:
             self._give_up("The encoder died")
         if self.runtime is None:
-            self._load()
+            if (method := self._prepared()) is None:
+                return 0.25
+            self._load(method)
         with self._lock:
             waiting = self._queries or self._others
             batch = [waiting.popleft() for _ in range(min(len(waiting), self.batch))]
@@ -83,18 +86,18 @@ class BatchingEncoder:
             future.set_result(row)
         return 0.0
 
-    def _load(self) -> None:
+    def _load(self, method: Method) -> None:
         self._worker.stop()
         try:
             [(runtime, self.batch)] = self._worker.run(
-                _LOAD_SECONDS, encoding.load, self._method, self._compute
+                _LOAD_SECONDS, encoding.load, method, self._compute
             )
         except (WeightsError, WorkerLost) as error:
             raise EncoderUnavailable(str(error)) from None
         # Not before, or loading would take minutes on a busy machine.
         self._worker.renice(BACKGROUND)
         self.runtime = runtime
-        logger.info("%s runs on %s", self._method.name, runtime)
+        logger.info("%s runs on %s", method.name, runtime)
 
     def _give_up(self, cause: str) -> None:
         with self._lock:

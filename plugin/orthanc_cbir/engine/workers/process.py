@@ -13,6 +13,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from orthanc_cbir.engine.background import Trouble
+
 T = TypeVar("T")
 
 BACKGROUND = 19
@@ -22,7 +24,7 @@ _START_SECONDS = 60
 _STARTER = ThreadPoolExecutor(1, "starter")
 
 
-class WorkerLost(Exception):
+class WorkerLost(Trouble):
     """The process died or hung during a task."""
 
 
@@ -40,7 +42,12 @@ class Worker:
         return child is not None and child[0].poll() is None
 
     def run(self, seconds: float, task: Callable[..., Iterator[T]], *arguments: object) -> list[T]:
-        """All that `task` yields in the worker, which has `seconds` for each value."""
+        return list(self.stream(seconds, task, *arguments))
+
+    def stream(
+        self, seconds: float, task: Callable[..., Iterator[T]], *arguments: object
+    ) -> Iterator[T]:
+        """What `task` yields in the worker, which has `seconds` for each value. Take it all."""
         allowance = seconds
         if not self.alive:
             self.stop()
@@ -48,7 +55,6 @@ class Worker:
             allowance += _START_SECONDS
         assert self._child
         process, connection = self._child
-        values = []
         try:
             connection.send((task, arguments))
             while True:
@@ -58,14 +64,13 @@ class Worker:
                 kind, value = connection.recv()
                 if kind != "value":
                     break
-                values.append(value)
+                yield value
                 allowance = seconds
         except (EOFError, OSError):
             self.stop()
             raise WorkerLost(f"The {self._role} {_ending(process.returncode)}") from None
         if kind == "error":
             raise value
-        return values
 
     def stop(self) -> None:
         child, self._child = self._child, None

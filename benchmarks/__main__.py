@@ -1,0 +1,28 @@
+"""`make benchmarks`, or `python -m benchmarks NAME...` for some of them."""
+
+import argparse
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+NAMES = ["ingestion", "overload", "memory", "kills"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    names = parser.parse_args().names or NAMES
+    if unknown := set(names) - set(NAMES):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    processor = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)
+    print(f"{len(os.sched_getaffinity(0))} × {processor.partition(':')[2].strip()}")
+    for name in names:
+        module = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="cbir-benchmark-") as scratch:
+            module.run(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""A labelled folder, read as the indexer would read it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from cbir_core.arrays import Positions, spread
+from cbir_core.evaluation.labels import LabelsError, image_name, read_labelled_folder
+from cbir_core.evaluation.metrics import Truth
+from cbir_core.pixels import Facts, Frame, NotSearchable, PixelError, facts_of, open_image
+
+MOST_QUERIES = 2000
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    name: str
+    label: str
+    patient: str
+    facts: Facts
+    content: str
+    """A digest of the file."""
+    digest: bytes
+    """Of the pixels."""
+
+    def frame(self) -> Frame:
+        return _read(self.path)[1]
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    items: Sequence[Item]
+    left_out: dict[str, str]
+    """The reason for each file that cannot be used."""
+
+    def truth(self) -> Truth:
+        labels = _numbered([item.label for item in self.items])
+        patients = _numbered([item.patient for item in self.items])
+        return Truth(labels, patients, spread(len(self.items), MOST_QUERIES))
+
+
+def read_collection(folder: Path) -> Collection:
+    items, left_out = [], {}
+    images = read_labelled_folder(folder)
+    for image in tqdm(images, f"Reading {folder.name}", unit="file", leave=False):
+        name = image_name(image.path, folder)
+        try:
+            if not image.label:
+                raise NotSearchable("It has no label")
+            (facts, patient_id), frame = _read(image.path)
+            with image.path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha256").hexdigest()
+        except (OSError, PixelError) as error:
+            left_out[name] = str(error)
+            continue
+        facts = replace(facts, modality=facts.modality or image.modality or "OT")
+        patient = patient_id or name if image.patient == name else image.patient
+        items.append(Item(image.path, name, image.label, patient, facts, content, frame.digest))
+    if len({item.label for item in items}) < 2 or len({item.patient for item in items}) < 2:
+        cause = "".join(f" {name}: {reason}." for name, reason in list(left_out.items())[:1])
+        raise LabelsError(f"{folder} needs images of two labels and two patients at least.{cause}")
+    return Collection(folder.resolve().name, items, left_out)
+
+
+def together(collections: Sequence[Collection]) -> Collection:
+    """One archive of them all, in which no two share a label or a patient."""
+    items = [
+        replace(item, label=f"{number}/{item.label}", patient=f"{number}/{item.patient}")
+        for number, collection in enumerate(collections)
+        for item in collection.items
+    ]
+    return Collection("together", items, {})
+
+
+def _read(path: Path) -> tuple[tuple[Facts, str], Frame]:
+    """The facts and PatientID, and the middle one of the searchable frames."""
+    with path.open("rb") as file:
+        image = open_image(file)
+        frames = image.searchable_frames()
+        frame = image.frame(frames[len(frames) // 2])
+    if frame.blank:
+        raise NotSearchable("The image is blank")
+    patient = str(image.header.get("PatientID") or "") if image.header else ""
+    return (facts_of(image.header), patient), frame
+
+
+def _numbered(names: list[str]) -> Positions:
+    return np.unique(names, return_inverse=True)[1].astype(np.int64)

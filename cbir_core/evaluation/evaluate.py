@@ -1,0 +1,133 @@
+"""Every measurement, for each collection and method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cbir_core.arrays import spread
+from cbir_core.codes.centred import CentredCodec
+from cbir_core.codes.product import ProductCodec
+from cbir_core.evaluation import codes
+from cbir_core.evaluation.archive import Archive, archive_of
+from cbir_core.evaluation.collection import MOST_QUERIES, Collection, together
+from cbir_core.evaluation.describing import Describer, Description
+from cbir_core.evaluation.metrics import Quality, Truth, measure
+from cbir_core.methods import Method, Vgg16Fft
+from cbir_core.methods.vgg16_fft_paper import PaperCodec
+
+_EXAMPLES, _HITS = 6, 10
+
+CodeStudy = codes.PaperStudy | codes.MendedStudy | codes.FisherStudy
+
+
+@dataclass(frozen=True)
+class Cost:
+    """For each image."""
+
+    runtime: str
+    encode_milliseconds: float
+    search_milliseconds: float
+    feature_bytes: int
+    code_bytes: int
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    quality: Quality
+    cost: Cost
+    examples: dict[str, list[str]]
+    """Some queries and their hits, by file name."""
+    codes: CodeStudy | None
+    in_one_archive: Quality | None = None
+    """The same queries, with all the other collections in the same archive."""
+
+
+@dataclass(frozen=True)
+class CollectionResult:
+    name: str
+    images: int
+    queries: int
+    labels: int
+    patients: int
+    chance: float
+    left_out: dict[str, str]
+    methods: dict[str, MethodResult]
+
+
+def evaluate(
+    collections: Sequence[Collection], methods: Sequence[Method], describer: Describer
+) -> list[CollectionResult]:
+    """Labels are used to score, and reach no method."""
+    found: list[dict[str, MethodResult]] = [{} for _ in collections]
+    for method in methods:
+        descriptions = [describer.describe(method, collection) for collection in collections]
+        results = list(map(_alone, collections, descriptions))
+        # A trained method would have to be trained again, and to describe every image again.
+        if len(collections) > 1 and not method.training_images:
+            mixed = _in_one_archive(collections, descriptions)
+            results = [replace(r, in_one_archive=q) for r, q in zip(results, mixed, strict=True)]
+        for by_method, result in zip(found, results, strict=True):
+            by_method[method.name] = result
+    return list(map(_summary, collections, found))
+
+
+def _summary(collection: Collection, methods: dict[str, MethodResult]) -> CollectionResult:
+    truth = collection.truth()
+    sizes = (
+        len(collection.items),
+        len(truth.queries),
+        len(set(truth.labels)),
+        len(set(truth.patients)),
+    )
+    return CollectionResult(collection.name, *sizes, truth.chance(), collection.left_out, methods)
+
+
+def _alone(collection: Collection, description: Description) -> MethodResult:
+    truth, items = collection.truth(), collection.items
+    with archive_of(description.method, items, description.features) as archive:
+        quality = measure(truth, archive.ranking)
+        examples = {
+            items[place].name: [items[hit].name for hit in archive.page(place, size=_HITS)]
+            for place in np.argsort(truth.labels)[spread(len(items), _EXAMPLES)].tolist()
+        }
+        return MethodResult(
+            quality, _cost(archive, description), examples, _codes(truth, description)
+        )
+
+
+def _cost(archive: Archive, description: Description) -> Cost:
+    method = description.method
+    return Cost(
+        description.runtime,
+        1000 * description.seconds_per_image,
+        1000 * archive.seconds / archive.searches,
+        method.feature_bytes,
+        sum(method.default_codec.code_bytes.values()),
+    )
+
+
+def _codes(truth: Truth, description: Description) -> CodeStudy | None:
+    features = description.features
+    match codec := description.method.fit(features):
+        case PaperCodec():
+            return codes.study_paper(truth, codec, features)
+        case CentredCodec() if description.method.name == Vgg16Fft.name:
+            return codes.study_mended(truth, codec, features)
+        case ProductCodec() if description.uncompressed is not None:
+            return codes.study_fisher(truth, codec, features, description.uncompressed)
+    return None
+
+
+def _in_one_archive(
+    collections: Sequence[Collection], descriptions: Sequence[Description]
+) -> list[Quality]:
+    everything = together(collections)
+    features = np.vstack([description.features for description in descriptions])
+    truth, start, qualities = everything.truth(), 0, []
+    with archive_of(descriptions[0].method, everything.items, features) as archive:
+        for collection in collections:
+            queries = start + spread(len(collection.items), MOST_QUERIES)
+            qualities.append(measure(replace(truth, queries=queries), archive.ranking))
+            start += len(collection.items)
+    return qualities

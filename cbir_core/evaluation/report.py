@@ -1,0 +1,64 @@
+"""The results as JSON, as one HTML page that needs no other file, and as a few lines of text."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+
+import cv2
+import jinja2
+
+from cbir_core.evaluation import plots
+from cbir_core.evaluation.collection import Collection, Item
+from cbir_core.evaluation.evaluate import CollectionResult
+
+FORMAT = 1
+_THUMBNAIL_SIDE = 112
+
+
+def write_report(
+    results: Sequence[CollectionResult], collections: Sequence[Collection], folder: Path
+) -> None:
+    document = {"format": FORMAT, "mean": means(results), "sets": [asdict(r) for r in results]}
+    (folder / "results.json").write_text(json.dumps(document, indent=1), "utf-8")
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or "", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["thumbnail"] = _thumbnail
+    items = [{item.name: item for item in collection.items} for collection in collections]
+    page = templates.get_template("report.html").render(
+        sets=list(zip(results, items, strict=True)), means=means(results), plots=plots
+    )
+    (folder / "report.html").write_text(page, "utf-8")
+
+
+def means(results: Sequence[CollectionResult]) -> dict[str, dict[str, float]]:
+    """Over the sets, for each method."""
+    found = {}
+    for method in results[0].methods:
+        qualities = [result.methods[method].quality for result in results]
+        found[method] = {
+            "precision_at_10": fmean(quality.precision_at[10].mean for quality in qualities),
+            "mean_average_precision": fmean(q.mean_average_precision.mean for q in qualities),
+        }
+    return found
+
+
+def summary(results: Sequence[CollectionResult]) -> str:
+    rows = [["Precision at 10", *(result.name for result in results), "mean"]]
+    values = {"chance": [result.chance for result in results]}
+    for method in results[0].methods:
+        values[method] = [r.methods[method].quality.precision_at[10].mean for r in results]
+    rows += [[name, *(f"{v:.3f}" for v in [*row, fmean(row)])] for name, row in values.items()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _thumbnail(item: Item) -> str:
+    picture = item.frame().for_display(_THUMBNAIL_SIDE)
+    jpeg = cv2.imencode(".jpg", picture[..., ::-1] if picture.ndim == 3 else picture)[1]
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"

@@ -1,0 +1,65 @@
+"""The default's features joined with those of DINOv2-small, under the default's codec."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cbir_core.arrays import Arrays, Features, Floats, Picture
+from cbir_core.codes.centred import BITS, CentredCodec
+from cbir_core.features import descriptor
+from cbir_core.features.network import SIDE, Compute
+from cbir_core.features.view import View
+from cbir_core.features.weights import DINOV2, VGG16
+from cbir_core.methods import vgg16_fft
+from cbir_core.methods.method import Encoder, Pretrained, Recipe
+from cbir_core.methods.shipped import shipped
+
+_TOKEN = 384
+_TOKEN_WEIGHTS = np.array([[0.5], [0.5]], np.float32)
+"""Of the class token and the central mean of the patch tokens, beside 1 for VGG-16."""
+
+
+def vectors(features: Features) -> Floats:
+    tokens = features[:, -2 * _TOKEN :].view(np.int8).astype(np.float32).reshape(-1, 2, _TOKEN)
+    tokens *= _TOKEN_WEIGHTS / descriptor.lengths(tokens)
+    return np.hstack([descriptor.vectors(features), tokens.reshape(-1, 2 * _TOKEN)])
+
+
+def _as_bytes(tokens: Floats) -> Features:
+    scaled = tokens * (127 / np.abs(tokens).max(axis=1, keepdims=True))
+    return np.asarray(np.rint(scaled), np.int8).view(np.uint8)
+
+
+class Vgg16Dinov2(Pretrained):
+    name = "vgg16-dinov2"
+    view = View(SIDE)
+    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + 2 * _TOKEN
+
+    @property
+    def recipe(self) -> Recipe:
+        weights = f"{VGG16.sha256} {DINOV2.sha256}"
+        return {"method": self.name, "version": 1, "weights": weights, "bits": BITS}
+
+    @cached_property
+    def default_codec(self) -> CentredCodec:
+        return self.codec(shipped(self.name))
+
+    def encoder(self, compute: Compute) -> Encoder:
+        from cbir_core.features.dinov2 import Dinov2
+        from cbir_core.features.vgg16 import load_vgg16
+
+        vgg16, dinov2 = load_vgg16(compute), Dinov2(compute)
+
+        def describe(pictures: Sequence[Picture]) -> Features:
+            whole, patches = dinov2(pictures)
+            tokens = _as_bytes(whole), _as_bytes(descriptor.central_mean(patches))
+            return np.hstack([vgg16_fft.describe(vgg16(pictures)), *tokens])
+
+        return Encoder(describe, f"{vgg16.description} and {dinov2.description}", vgg16.batch)
+
+    def fit(self, sample: Features) -> CentredCodec:
+        return CentredCodec.fit(vectors, sample)
+
+    def codec(self, arrays: Arrays) -> CentredCodec:
+        return CentredCodec.of(vectors, arrays)

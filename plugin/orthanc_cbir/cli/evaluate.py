@@ -1,0 +1,67 @@
+"""`orthanc-cbir evaluate`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orthanc_cbir.cli.errors import CommandError, reported
+
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "orthanc-cbir", "features")
+
+
+def evaluate(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(
+            exists=True,
+            file_okay=False,
+            help="Each with a labels.csv, or with one sub-folder for each class.",
+        ),
+    ],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeat it for several, or say 'all'. [default: both vgg16-fft methods]"),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="Folder for results.json and report.html.")
+    ] = Path("evaluation"),
+    cache: Annotated[Path, typer.Option(file_okay=False, help="Folder for features.")] = _CACHE,
+    config: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Orthanc JSON whose Cbir settings to use."),
+    ] = None,
+) -> None:
+    """Measure retrieval on labelled folders."""
+    from cbir_core import methods
+    from cbir_core.evaluation import evaluate as evaluation
+    from cbir_core.evaluation.collection import read_collection
+    from cbir_core.evaluation.describing import Describer
+    from cbir_core.evaluation.labels import LabelsError
+    from cbir_core.evaluation.report import summary, write_report
+    from cbir_core.features.weights import WeightsError
+    from orthanc_cbir.cli.configuration import read_overlay
+    from orthanc_cbir.engine.settings import SettingsError, read_settings
+
+    names = methods.NAMES if method == ["all"] else method or ["vgg16-fft", "vgg16-fft-paper"]
+    with reported():
+        if unknown := [name for name in names if name not in methods.NAMES]:
+            raise CommandError(f"No method is called {unknown[0]}. Try {', '.join(methods.NAMES)}.")
+        try:
+            settings = read_settings(read_overlay(config).get("Cbir", {}) if config else {}, Path())
+            collections = [read_collection(folder) for folder in folders]
+            out.mkdir(parents=True, exist_ok=True)
+            results = evaluation.evaluate(
+                collections,
+                [methods.method_named(n, settings.NullThreshold, settings.CodeBits) for n in names],
+                Describer(cache.expanduser(), settings.compute),
+            )
+        except (LabelsError, SettingsError, WeightsError) as error:
+            raise CommandError(str(error)) from None
+        write_report(results, collections, out)
+    for result in results:
+        for name, reason in result.left_out.items():
+            typer.echo(f"Left out: {result.name}/{name}: {reason}", err=True)
+    typer.echo(summary(results))
+    typer.echo(f"The report is {out / 'report.html'}")
