@@ -15,7 +15,8 @@ def hamming_probe(column: str, queries: Codes) -> Probe:
 
 def nearest(queries: Codes, codes: Codes, count: int) -> Positions:
     """Scan `codes` in place: with no FAISS index object there is no copy and nothing to lock."""
-    positions: Positions = faiss.knn_hamming(np.ascontiguousarray(queries), codes, count)[1]
+    # By counting: a heap of tens of thousands would take half as long again as the scan.
+    positions: Positions = faiss.knn_hamming(np.ascontiguousarray(queries), codes, count, "mc")[1]
     return positions
 
 

@@ -14,7 +14,7 @@ from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.product import ProductCodec
 from cbir_core.evaluation.metrics import Quality, Scorer, Truth, measure
 from cbir_core.evaluation.rivals import Rivals, by_hamming
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import unit
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
 LENGTHS = (16, 32, 64, 128, 256)
@@ -101,7 +101,7 @@ def study_mended(truth: Truth, codec: CentredCodec, features: Features) -> Mende
     return MendedStudy(
         measure(truth, lambda queries: codec.similarity(features[queries], features)),
         {bits: measure(truth, _scan(codes(bits))) for bits in LENGTHS},
-        _locality(centred / lengths(centred), codes),
+        _locality(unit(centred), codes),
         _rivalry(truth, centred[:, codec.selection]),
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from cbir_core.features.network import Compute
 from cbir_core.methods import Encoder, FisherPq, Method
 from cbir_core.pixels import PIPELINE_VERSION
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "orthanc-cbir", "features")
 _CHUNK = 64
 """Images to a cache file, so that an interrupted run loses little."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cbir_core.arrays import Arrays, Features, Floats
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import unit
 
 GRID = 7
 VALUES = 64
@@ -27,7 +27,7 @@ def activations(pool4: Floats) -> Floats:
     """(images, GRID × GRID, maps), each of unit length."""
     rows = pool4[:, 0::2] + pool4[:, 1::2]
     roots = np.sqrt(rows[:, :, 0::2] + rows[:, :, 1::2]).reshape(len(pool4), GRID * GRID, -1)
-    return np.asarray(roots / lengths(roots), np.float32)
+    return unit(roots)
 
 
 def fit_axes(sample: Floats) -> Arrays:

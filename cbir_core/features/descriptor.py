@@ -38,6 +38,10 @@ def lengths(values: Floats) -> Floats:
     return found
 
 
+def unit(values: Floats) -> Floats:
+    return np.asarray(values / lengths(values), np.float32)
+
+
 def central_mean(maps: Floats) -> Floats:
     """(images, cells, cells, values) -> (images, values)"""
     images, cells = maps.shape[:2]

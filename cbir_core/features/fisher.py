@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Floats
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import unit
 
 DIMENSIONS = 192
 COMPONENTS = 64
@@ -59,5 +59,4 @@ class Mixture:
         shares /= shares.sum(axis=1, keepdims=True)
         gradient = shares.T @ points - shares.sum(axis=0)[:, None] * self.means
         gradient *= np.sqrt(precisions / self.weights[:, None])
-        vector = (np.sign(gradient) * np.sqrt(np.abs(gradient))).ravel()
-        return np.asarray(vector / lengths(vector), np.float32)
+        return unit((np.sign(gradient) * np.sqrt(np.abs(gradient))).ravel())

@@ -27,9 +27,10 @@ def fit(index: Index, partition: Partition) -> None:
     size = len(partition.table)
     keys, series = sample_by_series(partition)
     if series >= LEAST_SERIES:
-        index.recode(partition.name, index.method.fit(index.features(keys.tolist())[0]), size)
+        codec = index.method.fit(index.features(keys.tolist())[0])
+        index.recode(partition.name, codec=codec, fitted_on=size)
     elif partition.fitted_on:
-        index.recode(partition.name, index.method.default_codec, 0)
+        index.recode(partition.name, codec=index.method.default_codec, fitted_on=0)
 
 
 def sample_by_series(partition: Partition) -> tuple[Positions, int]:

@@ -2,10 +2,12 @@
 
 import io
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,8 @@ from cbir_core.index.store import Store, Transaction
 from cbir_core.index.table import FACT_NAMES, NO_AGE, Table, number_of, row_type
 from cbir_core.index.vocabulary import TABLE as VOCABULARY
 from cbir_core.index.vocabulary import Vocabulary
+from cbir_core.learning import model as learnt
+from cbir_core.learning.model import Model
 from cbir_core.methods import Method
 from cbir_core.pixels import Facts
 
@@ -49,8 +53,16 @@ class Partition:
     codec: Codec
     fitted_on: int
     """How many images the partition held when the codec was fitted; 0 for the shipped codec."""
+    model: Model | None
+    """What was learnt from labels, if it is in force."""
     blocks: Blocks = field(repr=False)
     table: Table = field(repr=False)
+
+
+class Changes(TypedDict, total=False):
+    codec: Codec
+    fitted_on: int
+    model: Model | None
 
 
 class Index:
@@ -61,6 +73,7 @@ class Index:
         self.method = method
         self.partitions: dict[str, Partition] = {}
         """Replaced, never changed, so a reader that takes it once sees one state."""
+        self._recoding = threading.Lock()
         self._drafts: dict[str, Partition] = {}
         with store.read() as transaction:
             self.vocabulary = Vocabulary(transaction)
@@ -93,7 +106,9 @@ class Index:
         for name, batch in batches.items():
             rows = np.array([facts for facts, _ in batch], row_type({}))
             partition = self.partitions.get(name) or self._create(transaction, name)
-            _append(transaction, partition, rows, np.stack([features for _, features in batch]))
+            self._append(
+                transaction, partition, rows, np.stack([features for _, features in batch])
+            )
         return given
 
     def remove(self, transaction: Transaction, keys: Sequence[int]) -> None:
@@ -121,16 +136,20 @@ class Index:
         with self.store.read() as transaction:
             return any(transaction.scan(_DIGESTS, _digest_key(study, digest)))
 
-    def recode(self, name: str, codec: Codec, fitted_on: int) -> None:
+    def recode(self, name: str, **changes: Unpack[Changes]) -> None:
         """Hash a partition again from its stored features, beside the codes that are answering.
 
         Each block is its own write, so arrivals and deletions go on in between. The write that
         reaches the end also makes the swap.
         """
-        old = self.partitions[name]
+        with self._recoding:
+            self._recode(self.partitions[name], changes)
+
+    def _recode(self, old: Partition, changes: Changes) -> None:
+        name, wanted = old.name, replace(old, **changes)
 
         def begin(transaction: Transaction) -> Partition:
-            draft = self._draft(transaction, name, codec, fitted_on, len(old.table))
+            draft = self._draft(transaction, name, wanted.codec, wanted.fitted_on, wanted.model)
             transaction.on_commit.append(partial(self._drafts.update, {name: draft}))
             return draft
 
@@ -140,7 +159,7 @@ class Index:
             if rows is not None:
                 size = self.method.feature_bytes
                 features, _ = records.features_of(transaction, rows["key"].tolist(), size)
-                _append(transaction, draft, rows, features)
+                self._append(transaction, draft, rows, features)
             if rows is None or last:
                 self._install(transaction, draft)
                 _drop(transaction, old.blocks.layout)
@@ -171,19 +190,20 @@ class Index:
         )
 
     def _create(self, transaction: Transaction, name: str) -> Partition:
-        partition = self._draft(transaction, name, self.method.default_codec, 0, 0)
+        partition = self._draft(transaction, name, self.method.default_codec, 0, None)
         self._install(transaction, partition)
         return partition
 
     def _draft(
-        self, transaction: Transaction, name: str, codec: Codec, fitted_on: int, size: int
+        self, transaction: Transaction, name: str, codec: Codec, fitted_on: int, model: Model | None
     ) -> Partition:
         layout = _take(transaction, b"layout", 1)
         saved = io.BytesIO()
-        np.savez(saved, allow_pickle=False, **codec.arrays())
+        np.savez(saved, allow_pickle=False, **codec.arrays(), **(model.arrays() if model else {}))
         transaction.put(_CODECS, layout.to_bytes(4), saved.getvalue())
-        rows = row_type(codec.code_bytes)
-        return Partition(name, codec, fitted_on, Blocks(layout, rows), Table(rows, size))
+        rows = _row_type(codec, model)
+        size = len(self.partitions[name].table) if name in self.partitions else 0
+        return Partition(name, codec, fitted_on, model, Blocks(layout, rows), Table(rows, size))
 
     def _install(self, transaction: Transaction, partition: Partition) -> None:
         head = {"layout": partition.blocks.layout, "fitted_on": partition.fitted_on}
@@ -196,25 +216,35 @@ class Index:
     def _load(self, transaction: Transaction, name: str) -> Partition:
         head = json.loads(transaction.get(_PARTITIONS, name.encode()) or b"")
         saved = transaction.get(_CODECS, head["layout"].to_bytes(4)) or b""
-        codec = self.method.codec(dict(np.load(io.BytesIO(saved))))
-        rows = row_type(codec.code_bytes)
+        arrays = dict(np.load(io.BytesIO(saved)))
+        codec, model = self.method.codec(arrays), Model.of(arrays)
+        rows = _row_type(codec, model)
         stored = Blocks(head["layout"], rows)
         table = Table(rows, sum(len(block) for block in stored.read(transaction)))
         for block in stored.read(transaction):
             table.append(block)
-        return Partition(name, codec, head["fitted_on"], stored, table)
+        return Partition(name, codec, head["fitted_on"], model, stored, table)
+
+    def _append(
+        self,
+        transaction: Transaction,
+        partition: Partition,
+        facts: NDArray[np.void],
+        features: Features,
+    ) -> None:
+        rows = np.empty(len(facts), partition.table.row_type)
+        for name in FACT_NAMES:
+            rows[name] = facts[name]
+        for name, codes in partition.codec.encode(features).items():
+            rows[name] = codes
+        if partition.model:
+            rows[learnt.COLUMN] = partition.model.encode(self.method.vectors(features))
+        partition.blocks.append(transaction, rows)
+        transaction.on_commit.append(partial(partition.table.append, rows))
 
 
-def _append(
-    transaction: Transaction, partition: Partition, facts: NDArray[np.void], features: Features
-) -> None:
-    rows = np.empty(len(facts), partition.table.row_type)
-    for name in FACT_NAMES:
-        rows[name] = facts[name]
-    for name, codes in partition.codec.encode(features).items():
-        rows[name] = codes
-    partition.blocks.append(transaction, rows)
-    transaction.on_commit.append(partial(partition.table.append, rows))
+def _row_type(codec: Codec, model: Model | None) -> np.dtype[np.void]:
+    return row_type(codec.code_bytes | ({learnt.COLUMN: learnt.CODE_BYTES} if model else {}))
 
 
 def _drop(transaction: Transaction, layout: int) -> None:

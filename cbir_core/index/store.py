@@ -183,5 +183,7 @@ class Store:
         except _SIGNS_OF_DAMAGE as error:
             self.damaged = True
             raise Damaged(str(error)) from error
+        except lmdb.BadValsizeError as error:
+            raise ValueError("a key is too long") from error
         except lmdb.Error as error:
             raise Unwritable(str(error)) from error

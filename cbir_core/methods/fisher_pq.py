@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.product import ProductCodec
 from cbir_core.features import opponent_sift
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import unit
 from cbir_core.features.fisher import Mixture
 from cbir_core.features.network import Compute
 from cbir_core.features.view import View
@@ -33,6 +33,7 @@ class FisherPq:
     """Empty until trained."""
 
     name = "fisher-pq"
+    has_regions = False
     view = View(opponent_sift.SIDE, keep_shape=True)
     feature_bytes = 2 * PROJECTED
     training_images = 200
@@ -85,6 +86,9 @@ class FisherPq:
             2 * compute.threads,
         )
 
+    def vectors(self, features: Features) -> Floats:
+        return vectors(features)
+
     def fit(self, sample: Features) -> ProductCodec:
         return ProductCodec(vectors, ProductCodec.train(vectors(sample)))
 
@@ -114,5 +118,4 @@ def _projection(sample: Floats) -> Arrays:
 
 
 def _projected(model: Arrays, fisher_vectors: Floats) -> Floats:
-    projected = (fisher_vectors - model["mean"]) @ model["projection"]
-    return np.asarray(projected / lengths(projected), np.float32)
+    return unit((fisher_vectors - model["mean"]) @ model["projection"])

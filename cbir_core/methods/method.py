@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from cbir_core.arrays import Arrays, Features, Picture
+from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.codec import Codec
 from cbir_core.features.network import Compute
 from cbir_core.features.view import View
@@ -38,6 +38,10 @@ class Method(Protocol):
     def feature_bytes(self) -> int: ...
 
     @property
+    def has_regions(self) -> bool:
+        """Whether its features say what is where. If not, a marked region is cropped out."""
+
+    @property
     def default_codec(self) -> Codec:
         """For a partition too small to fit, and for comparing hits from several partitions."""
 
@@ -51,6 +55,9 @@ class Method(Protocol):
     def trained(self, model: Arrays) -> "Method": ...
 
     def encoder(self, compute: Compute) -> Encoder: ...
+
+    def vectors(self, features: Features) -> Floats:
+        """The whole picture as a point, for learning from labels."""
 
     def fit(self, sample: Features) -> Codec: ...
 

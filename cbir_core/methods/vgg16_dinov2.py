@@ -33,6 +33,7 @@ def _as_bytes(tokens: Floats) -> Features:
 
 class Vgg16Dinov2(Pretrained):
     name = "vgg16-dinov2"
+    has_regions = True
     view = View(SIDE)
     feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + 2 * _TOKEN
 
@@ -57,6 +58,9 @@ class Vgg16Dinov2(Pretrained):
             return np.hstack([vgg16_fft.describe(vgg16(pictures)), *tokens])
 
         return Encoder(describe, f"{vgg16.description} and {dinov2.description}", vgg16.batch)
+
+    def vectors(self, features: Features) -> Floats:
+        return vectors(features)
 
     def fit(self, sample: Features) -> CentredCodec:
         return CentredCodec.fit(vectors, sample)

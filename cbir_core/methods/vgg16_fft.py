@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cbir_core.arrays import Arrays, Features
+from cbir_core.arrays import Arrays, Features, Floats
 from cbir_core.codes.centred import BITS, CentredCodec
 from cbir_core.features import cells, descriptor
 from cbir_core.features.network import SIDE, Compute, Maps
@@ -20,6 +20,7 @@ def describe(maps: Maps) -> Features:
 
 class Vgg16Fft(Pretrained):
     name = "vgg16-fft"
+    has_regions = True
     view = View(SIDE)
     feature_bytes = descriptor.BYTES + cells.BYTES
 
@@ -40,6 +41,9 @@ class Vgg16Fft(Pretrained):
             network.description,
             network.batch,
         )
+
+    def vectors(self, features: Features) -> Floats:
+        return descriptor.vectors(features)
 
     def fit(self, sample: Features) -> CentredCodec:
         return CentredCodec.fit(descriptor.vectors, sample)

@@ -11,7 +11,7 @@ from cbir_core.codes import hamming
 from cbir_core.codes.codec import Probe
 from cbir_core.codes.fft import paper_code
 from cbir_core.codes.selection import null_utilisation, select_maps
-from cbir_core.features.descriptor import MAPS
+from cbir_core.features.descriptor import MAPS, unit
 from cbir_core.features.network import SIDE, Compute, Maps
 from cbir_core.features.view import View
 from cbir_core.features.weights import VGG16
@@ -63,6 +63,7 @@ class Vgg16FftPaper(Pretrained):
     bits: int = 128
 
     name = "vgg16-fft-paper"
+    has_regions = False
     view = View(SIDE)
     feature_bytes = 2 * MAPS
 
@@ -80,6 +81,9 @@ class Vgg16FftPaper(Pretrained):
 
         network = load_vgg16(compute)
         return Encoder(lambda batch: _describe(network(batch)), network.description, network.batch)
+
+    def vectors(self, features: Features) -> Floats:
+        return unit(np.sqrt(means(features)))
 
     def fit(self, sample: Features) -> PaperCodec:
         return self.codec({"nulls": null_utilisation(means(sample))})

@@ -11,6 +11,9 @@ from . import tags
 _OLDEST = 130
 _UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
 
+_LONGEST = 64
+"""Of a string (PS3.5 6.2). Files hold longer ones all the same."""
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -31,12 +34,12 @@ def facts_of(header: Dataset | None) -> Facts:
     age = _years_between(_date(tags.text(header, "PatientBirthDate")), study_date)
     sex = tags.code(header, "PatientSex")
     return Facts(
-        modality=tags.code(header, "Modality"),
-        body_part=tags.code(header, "BodyPartExamined"),
+        modality=tags.code(header, "Modality")[:_LONGEST],
+        body_part=tags.code(header, "BodyPartExamined")[:_LONGEST],
         sex=sex if sex in ("M", "F", "O") else "",
         study_date=study_date,
         age=_age_string(tags.code(header, "PatientAge")) if age is None else age,
-        issuer=tags.text(header, "IssuerOfPatientID"),
+        issuer=tags.text(header, "IssuerOfPatientID")[:_LONGEST],
     )
 
 

@@ -1,13 +1,34 @@
-"""From the similarity of images to the order of cases."""
+"""From the scores of images to the order of cases."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cbir_core.arrays import Floats, Mask, Positions
+from cbir_core.search.comparison import Part
 from cbir_core.search.shortlist import Candidates
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Candidates with their columns of `Comparison.compare`."""
+
+    candidates: Candidates
+    visual: Floats
+    scores: Floats
+
+    def only(self, chosen: Mask | Positions) -> "Compared":
+        return Compared(self.candidates[chosen], self.visual[:, chosen], self.scores[:, chosen])
+
+    @staticmethod
+    def joined(parts: Sequence["Compared"]) -> "Compared":
+        return Compared(
+            np.concatenate([part.candidates for part in parts]),
+            np.hstack([part.visual for part in parts]),
+            np.hstack([part.scores for part in parts]),
+        )
 
 
 @dataclass(frozen=True)
@@ -26,35 +47,42 @@ class Cases:
     An example of one image scores a case by the case's best image. An example of several is
     matched as a whole and in both directions: how well each of its images is met by the case,
     and how well each of an even sample of the case's images is met by the example. One lucky
-    slice lifts neither mean far. Several examples are averaged.
+    slice lifts neither mean far.
     """
 
     def __init__(
-        self, candidates: Candidates, similarity: Floats, examples: Sequence[slice], sampled: Mask
+        self,
+        compared: Compared,
+        parts: Sequence[Part],
+        sampled: Mask,
+        relevance: Mapping[int, float] | None,
     ) -> None:
-        """`similarity` is (query images, candidates), with -inf between images not to compare."""
-        order = np.lexsort((candidates["key"], candidates["case"]))
-        self._candidates = candidates[order]
-        self._similarity = similarity[:, order]
-        self._sampled = sampled[order]
-        self._examples = examples
+        """Where there is a `relevance` for studies, it is half of the score."""
+        order = np.lexsort((compared.candidates["key"], compared.candidates["case"]))
+        self._compared, self._sampled = compared.only(order), sampled[order]
+        self._parts, self._relevance = parts, relevance
         self._kept = np.ones(len(order), np.bool_)
-        self.cases, starts = np.unique(self._candidates["case"], return_index=True)
+        cases, starts = np.unique(self._compared.candidates["case"], return_index=True)
         self._bounds = np.append(starts, len(order))
-        self.scores = self._score(np.arange(len(order)), starts)
-        self._queue = list(
-            zip((-self.scores).tolist(), self.cases.tolist(), range(len(starts)), strict=True)
-        )
+        scores = self._score(np.arange(len(order)), starts)
+        self.order = cases[np.argsort(-scores, kind="stable")]
+        self._queue = list(zip((-scores).tolist(), cases.tolist(), range(len(cases)), strict=True))
         heapq.heapify(self._queue)
 
     def __len__(self) -> int:
         return len(self._queue)
 
+    @property
+    def best_study(self) -> int:
+        return int(self._compared.candidates["study"][self._bounds[self._queue[0][2]]])
+
     def best(self) -> Ranked:
         negated, case, place = self._queue[0]
         rows = self._rows(place)
-        row = self._candidates[rows[self._image_scores(rows).argmax()]]
-        return Ranked(-negated, -negated, case, int(row["study"]), int(row["key"]))
+        liked = [part for part in self._parts if part.weight > 0]
+        [similarity] = self._combine(self._compared.visual, liked, rows, np.zeros(1, np.int64))
+        key = int(self._compared.candidates["key"][self._best_of(rows)])
+        return Ranked(-negated, float(similarity), case, self.best_study, key)
 
     def drop_case(self) -> None:
         heapq.heappop(self._queue)
@@ -62,38 +90,46 @@ class Cases:
     def drop_image(self) -> None:
         """Take the best case's best image away, and rank what is left of that case again."""
         _, case, place = heapq.heappop(self._queue)
-        rows = self._rows(place)
-        self._kept[rows[self._image_scores(rows).argmax()]] = False
-        if len(rows) > 1:
-            score = self._score(self._rows(place), np.zeros(1, np.int64))
-            heapq.heappush(self._queue, (-float(score[0]), case, place))
+        self._kept[self._best_of(self._rows(place))] = False
+        if len(rows := self._rows(place)):
+            [score] = self._score(rows, np.zeros(1, np.int64))
+            heapq.heappush(self._queue, (-float(score), case, place))
 
     def _rows(self, place: int) -> Positions:
         rows = np.arange(self._bounds[place], self._bounds[place + 1])
         return rows[self._kept[rows]]
 
-    def _image_scores(self, rows: Positions) -> Floats:
-        scores: Floats = np.sum(
-            [_finite(self._similarity[images, rows].max(axis=0)) for images in self._examples], 0
-        )
-        return scores
+    def _best_of(self, rows: Positions) -> int:
+        if len(rows) == 1:
+            return int(rows[0])
+        scores = self._compared.scores[:, rows]
+        each = [part.weight * _finite(scores[part.images].max(axis=0)) for part in self._parts]
+        return int(rows[np.sum(each, axis=0).argmax()])
 
     def _score(self, rows: Positions, starts: Positions) -> Floats:
+        scores = self._combine(self._compared.scores, self._parts, rows, starts)
+        if self._relevance is None:
+            return scores
+        studies = self._compared.candidates["study"][rows[starts]].tolist()
+        return np.asarray((scores + [self._relevance.get(s, 0) for s in studies]) / 2, np.float32)
+
+    def _combine(
+        self, table: Floats, parts: Sequence[Part], rows: Positions, starts: Positions
+    ) -> Floats:
+        """One value for each of the cases that begin at `starts` within `rows`."""
         total = np.zeros(len(starts), np.float32)
-        if len(rows) == 0:
-            return total
-        for images in self._examples:
-            similarity = self._similarity[images, rows]
-            score = _finite(np.maximum.reduceat(similarity, starts, axis=1)).mean(axis=0)
-            if len(similarity) > 1:
+        for part in parts if len(rows) else ():
+            values = table[part.images, rows]
+            value = _finite(np.maximum.reduceat(values, starts, axis=1)).mean(axis=0)
+            if len(values) > 1:
                 sampled = self._sampled[rows].astype(np.float32)
-                met = np.add.reduceat(_finite(similarity.max(axis=0)) * sampled, starts)
+                met = np.add.reduceat(_finite(values.max(axis=0)) * sampled, starts)
                 counts = np.add.reduceat(sampled, starts)
-                score = np.where(counts > 0, (score + met / np.maximum(counts, 1)) / 2, score)
-            total += score / len(self._examples)
+                value = np.where(counts > 0, (value + met / np.maximum(counts, 1)) / 2, value)
+            total += part.weight * value
         return total
 
 
-def _finite(similarity: Floats) -> Floats:
+def _finite(values: Floats) -> Floats:
     """An image with nothing to be compared with counts as unrelated."""
-    return np.where(np.isfinite(similarity), similarity, np.float32(0))
+    return np.where(np.isfinite(values), values, np.float32(0))

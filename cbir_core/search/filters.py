@@ -1,5 +1,7 @@
 """Which rows of a table a search may look at."""
 
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +12,31 @@ from cbir_core.index.table import NO_AGE
 from cbir_core.index.vocabulary import Vocabulary
 
 _FEW = 8
-_SIEVE_BITS = 16
+_CHUNK = 1 << 16
+
+
+class StudySet:
+    """Study numbers are hashes, so a sieve on their low bits leaves few rows for the exact test."""
+
+    def __init__(self, studies: Iterable[int] | NDArray[np.uint64]) -> None:
+        numbers = studies if isinstance(studies, np.ndarray) else np.fromiter(studies, np.uint64)
+        self._numbers = np.unique(numbers)
+        self._low_bits = np.int64((1 << min(len(numbers).bit_length() + 8, 26)) - 1)
+        self._sieve = np.zeros(self._low_bits + 1, np.bool_)
+        self._sieve[self._numbers.view(np.int64) & self._low_bits] = True
+
+    def mask(self, column: NDArray[np.uint64]) -> Mask:
+        mask: Mask = self._sieve.take(column.view(np.int64) & self._low_bits)
+        likely = column[mask]
+        places = np.searchsorted(self._numbers, likely)
+        mask[mask] = self._numbers.take(places, mode="clip") == likely
+        return mask
+
+    def rows(self, column: NDArray[np.uint64]) -> Positions:
+        starts = range(0, len(column) + 1, _CHUNK)
+        return np.concatenate(
+            [n + np.flatnonzero(self.mask(column[n : n + _CHUNK])) for n in starts]
+        )
 
 
 @dataclass(frozen=True)
@@ -24,6 +50,7 @@ class Filter:
     dates: tuple[int, int] | None = None
     """First and last, as YYYYMMDD."""
     ages: tuple[int, int] | None = None
+    studies: StudySet | None = None
 
 
 class Matcher:
@@ -36,6 +63,7 @@ class Matcher:
             for column, patterns in terms.items()
             if patterns is not None
         }
+        self._studies = [wanted.studies] if wanted.studies else []
         self._ranges: dict[str, tuple[int, int]] = {}
         if wanted.dates:
             self._ranges["date"] = max(wanted.dates[0], 1), wanted.dates[1]
@@ -43,7 +71,12 @@ class Matcher:
             self._ranges["age"] = wanted.ages[0], min(wanted.ages[1], NO_AGE - 1)
 
     def __bool__(self) -> bool:
-        return bool(self._terms or self._ranges)
+        return bool(self._terms or self._ranges or self._studies)
+
+    def within(self, studies: StudySet) -> "Matcher":
+        narrower = copy.copy(self)
+        narrower._studies = [*self._studies, studies]
+        return narrower
 
     def mask(self, columns: Arrays, rows: slice | Positions) -> Mask:
         mask = np.ones(len(columns["age"][rows]), np.bool_)
@@ -53,18 +86,9 @@ class Matcher:
             values = columns[name][rows]
             mask &= values >= first
             mask &= values <= last
+        for studies in self._studies:
+            mask &= studies.mask(columns["study"][rows])
         return mask
-
-
-def rows_of_studies(column: NDArray[np.uint64], studies: NDArray[np.uint64]) -> Positions:
-    """The positions in `column` that hold one of `studies`.
-
-    Study numbers are hashes, so a sieve on their low bits leaves few rows for the exact test.
-    """
-    sieve = np.zeros(1 << _SIEVE_BITS, np.bool_)
-    sieve[studies.astype(np.uint16)] = True
-    likely = np.flatnonzero(sieve.take(column.astype(np.uint16)))
-    return likely[np.isin(column[likely], studies)]
 
 
 def _is_one_of(values: NDArray[np.uint16], numbers: list[int]) -> Mask:

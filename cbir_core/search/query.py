@@ -1,10 +1,11 @@
 """What is asked of a search, and what comes back."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cbir_core.arrays import Features
+from cbir_core.codes.regions import Box
 from cbir_core.search.filters import Filter
 
 
@@ -23,14 +24,20 @@ class Example:
     features: Features
     partitions: Sequence[str | None]
     """For each image, the partition to search, or None for all."""
+    region: Box | None = None
+    """The part of its images that matters, where not the whole."""
 
 
 @dataclass(frozen=True)
 class Query:
     like: Sequence[Example]
+    """With none, `relevance` alone ranks."""
     filter: Filter = field(default_factory=Filter)
     level: Level = Level.STUDY
     excluded_studies: frozenset[int] = frozenset()
+    unlike: Sequence[Example] = ()
+    relevance: Mapping[int, float] | None = None
+    """From 0 to 1 for some studies, best first, on other grounds than looks."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,13 @@ class Hit:
     """A case, by its best image."""
 
     score: float
-    similarity: float
+    similarity: float | None
     key: int
     instance: str
     frame: int
     digest: bytes
     age: int | None
+    region: Box | None = None
 
 
 class Verdict(enum.Enum):

@@ -1,28 +1,18 @@
-"""Filter, shortlist, re-rank, group into cases, and widen until the page is full."""
+"""Offers the best cases to a judge, and widens the search until the page is full."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
-from cbir_core.arrays import Floats
-from cbir_core.codes.codec import Codec
 from cbir_core.index import Index
-from cbir_core.search.cases import Cases
 from cbir_core.search.filters import Matcher
-from cbir_core.search.query import Hit, Level, Query, Verdict
-from cbir_core.search.shortlist import CANDIDATE, Candidates, Settled, Source, distinct
+from cbir_core.search.query import Hit, Query, Verdict
+from cbir_core.search.ranking import Ranking
+from cbir_core.search.shortlist import Candidates, Settled, Source, joined
 
-SHORTLIST = 2000
-"""Images compared in full in the first round."""
-_WIDENING = 4
-_LARGEST_SHORTLIST = 200_000
-_TRUSTED = 3
-"""Of a partial shortlist only the best third of the cases is offered: its tail has rivals that
-the codes left out."""
-_SAMPLE_OF_CASE = 16
-_CHUNK = 1024
+_STUDIES_AT_A_TIME = 500
 
 
 @dataclass(frozen=True)
@@ -42,117 +32,90 @@ def search(
     spent: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Offer hits to `judge`, best first, until it has taken `wanted` or the budget is `spent`."""
-    return _Search(index, query).run(wanted, judge, spent)
+    page = _Page(index, query, judge)
+    steps = _by_likeness(index, query, page) if query.like else _by_relevance(index, query, page)
+    for goes_on in steps:
+        if len(page.hits) >= wanted:
+            break
+        if not goes_on or spent():
+            return Outcome(page.hits, complete=False)
+    return Outcome(page.hits, complete=True)
 
 
-class _Search:
-    def __init__(self, index: Index, query: Query) -> None:
-        self._index = index
-        self._level = query.level
-        self._images = np.concatenate([example.features for example in query.like])
-        bounds = accumulate((len(example.features) for example in query.like), initial=0)
-        self._examples = [slice(*pair) for pair in pairwise(bounds)]
-        self._settled = Settled()
-        self._settled.studies |= query.excluded_studies
-        self._sources: list[Source] = []
+class _Page:
+    def __init__(self, index: Index, query: Query, judge: Callable[[Hit], Verdict]) -> None:
+        self.hits: list[Hit] = []
+        self.settled = Settled()
+        self.settled.studies |= query.excluded_studies
+        self._index, self._judge = index, judge
+        self._instances: set[str] = set()
 
-        targets = [name for example in query.like for name in example.partitions]
-        matcher = Matcher(query.filter, index.vocabulary)
-        codecs: list[Codec] = []
-        reaches = []
-        for name, partition in sorted(index.partitions.items()):
-            reach = np.array([target in (None, name) for target in targets])
-            if reach.any() and len(partition.table):
-                probes = partition.codec.probes(self._images[reach])
-                columns = partition.table.columns
-                self._sources.append(Source(len(codecs), columns, probes, matcher, query.level))
-                codecs.append(partition.codec)
-                reaches.append(reach)
-        self._reach = np.array(reaches).T  # (query images, sources)
-        # Scores under different means cannot be compared, so several partitions share one.
-        self._codec = index.method.default_codec if len(codecs) > 1 else next(iter(codecs), None)
-
-    def run(
-        self, wanted: int, judge: Callable[[Hit], Verdict], spent: Callable[[], bool]
-    ) -> Outcome:
-        hits: list[Hit] = []
-        instances: set[str] = set()
-        settled, size = self._settled, SHORTLIST
-        while size <= _LARGEST_SHORTLIST:
-            cases, saw_all = self._round(size)
-            leave = 0 if saw_all else len(cases) - -(-len(cases) // _TRUSTED)
-            while len(cases) > leave and len(hits) < wanted:
-                best = cases.best()
-                if best.study in settled.studies:
-                    cases.drop_case()
-                    continue
-                if spent():
-                    return Outcome(hits, complete=False)
-                verdict = Verdict.DROP_IMAGE
-                # At the instance level, each frame is ranked alone and the first stands for all.
-                if (record := self._index.record(best.key)) and record.instance not in instances:
-                    hit = Hit(
-                        best.score,
-                        min(max(best.similarity, 0.0), 1.0),
-                        best.key,
-                        record.instance,
-                        record.frame,
-                        record.digest,
-                        record.age,
-                    )
-                    verdict = judge(hit)
-                if verdict is Verdict.TAKE:
-                    hits.append(hit)
-                    instances.add(hit.instance)
-                    settled.cases.add(best.case)
-                    cases.drop_case()
-                elif verdict is Verdict.DROP_STUDY:
-                    settled.studies.add(best.study)
-                else:
-                    settled.keys.add(best.key)
-                    cases.drop_image()
-            if saw_all or len(hits) >= wanted:
-                return Outcome(hits, complete=True)
-            if spent():
-                break
-            size *= _WIDENING
-        return Outcome(hits, complete=False)
-
-    def _round(self, size: int) -> tuple[Cases, bool]:
-        lists = [source.shortlist(size, self._settled) for source in self._sources]
-        saw_all = all(whole for _, whole in lists)
-        candidates, similarity = self._compare(_joined([found for found, _ in lists]))
-        cases = Cases(candidates, similarity, self._examples, np.zeros(len(candidates), np.bool_))
-        if len(self._images) == len(self._examples) or self._level is Level.INSTANCE:
-            return cases, saw_all
-
-        # A shortlist holds only a case's nearest images. To be judged whole, it needs the others.
-        if not saw_all:
-            leading = cases.cases[np.argsort(-cases.scores)[: size // _SAMPLE_OF_CASE]]
-            chosen = np.isin(candidates["case"], leading)
-            candidates, similarity = candidates[chosen], similarity[:, chosen]
-        sample = _joined(
-            [source.samples(candidates, _SAMPLE_OF_CASE, self._settled) for source in self._sources]
-        )
-        added, more = self._compare(sample[~np.isin(sample["key"], candidates["key"])])
-        candidates = np.concatenate([candidates, added])
-        sampled = np.isin(candidates["key"], sample["key"])
-        return Cases(candidates, np.hstack([similarity, more]), self._examples, sampled), saw_all
-
-    def _compare(self, candidates: Candidates) -> tuple[Candidates, Floats]:
-        """The candidates that are still held, and their similarity to each query image."""
-        kept = [candidates[:0]]
-        similarities = [np.empty((len(self._images), 0), np.float32)]
-        for start in range(0, len(candidates), _CHUNK):
-            chunk = candidates[start : start + _CHUNK]
-            features, held = self._index.features(chunk["key"].tolist())
-            kept.append(chunk[held])
-            assert self._codec, "there are no candidates without a source"
-            similarity = self._codec.similarity(self._images, features)
-            similarity[~self._reach[:, kept[-1]["source"]]] = -np.inf
-            similarities.append(similarity)
-        return np.concatenate(kept), np.hstack(similarities)
+    def offer(
+        self, key: int, case: int, study: int, score: float, similarity: float | None
+    ) -> Verdict:
+        verdict, record = Verdict.DROP_IMAGE, self._index.record(key)
+        # At the instance level, each frame is ranked alone and the first stands for all.
+        if record and record.instance not in self._instances:
+            hit = Hit(
+                score, similarity, key, record.instance, record.frame, record.digest, record.age
+            )
+            verdict = self._judge(hit)
+        if verdict is Verdict.TAKE:
+            self.hits.append(hit)
+            self._instances.add(hit.instance)
+            self.settled.cases.add(case)
+        elif verdict is Verdict.DROP_STUDY:
+            self.settled.studies.add(study)
+        else:
+            self.settled.keys.add(key)
+        return verdict
 
 
-def _joined(lists: list[Candidates]) -> Candidates:
-    return distinct(np.concatenate([np.empty(0, CANDIDATE), *lists]))
+def _by_likeness(index: Index, query: Query, page: _Page) -> Iterator[bool]:
+    """Yields before each piece of work: True, or False if it cannot search wider."""
+    ranking = Ranking(index, query, page.settled)
+    marked = any(example.region for example in query.like)
+    for cases, trusted, whole in ranking.rounds():
+        left = len(cases) - trusted
+        while len(cases) > left:
+            if cases.best_study in page.settled.studies:
+                cases.drop_case()
+                continue
+            yield True
+            best = cases.best()
+            similarity = min(max(best.similarity, 0.0), 1.0)
+            verdict = page.offer(best.key, best.case, best.study, best.score, similarity)
+            if verdict is Verdict.DROP_IMAGE:
+                cases.drop_image()
+                continue
+            cases.drop_case()
+            if verdict is Verdict.TAKE and marked:
+                region = ranking.comparison.region_in(index.features([best.key])[0])
+                page.hits[-1] = replace(page.hits[-1], region=region)
+        if whole:
+            return
+        yield True
+    yield False
+
+
+def _by_relevance(index: Index, query: Query, page: _Page) -> Iterator[bool]:
+    """With no example to be near, each case is shown by its middle image."""
+    relevance, matcher = query.relevance or {}, Matcher(query.filter, index.vocabulary)
+    tables = [partition.table.columns for partition in index.partitions.values()]
+    sources = [Source(0, columns, [], matcher, query.level) for columns in tables]
+
+    def middles(studies: list[int]) -> Candidates:
+        return joined(source.samples(studies, 1, page.settled) for source in sources)
+
+    remaining = iter(relevance)
+    while studies := list(islice(remaining, _STUDIES_AT_A_TIME)):
+        yield True
+        found = middles(studies)
+        for study in studies:
+            waiting = found[found["study"] == np.uint64(study)].tolist()
+            while waiting and study not in page.settled.studies:
+                key, case, *_ = waiting.pop(0)
+                if case not in page.settled.cases:
+                    yield True
+                    if page.offer(key, case, study, relevance[study], None) is Verdict.DROP_IMAGE:
+                        waiting = middles([study]).tolist()

@@ -1,6 +1,6 @@
 """The images worth comparing in full: near in their codes, and spread over many cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from cbir_core.arrays import Arrays, Mask, Positions, spread
 from cbir_core.codes.codec import Probe
 from cbir_core.index.table import DELETED, place_in_group
-from cbir_core.search.filters import Matcher, rows_of_studies
+from cbir_core.search.filters import Matcher, StudySet
 from cbir_core.search.query import Level
 from cbir_core.search.scan import passing, scan
 
 CANDIDATE = np.dtype([("key", "<u4"), ("case", "<u8"), ("study", "<u8"), ("source", "<u2")])
 Candidates = NDArray[np.void]
 
-_CASES_AT_LEAST = 64
-"""No case takes more than this fraction of a shortlist, however many slices it has."""
+_REACH = 16
+"""Codes taken from the scan for each one compared, since most are neighbouring slices."""
+_FIRST, _FURTHER = 2, 24
+"""Images of a case that are compared at once, and if the case then leads."""
 _WIDENING = 4
+_LONGEST_REACH = 2_000_000
 
 
 @dataclass
@@ -29,11 +32,16 @@ class Settled:
     cases: set[int] = field(default_factory=set)
     keys: set[int] = field(default_factory=set)
 
-    def leaves(self, candidates: Candidates) -> Mask:
-        mask = np.ones(len(candidates), np.bool_)
-        for name, numbers in ("study", self.studies), ("case", self.cases), ("key", self.keys):
-            mask &= ~np.isin(candidates[name], np.array(list(numbers), CANDIDATE[name]))
-        return mask
+
+@dataclass(frozen=True)
+class Shortlist:
+    first: Candidates
+    further: Candidates
+    """More images of the same cases."""
+    whole: bool
+    """Whether `first` is all that there is."""
+    every_case: bool
+    """Whether it has at least an image of every case."""
 
 
 @dataclass(frozen=True)
@@ -46,54 +54,80 @@ class Source:
     matcher: Matcher
     level: Level
 
-    def shortlist(self, size: int, settled: Settled) -> tuple[Candidates, bool]:
-        """About `size` candidates, and whether they are all that there are."""
+    def shortlist(self, size: int, settled: Settled) -> Shortlist:
         if len(self.columns["key"]) <= size:
-            return self._open(passing(self.columns, self.matcher), settled), True
-        queries = sum(probe.queries for probe in self.probes)
-        each, per_case = -(-size // queries), -(-size // (_CASES_AT_LEAST * queries))
-        found = []
+            return self._whole(self._open(passing(self.columns, self.matcher), settled))
+        each = -(-size // sum(probe.queries for probe in self.probes))
+        first, further, every_case = [], [], False
         for probe in self.probes:
-            reach = 2 * each
+            reach = _REACH * each
             while True:
                 nearest = scan(self.columns, probe, self.matcher, reach)
                 lists = [self._open(rows, settled) for rows in nearest]
                 saw_all = len(nearest[0]) < reach
                 if saw_all and len(lists[0]) <= size:
-                    return lists[0], True
-                lists = [rows[place_in_group(rows["case"]) < per_case][:each] for rows in lists]
-                if saw_all or 2 * sum(map(len, lists)) >= each * len(lists):
+                    return self._whole(lists[0])
+                places = [place_in_group(self._cases(rows)) for rows in lists]
+                enough = 4 * sum(np.count_nonzero(p < _FIRST) for p in places) >= each * len(lists)
+                if enough or saw_all or reach * probe.queries >= _LONGEST_REACH:
                     break
                 reach *= _WIDENING
-            found += lists
-        return distinct(np.concatenate(found)), False
+            for rows, place in zip(lists, places, strict=True):
+                # A list of all rows may as well name every case.
+                fits = saw_all and np.count_nonzero(place == 0) <= size
+                first.append(rows[place < _FIRST][:each])
+                if fits and not every_case:
+                    first.append(rows[place == 0])
+                    every_case = True
+                further.append(rows[place < _FURTHER])
+        chosen = self._candidates(np.unique(np.concatenate(first)))
+        return Shortlist(chosen, self._candidates(np.concatenate(further)), False, every_case)
 
-    def samples(self, cases: Candidates, most: int, settled: Settled) -> Candidates:
-        """Up to `most` images spread evenly over each of the cases that these belong to."""
-        rows = rows_of_studies(self.columns["study"], np.unique(cases["study"]))
-        members = self._open(rows[self.matcher.mask(self.columns, rows)], settled)
-        members = members[np.isin(members["case"], cases["case"])]
-        members = members[np.argsort(members["case"], kind="stable")]
-        _, starts, counts = np.unique(members["case"], return_index=True, return_counts=True)
+    def samples(self, studies: Iterable[int], most: int, settled: Settled) -> Candidates:
+        """Up to `most` images spread evenly over each case in these studies."""
+        rows = StudySet(studies).rows(self.columns["study"])
+        rows = self._open(rows[self.matcher.mask(self.columns, rows)], settled)
+        cases = self._cases(rows)
+        rows = rows[np.argsort(cases, kind="stable")]
+        _, starts, counts = np.unique(np.sort(cases), return_index=True, return_counts=True)
         keep = np.repeat(counts <= most, counts)
         for start, count in zip(starts[counts > most], counts[counts > most], strict=True):
             keep[start + spread(count, most)] = True
-        return members[keep]
+        return self._candidates(rows[keep])
 
-    def _open(self, rows: Positions, settled: Settled) -> Candidates:
-        candidates = np.empty(len(rows), CANDIDATE)
-        candidates["key"] = self.columns["key"][rows]
-        candidates["study"] = self.columns["study"][rows]
-        candidates["source"] = self.number
+    def _whole(self, rows: Positions) -> Shortlist:
+        return Shortlist(self._candidates(rows), self._candidates(rows[:0]), True, True)
+
+    def _open(self, rows: Positions, settled: Settled) -> Positions:
+        rows = rows[~_among(self.columns["study"][rows], settled.studies)]
+        if settled.cases:
+            rows = rows[~_among(self._cases(rows), settled.cases)]
+        if settled.keys:
+            rows = rows[~_among(self.columns["key"][rows], settled.keys)]
+        return rows
+
+    def _cases(self, rows: Positions) -> NDArray[np.uint64]:
         match self.level:
             case Level.STUDY:
-                candidates["case"] = candidates["study"]
+                cases = self.columns["study"][rows]
             case Level.SERIES:
-                candidates["case"] = candidates["study"] ^ self.columns["series"][rows]
+                cases = self.columns["study"][rows] ^ self.columns["series"][rows]
             case Level.INSTANCE:
-                candidates["case"] = candidates["key"]
-        return candidates[settled.leaves(candidates)]
+                cases = self.columns["key"][rows]
+        return cases.astype(np.uint64, copy=False)
+
+    def _candidates(self, rows: Positions) -> Candidates:
+        candidates = np.empty(len(rows), CANDIDATE)
+        candidates["key"], candidates["case"] = self.columns["key"][rows], self._cases(rows)
+        candidates["study"], candidates["source"] = self.columns["study"][rows], self.number
+        return candidates
 
 
-def distinct(candidates: Candidates) -> Candidates:
+def joined(lists: Iterable[Candidates]) -> Candidates:
+    """Each image once."""
+    candidates = np.concatenate([np.empty(0, CANDIDATE), *lists])
     return candidates[np.unique(candidates["key"], return_index=True)[1]]
+
+
+def _among(values: NDArray[np.unsignedinteger], numbers: set[int]) -> Mask:
+    return np.isin(values, np.array(list(numbers), values.dtype))

@@ -46,7 +46,7 @@ def test_memory_and_store_agree_after_any_changes(tmp_path_factory, steps):
             expected = {key: expected[key] for key in expected.keys() - set(keys)}
         elif step == "recode":
             for name in index.partitions:
-                index.recode(name, METHOD.fit(random_features(random, 20)), size)
+                index.recode(name, codec=METHOD.fit(random_features(random, 20)))
         else:
             index.store.close()
             index = open_index(folder)
@@ -59,7 +59,7 @@ def test_changes_during_a_recoding_reach_the_new_codes(tmp_path):
     index, features = open_index(tmp_path), random_features(random, 6000)
     expected = dict(zip(add(index, "first", features), map(bytes, features), strict=True))
     codec = METHOD.fit(features[:50])
-    recoding = threading.Thread(target=index.recode, args=("CT", codec, 6000))
+    recoding = threading.Thread(target=index.recode, args=["CT"], kwargs={"codec": codec})
     recoding.start()
     while recoding.is_alive():
         remove(index, [key := int(random.choice(list(expected)))])

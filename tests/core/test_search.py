@@ -127,6 +127,15 @@ def test_long_series_do_not_crowd_out_other_cases(index):
     assert studies(search(index, asked, 5).hits) == ["long", *(f"other{n}" for n in range(4))]
 
 
+def test_every_one_of_a_few_long_series_is_found(index):
+    random = np.random.default_rng(7)
+    for number, centre in enumerate(random_features(random, 60)):
+        add(index, f"study{number}", random_features(random, 150, centre))
+    for images in 1, 8:
+        outcome = search(index, Query(like(random_features(random, images))), 100)
+        assert (len(set(studies(outcome.hits))), outcome.complete) == (60, True)
+
+
 @pytest.mark.parametrize("bystanders", [0, 3000])
 def test_a_series_is_matched_whole_and_not_by_one_lucky_slice(index, bystanders):
     random = np.random.default_rng(3)

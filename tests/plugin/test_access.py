@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from orthanc_cbir.cli.configuration import SCRIPT
 from orthanc_cbir.host.site_filter import find_filter
 from tests.pacs import VERSIONS, Pacs, eventually
 from tests.scenes import picture, scene, upload
@@ -34,7 +35,7 @@ def filtered(folder, version, *, trusts="false", **cbir):
         AuthenticationEnabled=True,
         RegisteredUsers=USERS,
         LuaScripts=["filter.lua"],
-        Cbir={"Administrators": ["root"], **cbir},
+        Cbir={"Administrators": ["root"], "DiagnosisWriters": ["bob"], **cbir},
     )
 
 
@@ -104,6 +105,56 @@ def test_only_administrators_administer(hospital):
         forged = json.dumps({"User": "root", "Headers": {}, "Query": ""})
         assert alice.post("/cbir/admin/pause", headers={"Cbir-Caller": forged}).status_code == 403
     assert pacs.post("/cbir/admin/resume")["Paused"] is False
+
+
+def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
+    pacs, owned = hospital
+    routes = {
+        user: f"/cbir/diagnoses/{owned[user][1]['Source'].StudyInstanceUID}" for user in owned
+    }
+    with pacs.client(("alice", "a")) as alice, pacs.client(("bob", "b")) as bob:
+        assert "DiagnosisWriters" in alice.put(routes["alice"], json={"Text": "x"}).text
+        assert alice.delete(routes["alice"]).status_code == 403
+        assert bob.put(routes["bob"], json={"Labels": ["gout"]}).json()["State"] == "Shown"
+        assert bob.put(routes["alice"], json={"Text": "gout or not"}).json()["State"] == "Waiting"
+        forbidden, unknown = alice.get(routes["bob"]), alice.get("/cbir/diagnoses/1.2.3")
+        assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
+        [hit] = alice.post("/cbir/search", json={"Text": "gout"}).json()["Results"]
+        assert (hit["Instance"], hit["Score"]) == (owned["alice"][1]["ID"], 1)
+
+
+SITE_SCRIPT = """
+import runpy
+runpy.run_path({script!r})
+
+import orthanc
+
+def on_change(change, level, resource):
+    if change == orthanc.ChangeType.NEW_INSTANCE:
+        orthanc.LogWarning("The site saw " + resource)
+
+def only_their_own(uri, headers, **_):
+    restricted = headers.get("x-remote.user") == "müller"
+    return not (restricted and uri.startswith("/studies/") and uri.count("/") == 2)
+
+orthanc.RegisterOnChangeCallback(on_change)
+getattr(orthanc, "RegisterIncoming" + "HttpRequestFilter")(only_their_own)
+"""
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_sites_own_script_keeps_its_events_and_its_filter(launch, tmp_path, version):
+    (site := tmp_path / "site_script.py").write_text(SITE_SCRIPT.format(script=str(SCRIPT)))
+    pacs = launch(version, PythonScript=str(site))
+    stored = pacs.store(scene())
+    assert pacs.settled()["Indexed"] == 1 and f"The site saw {stored['ID']}" in pacs.log
+    body = {"Like": [upload(picture("rings"))]}
+    assert pacs.http.post("/cbir/search", json=body).json()["Error"] == "FilterMayTrustAddress"
+    pacs.settings["Cbir"]["FilterIgnoresAddress"] = True
+    pacs.restart().settled()
+    for user, count in ("alice", 1), ("müller", 0):
+        answer = pacs.http.post("/cbir/search", json=body, headers={"X-Remote.User": user.encode()})
+        assert len(answer.json()["Results"]) == count
 
 
 def test_a_method_override_does_not_turn_a_check_into_a_write(pacs):

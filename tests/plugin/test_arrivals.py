@@ -48,6 +48,7 @@ def test_an_archive_older_than_the_plugin_is_indexed_even_without_its_log(launch
     assert pacs.found({"Instance": stored[0]["ID"]})[0] == stored[4]["ParentStudy"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_what_cannot_be_read_is_recorded_and_holds_up_nothing(pacs):
     cut_short = scene()
     cut_short.PixelData = cut_short.PixelData[:100]
@@ -65,7 +66,7 @@ def test_what_cannot_be_read_is_recorded_and_holds_up_nothing(pacs):
         ),
     ]
     stored = [pacs.store(source)["ID"] for source, _, _ in awkward]
-    good = pacs.store(scene())["ID"]
+    good = pacs.store(scene(BodyPartExamined="X" * 600))["ID"]
     status = pacs.settled()
     assert (status["Indexed"], status["Skipped"], status["Failed"]) == (1, 2, 1)
     assert pacs.get(f"/instances/{good}/cbir") == {

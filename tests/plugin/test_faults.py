@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -27,8 +28,9 @@ def test_a_reset_and_a_kill_leave_no_process_behind(launch, version):
         eventually(lambda before=before: not any(map(is_running, before)), 15)
     eventually(lambda: pacs.store(scene()))
     assert_index_equals_archive(pacs)
-    [decoder, *_], before = pacs.children("decoder"), pacs.children()
-    decoder.suspend()
+    before = pacs.children()
+    for child in before:
+        child.suspend()
     pacs.kill()
     eventually(lambda: not any(map(is_running, before)), 5)
 
@@ -66,6 +68,13 @@ def test_a_file_that_storage_withholds_is_tried_until_it_comes(launch):
     assert "cannot read the file" in pacs.get(f"/instances/{instance}/cbir")["Reason"]
     away.rename(file)
     eventually(lambda: pacs.status()["Indexed"] == 1)
+
+    # Nor does a rebuild that cannot read the files replace the index that has them.
+    file.rename(away)
+    pacs.post("/cbir/admin/reindex")
+    eventually(lambda: pacs.status()["Rebuild"]["Failed"] == 1)
+    time.sleep(1)
+    assert pacs.status()["Indexed"] == 1
 
 
 def test_failing_writes(launch):

@@ -2,6 +2,7 @@
 
 import typer
 
+from orthanc_cbir.cli import diagnoses
 from orthanc_cbir.cli.config import config
 from orthanc_cbir.cli.doctor import doctor
 from orthanc_cbir.cli.evaluate import evaluate
@@ -18,5 +19,6 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(config)
 app.command("import")(import_)
+app.add_typer(diagnoses.app, name="diagnoses")
 app.command()(evaluate)
 app.command()(doctor)

@@ -1,14 +1,11 @@
 """`orthanc-cbir evaluate`"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orthanc_cbir.cli.errors import CommandError, reported
-
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "orthanc-cbir", "features")
 
 
 def evaluate(
@@ -27,7 +24,10 @@ def evaluate(
     out: Annotated[
         Path, typer.Option(file_okay=False, help="Folder for results.json and report.html.")
     ] = Path("evaluation"),
-    cache: Annotated[Path, typer.Option(file_okay=False, help="Folder for features.")] = _CACHE,
+    cache: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="Folder for features. By default, under ~/.cache."),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="Orthanc JSON whose Cbir settings to use."),
@@ -37,7 +37,7 @@ def evaluate(
     from cbir_core import methods
     from cbir_core.evaluation import evaluate as evaluation
     from cbir_core.evaluation.collection import read_collection
-    from cbir_core.evaluation.describing import Describer
+    from cbir_core.evaluation.describing import CACHE, Describer
     from cbir_core.evaluation.labels import LabelsError
     from cbir_core.evaluation.report import summary, write_report
     from cbir_core.features.weights import WeightsError
@@ -55,7 +55,7 @@ def evaluate(
             results = evaluation.evaluate(
                 collections,
                 [methods.method_named(n, settings.NullThreshold, settings.CodeBits) for n in names],
-                Describer(cache.expanduser(), settings.compute),
+                Describer(cache or CACHE.expanduser(), settings.compute),
             )
         except (LabelsError, SettingsError, WeightsError) as error:
             raise CommandError(str(error)) from None

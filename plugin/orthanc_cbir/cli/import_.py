@@ -15,17 +15,22 @@ def import_(
     ],
     url: Url = DEFAULT_URL,
     user: User = None,
+    diagnoses: Annotated[
+        bool, typer.Option("--diagnoses", help="Also load `label` and `text` as diagnoses.")
+    ] = False,
 ) -> None:
     """Load DICOM files, or a folder of pictures, into an Orthanc."""
+    from orthanc_cbir.cli.diagnosis_rows import rows_of, send
     from orthanc_cbir.cli.sources import find_sources
     from orthanc_cbir.cli.upload import upload
 
     with reported():
         client = connect(url, user)
-        findings = find_sources(path)
+        findings = find_sources(path, labelled=diagnoses)
         if not findings.sources and not findings.failures:
             raise CommandError(f"There are no DICOM files or pictures in {path}.")
         tally = upload(findings, client)
-    typer.echo(tally)
-    if tally.failed:
+        typer.echo(tally)
+        refused = diagnoses and send(rows_of(findings.sources), client)
+    if tally.failed or refused:
         raise typer.Exit(1)

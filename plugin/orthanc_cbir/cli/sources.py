@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,8 @@ class Source:
 
     path: Path
     open: Callable[[], BinaryIO]
+    label: str = ""
+    text: str = ""
 
 
 @dataclass
@@ -57,9 +59,12 @@ class _Kind(Enum):
     OTHER = auto()
 
 
-def find_sources(path: Path) -> Findings:
-    """The files that a labels.csv lists; or else all DICOM files; or else all pictures."""
-    if path.is_dir() and find_labels_file(path):
+def find_sources(path: Path, *, labelled: bool = False) -> Findings:
+    """The files that a labels.csv lists; or else all DICOM files; or else all pictures.
+
+    If `labelled`, a folder without a labels.csv has one sub-folder for each class.
+    """
+    if path.is_dir() and (labelled or find_labels_file(path)):
         return _listed(path)
     findings = Findings()
     folder = path if path.is_dir() else path.parent
@@ -98,7 +103,7 @@ def _listed(folder: Path) -> Findings:
         except (CommandError, OSError) as error:
             findings.failures.append((image.path, str(error)))
         else:
-            findings.sources.append(source)
+            findings.sources.append(replace(source, label=image.label, text=image.text))
     return findings
 
 

@@ -1,6 +1,7 @@
 """The engine as Orthanc's child. The host sends one line of JSON, and reads the log."""
 
 import contextlib
+import ctypes
 import json
 import logging
 import os
@@ -12,6 +13,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from orthanc_cbir.engine.workers import PR_SET_PDEATHSIG
+
 logger = logging.getLogger("orthanc_cbir")
 
 
@@ -19,6 +22,8 @@ def main() -> None:
     launch = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_host, args=[Path(launch["Socket"])], daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for Orthanc, which then stops us
+    # Should Orthanc die while we are suspended, wake up to see the pipe close.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGCONT)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold tokens and images
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")  # killed before Orthanc would be

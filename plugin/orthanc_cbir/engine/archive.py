@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
 import urllib3
+from numpy.typing import NDArray
 
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.settings import Settings
@@ -15,6 +17,10 @@ from orthanc_cbir.engine.settings import Settings
 _PLAIN = {"accept": "application/json", "accept-encoding": "identity"}
 _CONNECTIONS = 16
 _CHUNK_BYTES = 1 << 20
+_LEVELS = {"StudyInstanceUID": "Study", "SeriesInstanceUID": "Series", "SOPInstanceUID": "Instance"}
+_MOST_MATCHES = 200
+_PAGE, _OVERLAP = 5000, 500
+"""Pages overlap because Orthanc's offsets shift as studies come and go."""
 
 
 class ArchiveDown(Trouble):
@@ -83,6 +89,29 @@ class Archive:
     def stored(self, instance: str) -> Stored | None:
         resource = self.get(f"/instances/{instance}")
         return None if resource is None else Stored.of(resource)
+
+    def find(self, tag: str, value: str) -> list[str]:
+        """The resources whose UID or accession number is exactly `value`."""
+        value = value.strip()
+        if not value or not value.isprintable():
+            return []
+        if tag != "AccessionNumber":
+            found = self.post("/tools/lookup", value)
+            return [match["ID"] for match in found if match["Type"] == _LEVELS[tag]][:_MOST_MATCHES]
+        # What Orthanc would read as a list or a wild card is made to match one character.
+        pattern = value.replace("\\", "?").replace("*", "?")
+        query = {"Level": "Study", "Query": {tag: pattern}, "Expand": True, "Limit": _MOST_MATCHES}
+        found = self.post("/tools/find", query)
+        return [s["ID"] for s in found if (s["MainDicomTags"].get(tag) or "").strip() == value]
+
+    def studies(self) -> NDArray[np.bytes_]:
+        """The identifiers of all studies, in Orthanc's order."""
+        pages: list[NDArray[np.bytes_]] = []
+        while not pages or len(pages[-1]) == _PAGE:
+            since = len(pages) * (_PAGE - _OVERLAP)
+            pages.append(np.array(self.get(f"/studies?since={since}&limit={_PAGE}"), "S44"))
+        listed = np.concatenate(pages)
+        return listed[np.sort(np.unique(listed, return_index=True)[1])]
 
     def tags(self, instance: str) -> Any:
         with self._from_storage(f"/instances/{instance}/simplified-tags") as response:

@@ -6,21 +6,21 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from orthanc_cbir.engine.archive import Archive, Stored
-from orthanc_cbir.engine.errors import unknown
+from orthanc_cbir.engine.errors import ApiError, unknown
 
 IDENTIFIER = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{8}){4}")
 
 # All else is passed on, since tokens can travel in any header or argument. Orthanc would take
 # `x-http-method-override` or `_method` as an order to turn our check into a write.
 _OWN_HEADERS = re.compile(
-    r"accept.*|content-.*|if-.*|connection|expect|keep-alive|range|te|transfer-encoding|upgrade"
-    r"|x-http-method-override"
+    r"accept|accept-encoding|content-(encoding|length|type)|if-(none-)?match|connection|expect"
+    r"|keep-alive|range|te|transfer-encoding|upgrade|x-http-method-override"
 )
 _OWN_ARGUMENTS = re.compile(
     r"|_method|expand|full|short|simplify|requested-?tags|response-content|limit|since",
     re.IGNORECASE,
 )
-_SENDABLE = re.compile(r"[\t\x20-\x7e]*")
+_SENDABLE = re.compile(r"[!-9;-~]+:[^\0\r\n]*")
 
 
 class Caller:
@@ -33,12 +33,13 @@ class Caller:
         self.checks = 0
         self._archive = archive
         self._headers = {
-            name: value
+            name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
             for name, value in described["Headers"].items()
             if not _OWN_HEADERS.fullmatch(name)
-            and re.fullmatch(r"[\w-]+", name, re.ASCII)
-            and _SENDABLE.fullmatch(value)
         }
+        # Leaving one out could turn a restricted caller into an unrestricted one.
+        if not all(_SENDABLE.fullmatch(f"{name}:{value}") for name, value in self._headers.items()):
+            raise ApiError(400, "BadRequest", "A header has characters that HTTP does not allow.")
         self._query = "&".join(
             argument
             for argument in described["Query"].split("&")

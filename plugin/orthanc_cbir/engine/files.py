@@ -7,31 +7,56 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from cbir_core.pixels.limits import check_file_size
-from orthanc_cbir.engine.archive import Archive, Stored
+from orthanc_cbir.engine.archive import Archive, FileUnreadable, Stored
+from orthanc_cbir.engine.indexing.folder import DataFolder, DiskFull
 from orthanc_cbir.engine.workers.decoding import Source
 
 LARGE_BYTES = 64 << 20
 _IN_MEMORY_BYTES = 4 << 20
+_MOST_KEPT, _KEEP_SECONDS = 4, 120
 
 
 class Files:
-    def __init__(self, archive: Archive, scratch: Path) -> None:
-        self._archive = archive
-        self._scratch = scratch
+    def __init__(self, archive: Archive, folder: DataFolder) -> None:
+        self._archive, self._folder = archive, folder
         # Orthanc reads a file whole before it sends any of it.
         self._large = threading.Lock()
+        self._kept: dict[str, IO[bytes]] = {}
+        """By version. A copy has no name, and is gone when its last user drops it."""
 
     @contextmanager
-    def fetched(self, stored: Stored) -> Iterator[Source]:
+    def fetched(self, stored: Stored, *, keep: bool = False) -> Iterator[Source]:
+        """With `keep`, a copy stays for a while, so that scrolling through frames fetches once."""
         check_file_size(stored.size)
         if stored.size <= _IN_MEMORY_BYTES:
             self._archive.download(stored.instance, memory := BytesIO())
             yield memory.getvalue()
             return
-        # A file without a name leaves nothing behind, however the engine ends.
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
+        file = self._kept.get(stored.version)
+        if file is None:
             with self._large if stored.size > LARGE_BYTES else nullcontext():
-                self._archive.download(stored.instance, file)
-            yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+                file = self._kept.get(stored.version) or self._copy(stored)
+                if keep:
+                    self._keep(stored.version, file)
+        yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+
+    def _copy(self, stored: Stored) -> IO[bytes]:
+        try:
+            self._folder.require_room(stored.size)
+            file = tempfile.TemporaryFile(dir=self._folder.path)  # noqa: SIM115
+            self._archive.download(stored.instance, file)
+        except (DiskFull, OSError) as error:
+            raise FileUnreadable("There is no room on the disk for a working copy") from error
+        return file
+
+    def _keep(self, version: str, file: IO[bytes]) -> None:
+        if version not in self._kept:
+            self._kept[version] = file
+            timer = threading.Timer(_KEEP_SECONDS, self._kept.pop, [version, None])
+            timer.daemon = True
+            timer.start()
+        for oldest in list(self._kept)[:-_MOST_KEPT]:
+            self._kept.pop(oldest, None)

@@ -64,11 +64,16 @@ class Settings(BaseModel):
 
     FilterIgnoresAddress: bool = False
     Administrators: list[str] = []
+    DiagnosisWriters: list[str] = []
     PlaceholderPatientIds: list[str] = ["0", "ANON", "ANONYMOUS", "ANONYMIZED", "NOID", "UNKNOWN"]
 
     Method: methods.Name = "vgg16-fft"
     NullThreshold: float = Field(default=0.25, gt=0, le=1)
     CodeBits: int = Field(default=128, ge=16, le=512, multiple_of=8)
+
+    LabelPrefix: str | None = None
+    DiagnosisRetentionDays: float | None = Field(default=None, gt=0)
+    LearnMinutes: float | None = Field(default=10, gt=0)
 
     Include: list[Rule] = []
     Exclude: list[Rule] = []
@@ -84,6 +89,10 @@ class Settings(BaseModel):
         if given and self.Method != methods.Vgg16FftPaper.name:
             raise ValueError(f"{given[0]} applies only to the Method {methods.Vgg16FftPaper.name}")
         return self
+
+    def identifies(self, patient_id: str) -> bool:
+        placeholders = {"", *(each.strip().casefold() for each in self.PlaceholderPatientIds)}
+        return patient_id.strip().casefold() not in placeholders
 
     @property
     def method(self) -> methods.Method:

@@ -22,5 +22,5 @@ class Thumbnails:
         return (self._remembered if side <= SIDE else self._render)(stored, frame, side)
 
     def _render(self, stored: Stored, frame: int, side: int) -> bytes:
-        with self._files.fetched(stored) as source:
+        with self._files.fetched(stored, keep=True) as source:
             return self._decoders.run(decoding.thumbnail, source, frame, side)[0]

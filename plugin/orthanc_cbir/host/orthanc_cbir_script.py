@@ -1,4 +1,4 @@
-"""The `PythonScript` that Orthanc loads.
+"""The `PythonScript` that Orthanc loads, or that a site's own script runs with `runpy.run_path`.
 
 The package beside this file is loaded by its path. Putting our environment on `sys.path` instead
 would offer Orthanc's own interpreter wheels that were built for another.
@@ -8,8 +8,6 @@ import importlib.util
 import sys
 from pathlib import Path
 
-import orthanc
-
 _specification = importlib.util.spec_from_file_location(
     "orthanc_cbir_host", Path(__file__).with_name("__init__.py")
 )
@@ -17,5 +15,4 @@ assert _specification is not None and _specification.loader is not None
 _host = sys.modules[_specification.name] = importlib.util.module_from_spec(_specification)
 _specification.loader.exec_module(_host)
 
-plugin = importlib.import_module("orthanc_cbir_host.plugin").Plugin()
-orthanc.RegisterOnChangeCallback(on_change := plugin.on_change)
+importlib.import_module("orthanc_cbir_host.plugin").Plugin()

@@ -13,12 +13,15 @@ from .access import Policy
 from .admission import DEFAULT_HTTP_THREADS
 from .answers import Answer, Refusal, send
 from .courier import Courier
+from .neighbour import Neighbour
 from .pages import WEB, Pages
 from .routes import PATTERNS, Router
 from .site_filter import find_filter
 from .supervisor import Supervisor
 
 _PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
+
+_LIVING: list[Plugin] = []
 
 
 class Plugin:
@@ -29,11 +32,18 @@ class Plugin:
         self._supervisor: Supervisor | None = None
         # Orthanc holds no reference to a callback, and crashes at exit if nothing else does.
         self._callback = self._on_request
+        _LIVING.append(self)
         for pattern in PATTERNS:
             orthanc.RegisterRestCallback(pattern, self._callback)
         orthanc.ExtendOrthancExplorer((WEB / "explorer.js").read_text("utf-8"))
+        self._unstarted = "Orthanc is starting."
+        try:
+            self._neighbour = Neighbour(self._on_change)
+        except RuntimeError:
+            self._unstarted = "Move the lines that run orthanc-cbir to the top of the PythonScript."
+            orthanc.LogError(f"CBIR: {self._unstarted}")
 
-    def on_change(self, change: int, level: int, resource: str) -> None:
+    def _on_change(self, change: int, level: int, resource: str) -> None:
         if change == orthanc.ChangeType.ORTHANC_STARTED:
             self._start()
         elif change == orthanc.ChangeType.ORTHANC_STOPPED:
@@ -63,7 +73,7 @@ class Plugin:
         self._supervisor.start()
         self._courier.start()
 
-        site_filter = find_filter(
+        site_filter = self._neighbour.request_filter or find_filter(
             [base / script for script in configuration.get("LuaScripts", [])],
             json.loads(orthanc.RestApiGet("/plugins")),
         )
@@ -90,7 +100,7 @@ class Plugin:
                 return Answer(405, b"")
             return self._pages.get(page[1] or page[2])
         if self._router is None:
-            raise Refusal(503, "EngineUnavailable", "Orthanc is starting.")
+            raise Refusal(503, "EngineUnavailable", self._unstarted)
         return self._router.answer(uri, request)
 
 

@@ -24,9 +24,10 @@ MAX_TARGET_BYTES = 16_000
 
 _SEARCH = re.compile(r"/cbir/search|/[^/]+/[^/]+/similar")
 _WITHOUT_PATIENTS = re.compile(
-    r"/cbir/(status|openapi\.json|admin/(pause|resume|reconcile|reindex|retry))"
+    r"/cbir/(status|openapi\.json|admin/(pause|resume|reconcile|reindex|retry|learn|unlearn|learning|purge))"
 )
-_TIMEOUT_SECONDS = 120
+_LONG = ("/cbir/admin/learn", "/cbir/admin/unlearn", "/cbir/admin/purge")
+_TIMEOUT_SECONDS, _LONG_SECONDS = 120, 6 * 3600
 
 
 class Router:
@@ -37,13 +38,16 @@ class Router:
         # Each one running takes a second thread for its permission checks.
         self._searches = Gate(4, 10, http_threads)
         self._pictures = Gate(3, 9, http_threads)
-        self._others = Gate(2, 4, http_threads)
+        self._others = Gate(2, 6, http_threads)
+        self._long = Gate(1, 0, http_threads)
 
     def answer(self, uri: str, request: dict[str, Any]) -> Answer:
         headers, arguments = request["headers"], request.get("get", {})
         user = self._policy.user(headers)
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
+        if uri.startswith("/cbir/diagnoses") and request["method"] != "GET":
+            self._policy.require_member(user, "Administrators", "DiagnosisWriters")
         if not _WITHOUT_PATIENTS.fullmatch(uri):
             self._policy.require_sound_checks()
 
@@ -53,14 +57,17 @@ class Router:
         if len(target) > MAX_TARGET_BYTES:
             raise Refusal(400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters.")
         caller = json.dumps({"User": user, "Headers": headers, "Query": query})
+        passed_on = {"Cbir-Caller": caller}
+        if "if-match" in headers:
+            passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
         body = request.get("body", b"")
-        with self._gate(uri).passage():
+        is_long = uri in _LONG
+        with (self._long if is_long else self._gate(uri)).passage():
             _check_size(body)
             if uri == "/cbir/status":
                 self._courier.flush()
-            return self._link.request(
-                request["method"], target, body, {"Cbir-Caller": caller}, _TIMEOUT_SECONDS
-            )
+            seconds = _LONG_SECONDS if is_long else _TIMEOUT_SECONDS
+            return self._link.request(request["method"], target, body, passed_on, seconds)
 
     def _gate(self, uri: str) -> Gate:
         if _SEARCH.fullmatch(uri):

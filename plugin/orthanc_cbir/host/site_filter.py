@@ -5,10 +5,12 @@ Orthanc does not tell, so whatever could have registered one is read. When in do
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import FunctionType
 
 _LUA_SIGNS = re.compile(rb"IncomingHttpRequestFilter|\b(dofile|loadfile)\b|\brequire\s*[(\"']")
 _PYTHON_SIGN = b"RegisterIncomingHttpRequestFilter"
@@ -31,15 +33,24 @@ def find_filter(lua_scripts: Iterable[Path], plugins: Iterable[str]) -> str | No
                 return f"the Lua script {script.name}"
         except OSError:
             return f"the Lua script {script.name}"
-    for module in list(sys.modules.values()):
-        source = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        if source.suffix in (".py", ".pyc") and source.is_file() and source != Path(__file__):
-            try:
-                if _PYTHON_SIGN in source.read_bytes():
-                    return f"the Python script {source.name}"
-            except OSError:
+    for source in _python_sources():
+        try:
+            if _PYTHON_SIGN in source.read_bytes():
                 return f"the Python script {source.name}"
+        except OSError:
+            return f"the Python script {source.name}"
     for plugin in plugins:
         if not _KNOWN_PLUGINS.fullmatch(plugin):
             return f"the plugin {plugin}"
     return None
+
+
+def _python_sources() -> set[Path]:
+    """The files of all modules, and of all living functions, such as those that `runpy` made."""
+    names = {
+        getattr(module, "__dict__", {}).get("__file__") for module in sys.modules.copy().values()
+    }
+    names |= {item.__code__.co_filename for item in gc.get_objects() if type(item) is FunctionType}
+    paths = (Path(name) for name in names if isinstance(name, str))
+    ours = Path(__file__).parent
+    return {p for p in paths if p.suffix in (".py", ".pyc") and p.parent != ours and p.is_file()}

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from orthanc_cbir.engine.api import admin, host, images, search, status
+from orthanc_cbir.engine.api import admin, diagnoses, host, images, search, status
 from orthanc_cbir.engine.api.failures import Error, handle_failures
 from orthanc_cbir.engine.engine import Engine
 
@@ -24,7 +24,7 @@ def create_app(engine: Engine) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.engine = engine
-    for routes in search, images, status, admin, host:
+    for routes in search, images, diagnoses, status, admin, host:
         app.include_router(routes.router)
     handle_failures(app)
     return app

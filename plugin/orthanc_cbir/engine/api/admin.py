@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from orthanc_cbir.engine.api.context import TheCaller, TheEngine
 from orthanc_cbir.engine.api.status import Status, known_status
 from orthanc_cbir.engine.indexing import ledger
+from orthanc_cbir.engine.learner import Learning
 from orthanc_cbir.engine.searching.answer import Answer
 
 router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
@@ -31,8 +32,7 @@ def resume(engine: TheEngine) -> Status:
 @router.post("/reconcile")
 def reconcile(engine: TheEngine) -> Status:
     """Begin to compare the index with the whole archive."""
-    for pipeline in engine.keeper.pipelines:
-        pipeline.reconciler.request()
+    engine.reconcile()
     return known_status(engine)
 
 
@@ -51,6 +51,24 @@ def retry(engine: TheEngine) -> Status:
             failed = list(view.problems(ledger.State.FAILED))
         pipeline.generation.requeue(failed)
     return known_status(engine)
+
+
+@router.post("/learn")
+def learn(engine: TheEngine) -> Learning:
+    """Learn from the labels, and answer when the result is in force."""
+    return engine.learner.learn()
+
+
+@router.post("/unlearn")
+def unlearn(engine: TheEngine) -> Learning:
+    """Go back to visual similarity, and do not learn again until `learn` is called."""
+    return engine.learner.undo()
+
+
+@router.get("/learning")
+def learning(engine: TheEngine) -> Learning:
+    """What was learnt last."""
+    return engine.learner.report()
 
 
 class Problem(Answer):

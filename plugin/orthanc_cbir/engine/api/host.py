@@ -20,8 +20,8 @@ def events(events: Events, engine: TheEngine) -> dict[str, float]:
     """Take in what Orthanc has seen, and answer with the metrics."""
     for pipeline in engine.keeper.pipelines:
         pipeline.follower.tell(events.Stored, events.Deleted)
-        if events.Missed:
-            pipeline.reconciler.request()
+    if events.Missed:
+        engine.reconcile()
     status = known_status(engine)
     return {
         "ready": status.Ready,

@@ -59,7 +59,7 @@ class Examiner:
         except PixelError as error:
             return SetAside(stored, study, State.FAILED, str(error))
         except WorkerLost as error:
-            return Stumbled(stored, study, str(error), may_be_poison=True)
+            return Stumbled(stored, study, str(error), may_be_poison=not error.killed)
         except FileUnreadable as error:
             return Stumbled(stored, study, str(error), may_be_poison=False)
 

@@ -17,6 +17,10 @@ class FolderError(Trouble):
     """The folder cannot be used, and has been left as it was."""
 
 
+class DiskFull(Trouble):
+    pass
+
+
 class DataFolder:
     """Of the generations, the oldest answers and a newer one is being built."""
 
@@ -47,11 +51,11 @@ class DataFolder:
         except OSError:
             return False
 
-    def require_room(self) -> None:
+    def require_room(self, wanted: int = 0) -> None:
         """The last of a disk is left to Orthanc, which may share it."""
         disk = shutil.disk_usage(self.path)
-        if disk.free < min(disk.total // 50, _MOST_RESERVE_BYTES):
-            raise Trouble(f"The disk that holds {self.path} is full, or nearly so")
+        if disk.free - wanted < min(disk.total // 50, _MOST_RESERVE_BYTES):
+            raise DiskFull(f"The disk that holds {self.path} is full, or nearly so")
 
     def generations(self) -> list[Path]:
         return sorted(self.index.glob("generation-" + "[0-9]" * 6))

@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 
 from cbir_core import index
-from cbir_core.index import Index, Store, Transaction, partition_of
+from cbir_core.index import Index, Store, StoreError, Transaction, partition_of
 from cbir_core.methods import Method
 from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.background import explain
 from orthanc_cbir.engine.indexing import ledger
 from orthanc_cbir.engine.indexing.ledger import Entry, Lane, Ledger, State
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, SetAside, Stumbled
@@ -25,7 +26,15 @@ _AT_A_TIME = 200
 class Generation:
     """Every change is one transaction over ledger and index, so the two never disagree."""
 
-    def __init__(self, folder: Path, method: Method, archive: Archive) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        method: Method,
+        archive: Archive,
+        on_changed: Callable[[Iterable[str]], None],
+    ) -> None:
+        """`on_changed` is told of the studies that have gained or lost an instance."""
+        self._on_changed = on_changed
         self.folder = folder
         self.store = Store(folder, TABLES)
         try:
@@ -51,6 +60,11 @@ class Generation:
     def counts(self) -> dict[State, int]:
         with self.ledger() as view:
             return {state: view.count(state) for state in State}
+
+    def queued(self) -> int:
+        """The pending, and the failed that will be tried again."""
+        with self.ledger() as view:
+            return view.queued()
 
     def note(self, name: str, value: object) -> None:
         self.store.write(lambda transaction: Ledger(transaction).set_note(name, value))
@@ -104,9 +118,26 @@ class Generation:
                     for instance, outcome in outcomes.items()
                     if instance not in self._disturbed or self._still_true(instance, outcome)
                 }
-                self.store.write(lambda transaction: self._record(transaction, current))
+                self._on_changed({o.study for o in current.values() if not isinstance(o, Gone)})
+                self._commit(current)
             finally:
                 self.release(outcomes)
+
+    def _commit(self, outcomes: Mapping[str, Outcome]) -> None:
+        """One that the index will not take must not hold up the others for ever."""
+        try:
+            self.store.write(lambda transaction: self._record(transaction, outcomes))
+        except StoreError:
+            raise
+        except Exception as error:
+            for instance, outcome in outcomes.items():
+                if len(outcomes) > 1:
+                    self._commit({instance: outcome})
+                elif isinstance(outcome, Encoded):
+                    failed = SetAside(outcome.stored, outcome.study, State.FAILED, explain(error))
+                    self._commit({instance: failed})
+                else:
+                    raise
 
     def _still_true(self, instance: str, outcome: Outcome) -> bool:
         stored = self._archive.stored(instance)
@@ -159,6 +190,7 @@ class Generation:
             if entry.keys:
                 self.index.remove(transaction, entry.keys)
             view.delete(instance)
+            self._on_changed(filter(None, [entry.study]))
 
     def _record(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
         view = Ledger(transaction)

@@ -12,7 +12,7 @@ from cbir_core.index import Damaged
 from cbir_core.methods import Method, method_of
 from cbir_core.pixels import PIPELINE_VERSION
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.indexing.ledger import Lane, State
+from orthanc_cbir.engine.indexing.ledger import Lane
 from orthanc_cbir.engine.indexing.pipeline import Pipeline, Site
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class Keeper:
             return False
         if not following.follower.catch_up(1.0):
             return False
-        return following.counts()[State.PENDING] <= self.live.generation.counts()[State.PENDING]
+        return following.generation.queued() <= self.live.generation.queued()
 
     def _is_wanted(self, pipeline: Pipeline) -> bool:
         outdated = pipeline.frozen or pipeline.trainer.outgrown

@@ -96,6 +96,9 @@ class Ledger:
     def count(self, state: State) -> int:
         return int(self.note(state) or 0)
 
+    def queued(self) -> int:
+        return self._transaction.count(_QUEUE)
+
     def sample(self) -> Iterator[str]:
         """All instances, in the order of their hashes, so that any beginning is a fair sample."""
         for key, _ in self._transaction.scan(_ENTRIES):

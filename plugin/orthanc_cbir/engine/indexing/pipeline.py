@@ -10,6 +10,7 @@ from cbir_core.index import Unwritable, fitting
 from cbir_core.methods import Method
 from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.diagnoses.librarian import Librarian
 from orthanc_cbir.engine.files import Files
 from orthanc_cbir.engine.indexing.examiner import Examiner
 from orthanc_cbir.engine.indexing.folder import DataFolder
@@ -34,6 +35,7 @@ class Site:
     archive: Archive
     files: Files
     decoders: Decoders
+    librarian: Librarian
     paused: Callable[[], bool]
 
 
@@ -42,7 +44,9 @@ class Pipeline:
         """A `frozen` one answers and forgets, but adds nothing: its recipe cannot be repeated."""
         settings, archive = site.settings, site.archive
         self._site, self.frozen = site, frozen
-        self.generation = Generation(folder, as_trained(method, folder), archive)
+        self.generation = Generation(
+            folder, as_trained(method, folder), archive, site.librarian.changed
+        )
         self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
         rules = Rules(settings, archive)
 
@@ -89,11 +93,8 @@ class Pipeline:
 
     @property
     def problem(self) -> str | None:
-        problems = [
-            self.trainer.progress,
-            self.encoder.problem,
-            *(loop.problem for loop in self._loops),
-        ]
+        loops = [*self._loops, self._site.librarian.loop]
+        problems = [self.trainer.progress, self.encoder.problem, *(loop.problem for loop in loops)]
         return next(filter(None, problems), None)
 
     @property
@@ -112,6 +113,7 @@ class Pipeline:
         counts = self.generation.counts()
         if in_doubt:
             counts[State.PENDING] += max(self.reconciler.archive_size - sum(counts.values()), 1)
+        counts[State.PENDING] = max(counts[State.PENDING], int(self._site.librarian.behind))
         return counts
 
     def _fit(self) -> float:

@@ -13,8 +13,6 @@ from orthanc_cbir.engine.indexing.ledger import Entry, Lane, State
 from orthanc_cbir.engine.rules import EXCLUDED, Rules
 
 _RULES = "rules"
-_PAGE, _OVERLAP = 5000, 500
-"""Pages overlap because Orthanc's offsets shift as studies come and go."""
 _BATCH = 500
 _COUNT_SECONDS = 30.0
 
@@ -73,7 +71,7 @@ class Reconciler:
         self._count_archive()
         with self._generation.ledger() as view:
             rules_changed = view.note(_RULES) != self._rules.stamp
-        studies = self._list_studies()
+        studies = self._archive.studies()
         unknown: list[str] = []
         flushed = time.monotonic()
         for study in studies[::-1]:
@@ -96,16 +94,6 @@ class Reconciler:
         self._generation.notice(instances, Lane.BACKLOG)
         instances.clear()
         self._on_queued()
-
-    def _list_studies(self) -> NDArray[np.bytes_]:
-        pages: list[NDArray[np.bytes_]] = []
-        while not pages or len(pages[-1]) == _PAGE:
-            since = len(pages) * (_PAGE - _OVERLAP)
-            pages.append(
-                np.array(self._archive.get(f"/studies?since={since}&limit={_PAGE}"), "S44")
-            )
-        listed = np.concatenate(pages)
-        return listed[np.sort(np.unique(listed, return_index=True)[1])]
 
     def _compare(self, study: str, rules_changed: bool) -> list[str]:
         """Drop what the study no longer holds, and return what is new or overwritten in it."""

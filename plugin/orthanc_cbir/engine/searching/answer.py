@@ -22,12 +22,15 @@ class UsedExample(Answer):
     Study: str | None
     Tags: dict[str, str]
     Images: list[UsedImage]
+    Region: list[float] | None
 
 
 class UsedQuery(Answer):
     """The images and filters that were really used."""
 
     Like: list[UsedExample]
+    Unlike: list[UsedExample]
+    Text: str | None
     Filter: SearchFilter
     Level: LevelName
     Limit: int
@@ -36,18 +39,28 @@ class UsedQuery(Answer):
     IncludeCopies: bool
 
 
+class Excerpt(Answer):
+    """With the patient's name and ID masked."""
+
+    Labels: list[str]
+    Text: str
+
+
 class Result(Answer):
     Score: float
     """Orders this answer. It is not a probability of anything."""
-    Similarity: float
-    """The visual measure alone, from 0 to 1 for an identical picture."""
+    Similarity: float | None
+    """The visual measure alone, from 0 to 1 for an identical picture. Null for text alone."""
     SamePatient: bool
     Instance: str
     Frame: int
+    Region: list[float] | None
+    """Where the marked region is best met: x, y, width and height."""
     Series: str
     Study: str
     Patient: str
     Tags: dict[str, str]
+    Diagnosis: Excerpt
     Links: dict[str, str]
     """Relative to Orthanc's root, unless `Cbir.PublicUrl` is set."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import spread
+from cbir_core.codes.regions import Box
 from cbir_core.index import partition_of
 from cbir_core.pixels import PixelError
 from orthanc_cbir.engine.archive import FileUnreadable, Stored
@@ -49,6 +50,7 @@ class Image:
 class Resolved:
     images: list[Image]
     origin: Origin
+    region: Box | None = None
 
 
 class _Unusable(Exception):
@@ -62,19 +64,24 @@ class Examples:
         self, site: Site, pipeline: Pipeline, decoders: Decoders, caller: Caller, count: int
     ) -> None:
         self._site, self._pipeline, self._decoders, self._caller = site, pipeline, decoders, caller
+        self._view = pipeline.method.view
         self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // max(count, 1)), 1)
 
     def resolve(self, specimen: Specimen) -> Resolved:
+        method, region = self._pipeline.method, Box(*specimen.Region) if specimen.Region else None
+        self._view = method.view if method.has_regions else replace(method.view, crop=region)
         try:
-            return self._resolve(specimen)
+            resolved = self._resolve(specimen, 1 if region else self._most)
+            origin = replace(resolved.origin, is_feedback=specimen.Feedback)
+            return Resolved(resolved.images, origin, region)
         except _Unusable as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
 
-    def _resolve(self, specimen: Specimen) -> Resolved:
+    def _resolve(self, specimen: Specimen, most: int) -> Resolved:
         caller = self._caller
         if specimen.Image:
-            heading, images = self._encode(_from_base64(specimen.Image), specimen.Frame, self._most)
+            heading, images = self._encode(_from_base64(specimen.Image), specimen.Frame, most)
             origin = Origin(None, heading.study_uid, heading.patient_id, heading.facts.issuer)
             return Resolved(images, origin)
         [(name, value)] = specimen.given.items()
@@ -82,7 +89,7 @@ class Examples:
         if kind == "Instance":
             stored = caller.require_instance(identifier)
             study = caller.study_of(stored)
-            images = self._images(stored, specimen.Frame, self._most)
+            images = self._images(stored, specimen.Frame, most)
         elif kind == "Series":
             study = caller.study(caller.series(identifier)["ParentStudy"])
             images = self._spread_over([identifier])
@@ -131,10 +138,10 @@ class Examples:
         return images
 
     def _images(self, stored: Stored, frame: int | None, most: int) -> list[Image]:
-        if indexed := self._indexed(stored, frame, most):
+        if not self._view.crop and (indexed := self._indexed(stored, frame, most)):
             return indexed
         try:
-            with self._site.files.fetched(stored) as source:
+            with self._site.files.fetched(stored, keep=True) as source:
                 _, images = self._encode(source, frame, most)
         except (FileUnreadable, PixelError) as error:
             raise _Unusable(str(error)) from None
@@ -157,7 +164,7 @@ class Examples:
     def _encode(self, source: Source, frame: int | None, most: int) -> tuple[Heading, list[Image]]:
         frames = None if frame is None else [frame]
         try:
-            decoded = self._decoders.decode(source, self._pipeline.method.view, frames, most)
+            decoded = self._decoders.decode(source, self._view, frames, most)
         except (PixelError, WorkerLost) as error:
             raise _Unusable(str(error)) from None
         heading, shots = decoded.heading, decoded.shots

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from cbir_core.search import Hit, Verdict
 from orthanc_cbir.engine.archive import Stored
 from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.indexing.pipeline import Pipeline
+from orthanc_cbir.engine.diagnoses.sources import Diagnosis
+from orthanc_cbir.engine.diagnoses.words import fold
+from orthanc_cbir.engine.indexing.pipeline import Pipeline, Site
 from orthanc_cbir.engine.searching.kin import Kin, Origin
 from orthanc_cbir.engine.searching.request import SearchRequest
 
@@ -19,15 +21,17 @@ class Cleared:
 
     stored: Stored
     same_patient: bool
+    diagnosis: Diagnosis
 
 
 class Judge:
     def __init__(
-        self, pipeline: Pipeline, caller: Caller, kin: Kin, request: SearchRequest, deadline: float
+        self, site: Site, pipeline: Pipeline, caller: Caller, kin: Kin, request: SearchRequest
     ) -> None:
         self.cleared: dict[str, Cleared] = {}
         self._pipeline, self._caller, self._kin = pipeline, caller, kin
-        self._request, self._deadline = request, deadline
+        self._librarian, self._request = site.librarian, request
+        self._deadline = time.monotonic() + site.settings.SearchSeconds
 
     def spent(self) -> bool:
         return time.monotonic() > self._deadline or self._caller.checks > MOST_CHECKS
@@ -54,5 +58,21 @@ class Judge:
             # Unless it is merely forbidden, the index has yet to learn of a change.
             self._pipeline.follower.tell([], [hit.instance])
             return Verdict.DROP_IMAGE
-        self.cleared[hit.instance] = Cleared(stored, same_patient)
+        diagnosis = self._librarian.diagnosis(study)
+        if not self._meets_filter(diagnosis) or self._is_withheld_match(entry.study, diagnosis):
+            return Verdict.DROP_STUDY
+        self.cleared[hit.instance] = Cleared(stored, same_patient, diagnosis)
         return Verdict.TAKE
+
+    def _meets_filter(self, diagnosis: Diagnosis) -> bool:
+        wanted = self._request.Filter
+        if wanted.Diagnosed and not (diagnosis.labels or diagnosis.text):
+            return False
+        return set(map(fold, wanted.Labels or [])) <= set(map(fold, diagnosis.labels))
+
+    def _is_withheld_match(self, study: str, diagnosis: Diagnosis) -> bool:
+        """For a moment after a conflict arises, the catalogue still holds the withheld words."""
+        if not (self._request.Text and diagnosis.conflict):
+            return False
+        card = self._librarian.catalogue.get(study)
+        return card is not None and card.conflict is None

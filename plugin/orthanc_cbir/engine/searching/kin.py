@@ -1,6 +1,6 @@
 """What makes a hit the query's own study, its patient's, or a copy of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,8 @@ class Origin:
     patient_id: str
     issuer: str
     digests: frozenset[bytes] = frozenset()
+    is_feedback: bool = False
+    """An earlier hit, whose patient is not the one that the query is about."""
 
     @classmethod
     def of(cls, study: Any, issuer: str, digests: frozenset[bytes] = frozenset()) -> "Origin":
@@ -40,10 +42,10 @@ class Kin:
         archive: Archive,
         index: Index,
         examples: Sequence[Origin],
-        placeholders: Iterable[str],
+        identifies: Callable[[str], bool],
     ) -> None:
         self._archive, self._index, self._examples = archive, index, examples
-        self._nobody = {"", *(placeholder.strip().casefold() for placeholder in placeholders)}
+        self._identifies = identifies
         stored = {example.study for example in examples if example.study}
         self.own_studies = frozenset(map(number_of, stored))
         self._digests = frozenset().union(*(example.digests for example in examples))
@@ -57,10 +59,11 @@ class Kin:
         )
 
     def is_same_patient(self, hit: Origin) -> bool:
-        return hit.patient_id.casefold() not in self._nobody and any(
+        return self._identifies(hit.patient_id) and any(
             example.patient_id == hit.patient_id
             and (example.issuer == hit.issuer or not example.issuer or not hit.issuer)
             for example in self._examples
+            if not example.is_feedback
         )
 
     def is_copied_image(self, digest: bytes) -> bool:

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from cbir_core.search import Hit
+from cbir_core.codes.regions import Box
+from cbir_core.search import Example, Hit
 from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.searching.answer import Result, UsedExample, UsedImage
+from orthanc_cbir.engine.diagnoses.sources import Diagnosis
+from orthanc_cbir.engine.diagnoses.words import Masker, excerpt, words
+from orthanc_cbir.engine.searching.answer import Excerpt, Result, UsedExample, UsedImage
 from orthanc_cbir.engine.searching.examples import Resolved
 from orthanc_cbir.engine.searching.judge import Cleared
 
@@ -14,7 +17,8 @@ _SERIES_TAGS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartE
 
 
 class Presenter:
-    def __init__(self, caller: Caller, public_url: str | None) -> None:
+    def __init__(self, caller: Caller, public_url: str | None, text: str | None) -> None:
+        self._words = words(text or "")
         self._caller = caller
         self._root = public_url.rstrip("/") + "/" if public_url else ""
 
@@ -24,26 +28,29 @@ class Presenter:
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
         return Result(
             Score=round(hit.score, 5),
-            Similarity=round(hit.similarity, 5),
+            Similarity=None if hit.similarity is None else round(hit.similarity, 5),
             SamePatient=cleared.same_patient,
             Instance=hit.instance,
             Frame=hit.frame,
+            Region=_rounded(hit.region),
             Series=stored.series,
             Study=study["ID"],
             Patient=study["ParentPatient"],
             Tags=_tags(study, _STUDY_TAGS)
             | _tags(series, _SERIES_TAGS)
             | {"SOPInstanceUID": stored.uid, **age},
+            Diagnosis=self._excerpt(cleared.diagnosis, study),
             Links={
                 "Thumbnail": self._thumbnail(hit.instance, hit.frame),
                 "Explorer": f"{self._root}app/explorer.html#instance?uuid={hit.instance}",
             },
         )
 
-    def example(self, resolved: Resolved, partitions: list[str | None]) -> UsedExample:
+    def example(self, resolved: Resolved, example: Example) -> UsedExample:
         study = resolved.origin.study
         return UsedExample(
             Study=study,
+            Region=_rounded(resolved.region),
             Tags=_tags(self._caller.study(study), _STUDY_TAGS) if study else {},
             Images=[
                 UsedImage(
@@ -52,12 +59,23 @@ class Presenter:
                     Modality=partition,
                     Thumbnail=image.instance and self._thumbnail(image.instance, image.frame),
                 )
-                for image, partition in zip(resolved.images, partitions, strict=True)
+                for image, partition in zip(resolved.images, example.partitions, strict=True)
             ],
         )
 
+    def _excerpt(self, diagnosis: Diagnosis, study: Any) -> Excerpt:
+        if not (diagnosis.labels or diagnosis.text):
+            return Excerpt(Labels=[], Text="")
+        mask = Masker(study["PatientMainDicomTags"])
+        text = excerpt(mask(diagnosis.text), self._words)
+        return Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=text)
+
     def _thumbnail(self, instance: str, frame: int) -> str:
         return f"{self._root}instances/{instance}/cbir/thumbnail?frame={frame}"
+
+
+def _rounded(box: Box | None) -> list[float] | None:
+    return [round(value, 4) for value in box] if box else None
 
 
 def _tags(resource: Any, names: tuple[str, ...]) -> dict[str, str]:

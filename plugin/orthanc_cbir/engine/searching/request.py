@@ -4,15 +4,25 @@ import datetime
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from cbir_core.search import Filter
+from cbir_core.search import Filter, StudySet
 
 MAX_EXAMPLES = 32
 MAX_RESULTS = 1000
 
 LevelName = Literal["Study", "Series", "Instance"]
 Identifier = Annotated[str, Field(min_length=1, max_length=128)]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Patterns = Annotated[str, Field(max_length=512)]
 
 
@@ -65,13 +75,24 @@ class SearchFilter(Body):
     Age: Annotated[Patterns, AfterValidator(lambda v: _ages(v) and v)] | None = None
     """Years at the study, such as `40-60`."""
 
-    def parsed(self) -> Filter:
+    Labels: Annotated[list[Label], Field(max_length=16)] | None = None
+    """The case has all of these, in any case and with any accents."""
+    Diagnosed: bool | None = None
+    """If true, the case has a label or a report."""
+
+    @field_validator("Labels", mode="before")
+    @classmethod
+    def _one_label_is_a_list(cls, value: object) -> object:
+        return [value] * bool(value) if isinstance(value, str) else value
+
+    def parsed(self, studies: StudySet | None) -> Filter:
         return Filter(
             modality=None if self.Modality == "*" else _alternatives(self.Modality),
             body_part=_alternatives(self.BodyPartExamined),
             sex=_alternatives(self.PatientSex),
             dates=_dates(self.StudyDate or ""),
             ages=_ages(self.Age or ""),
+            studies=studies,
         )
 
 
@@ -89,6 +110,10 @@ class Specimen(Body):
     """A DICOM, PNG, JPEG, TIFF, BMP or WebP file in base64. It is never stored."""
     Frame: Annotated[int, Field(ge=0)] | None = None
     """Counted from 0. Without it, a multi-frame image is matched as a whole."""
+    Region: Annotated[list[Fraction], Field(min_length=4, max_length=4)] | None = None
+    """x, y, width and height of the finding to look for, in fractions of the picture."""
+    Feedback: bool = False
+    """This is an earlier hit, so its patient's other studies remain results."""
 
     @property
     def given(self) -> dict[str, str]:
@@ -101,13 +126,22 @@ class Specimen(Body):
                 "needs exactly one of Instance, Series, Study, SOPInstanceUID, "
                 "SeriesInstanceUID, StudyInstanceUID, AccessionNumber and Image"
             )
-        if self.Frame is not None and not (self.Instance or self.SOPInstanceUID or self.Image):
-            raise ValueError("can have a Frame only with Instance, SOPInstanceUID or Image")
+        one_image = self.Instance or self.SOPInstanceUID or self.Image
+        if (self.Frame is not None or self.Region) and not one_image:
+            raise ValueError(
+                "can have a Frame or Region only with Instance, SOPInstanceUID or Image"
+            )
+        x, y, width, height = self.Region or (0, 0, 1, 1)
+        if min(width, height) < 0.001 or max(x + width, y + height) > 1.001:
+            raise ValueError("needs a Region that has a size and lies within the picture")
         return self
 
 
 class SearchRequest(Body):
-    Like: Annotated[list[Specimen], Field(min_length=1, max_length=MAX_EXAMPLES)]
+    Like: Annotated[list[Specimen], Field(max_length=MAX_EXAMPLES)] = []
+    Unlike: Annotated[list[Specimen], Field(max_length=MAX_EXAMPLES)] = []
+    Text: Annotated[str, Field(max_length=2000)] | None = None
+    """Words to find in diagnoses, reports and descriptions. There is no query syntax."""
     Filter: SearchFilter = SearchFilter()
     Level: LevelName = "Study"
     """One result for each of these, pointing at its best image."""
@@ -117,7 +151,9 @@ class SearchRequest(Body):
     IncludeCopies: bool = False
 
     @model_validator(mode="after")
-    def _within_reach(self) -> Self:
+    def _can_be_met(self) -> Self:
+        if not self.Like and (self.Unlike or not (self.Text or "").strip()):
+            raise ValueError("needs an example in Like" + ("" if self.Unlike else ", or Text"))
         if self.Offset + self.Limit > MAX_RESULTS:
             raise ValueError(f"Offset plus Limit may be at most {MAX_RESULTS}")
         return self

@@ -9,12 +9,12 @@ import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
+from orthanc_cbir.engine.workers import PR_SET_PDEATHSIG
 
 
 def confine(parent: int, niceness: int, memory_bytes: int) -> None:
     # The kernel ends us with the engine, even while a codec hangs with the GIL held.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         sys.exit()
     os.nice(niceness)

@@ -20,7 +20,7 @@ from orthanc_cbir.engine.workers.process import BACKGROUND, Worker, WorkerLost
 logger = logging.getLogger(__name__)
 
 _LOADING = "The network is loading, after a download of its weights if this is the first start"
-_LOAD_SECONDS, _BATCH_SECONDS = 3600, 300
+_LOAD_SECONDS, _BATCH_SECONDS, _QUERY_SECONDS = 3600, 60, 20
 _Waiting = deque[tuple[Picture, Future[NDArray[np.uint8]]]]
 
 
@@ -60,7 +60,12 @@ class BatchingEncoder:
                 raise EncoderUnavailable(problem)
             (self._queries if urgent else self._others).extend(zip(pictures, futures, strict=True))
         self._loop.wake()
-        return np.stack([future.result() for future in futures])
+        try:
+            return np.stack(
+                [future.result(_QUERY_SECONDS if urgent else None) for future in futures]
+            )
+        except TimeoutError:
+            raise EncoderUnavailable("The encoder is not keeping up") from None
 
     def _step(self) -> float:
         if self.runtime and not self._worker.alive:

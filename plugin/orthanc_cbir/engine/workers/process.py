@@ -27,6 +27,11 @@ _STARTER = ThreadPoolExecutor(1, "starter")
 class WorkerLost(Trouble):
     """The process died or hung during a task."""
 
+    def __init__(self, message: str, *, killed: bool = False) -> None:
+        super().__init__(message)
+        self.killed = killed
+        """From outside, so that the task is probably not to blame."""
+
 
 class Worker:
     """For one thread at a time. The process starts with the first task."""
@@ -68,7 +73,10 @@ class Worker:
                 allowance = seconds
         except (EOFError, OSError):
             self.stop()
-            raise WorkerLost(f"The {self._role} {_ending(process.returncode)}") from None
+            raise WorkerLost(
+                f"The {self._role} {_ending(process.returncode)}",
+                killed=process.returncode == -signal.SIGKILL,
+            ) from None
         if kind == "error":
             raise value
 
@@ -108,8 +116,10 @@ class Worker:
 
 def _answers(pid: int, connection: Connection, seconds: float) -> bool:
     """Time that the worker spends queueing for a processor is not held against it."""
+    if connection.poll(first := min(seconds / 2, 1.0)):
+        return True
     began, queued = time.monotonic(), _seconds_queued(pid)
-    remaining = seconds
+    remaining = seconds = seconds - first
     while remaining > 0:
         if connection.poll(remaining):
             return True
@@ -119,7 +129,8 @@ def _answers(pid: int, connection: Connection, seconds: float) -> bool:
 
 def _seconds_queued(pid: int) -> float:
     try:
-        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+        threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+        return max((int(each.read_text().split()[1]) for each in threads), default=0) / 1e9
     except OSError:
         return 0.0
 

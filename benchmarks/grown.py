@@ -1,0 +1,80 @@
+"""Large indexes, grown from the features of real images.
+
+A made-up study starts at one real image, moved by the difference between two others of the same
+set, so that it varies as real images do. Its slices then drift along two more such differences.
+Every tenth real image seeds nothing, and serves as a query.
+"""
+
+import datetime
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from cbir_core.evaluation.collection import read_collection
+from cbir_core.evaluation.describing import CACHE, Describer
+from cbir_core.features import descriptor
+from cbir_core.features.network import Compute
+from cbir_core.index import TABLES, Described, Index, Store
+from cbir_core.methods import Vgg16Fft
+from cbir_core.pixels import Facts
+from tests.shared import DATA
+
+METHOD = Vgg16Fft()
+SETS = ["radiographs", "teaching", "histology", "knees"]
+LENGTHS = [1, 2, 4, 20, 40, 120, 300]
+"""Slices in a study, each as likely as the others."""
+BODY_PARTS = [f"PART{number}" for number in range(100)]
+
+
+@cache
+def real():
+    """The features of each set."""
+    describer = Describer(CACHE.expanduser(), Compute(threads=len(os.sched_getaffinity(0))))
+    return [describer.describe(METHOD, read_collection(DATA / name)).features for name in SETS]
+
+
+def held_out():
+    return np.vstack([features[::10] for features in real()])
+
+
+def studies(seed=0):
+    """(facts, features) without end."""
+    random = np.random.default_rng(seed)
+    pools = [np.delete(features, np.s_[::10], axis=0) for features in real()]
+    while True:
+        pool = pools[random.integers(len(pools))]
+        chosen = pool[random.choice(len(pool), 7, replace=False)]
+        start, *others = chosen[:, : descriptor.BYTES].astype(np.float32)
+        count = random.choice(LENGTHS)
+        along = np.linspace(-1, 1, count, dtype=np.float32)[:, None] * (count > 1)
+        values = start + 0.3 * (others[0] - others[1])
+        values = (
+            values
+            + 0.3 * along * (others[2] - others[3])
+            + 0.2 * along**2 * (others[4] - others[5])
+        )
+        values *= 1 + 0.1 * (random.random(values.shape, np.float32) - 0.5)
+        features = np.repeat(chosen[:1], count, axis=0)
+        features[:, : descriptor.BYTES] = values.clip(0, 255)
+        date = datetime.date(2005, 1, 1) + datetime.timedelta(int(random.integers(7300)))
+        sex, part = "MF"[random.integers(2)], BODY_PARTS[random.integers(100)]
+        yield Facts("CT", part, sex, date, int(random.integers(100)), ""), features
+
+
+def open_index(folder: Path):
+    return Index(Store(folder, TABLES), METHOD)
+
+
+def add(index, numbered):
+    """Adds (number, (facts, features)) as studies of one series, all in one partition."""
+    instances = []
+    for number, (facts, features) in numbered:
+        for place in range(len(features)):
+            name = f"{number}/{place}".ljust(44)
+            digest = hashlib.md5(name.encode()).digest()
+            described = Described(facts, [0], [digest], features[place : place + 1])
+            instances.append((name, str(number), str(number), described))
+    index.store.write(lambda transaction: index.add(transaction, instances))

@@ -1,0 +1,1 @@
+"""Ranking learnt from a site's own labels."""

@@ -1,0 +1,49 @@
+"""What a partition can be taught, drawn from its stored features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir_core.arrays import spread
+from cbir_core.index import Index, Partition
+from cbir_core.index.fitting import sample_by_series
+from cbir_core.index.table import DELETED
+from cbir_core.learning.training import Lesson
+from cbir_core.search.filters import StudySet
+
+MOST_STUDIES = 10_000
+_MOST_IMAGES = 30_000
+_IMAGES_PER_STUDY = 16
+
+
+@dataclass(frozen=True)
+class Labelled:
+    study: int
+    patient: str
+    labels: Sequence[str]
+
+
+def lesson_of(index: Index, partition: Partition, labelled: Iterable[Labelled]) -> Lesson | None:
+    """None if the partition holds none of these studies."""
+    by_number = {each.study: each for each in labelled}
+    columns = partition.table.columns
+    rows = StudySet(by_number).rows(columns["study"])
+    found = columns["study"][rows]  # read once, since a deletion changes it in place
+    rows, found = rows[found != DELETED], found[found != DELETED]
+    rows = rows[np.argsort(found, kind="stable")]
+    numbers, starts, counts = np.unique(np.sort(found), return_index=True, return_counts=True)
+    studies = [by_number[number] for number in numbers[:MOST_STUDIES].tolist()]
+    if not studies:
+        return None
+    most = min(_IMAGES_PER_STUDY, _MOST_IMAGES // len(studies))
+    chosen = [starts[n] + spread(counts[n], most) for n in range(len(studies))]
+    features, held = index.features(columns["key"][rows[np.concatenate(chosen)]].tolist())
+    typical, _ = index.features(sample_by_series(partition)[0].tolist())
+    return Lesson(
+        index.method.vectors(features),
+        np.repeat(np.arange(len(studies)), list(map(len, chosen)))[held],
+        [study.labels for study in studies],
+        [study.patient for study in studies],
+        index.method.vectors(typical).mean(axis=0),
+    )

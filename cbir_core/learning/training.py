@@ -1,0 +1,156 @@
+"""Fitting a model to labelled studies, and finding out on held-out patients whether it helps."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.arrays import Floats, Mask, Positions
+from cbir_core.features.descriptor import unit
+from cbir_core.learning.model import WEIGHT, Model
+
+LEAST_PATIENTS = 6
+"""In all three times this, and for a label this many. A rarer label is searched but not learnt."""
+MOST_LABELS = 200
+_FOLDS = 3
+_COMPONENTS, _PROTOTYPES = 256, 128
+_STRENGTH = 10.0
+_MOST_VALIDATED = 1500
+_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 3.0
+_RAMP = 0.15
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A few images of each labelled study of one partition."""
+
+    vectors: Floats
+    studies: Positions
+    """For each image, its study's place in the two below."""
+    labels: Sequence[Sequence[str]]
+    patients: Sequence[str]
+    mean: Floats
+    """Of the whole partition."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    precision_at_10: float
+    mean_average_precision: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    studies: int
+    patients: int
+    labels: int
+    """Those common enough to learn."""
+    verdict: str
+    before: Scores | None = None
+    after: Scores | None = None
+    model: Model | None = None
+    """Only if it won."""
+
+
+def learn(lesson: Lesson) -> Finding:
+    names, patients = np.unique(lesson.patients, return_inverse=True)
+    classes = _common_labels(lesson)
+    sizes = len(lesson.labels), len(names), len(classes)
+    if len(classes) < 2 or len(names) < _FOLDS * LEAST_PATIENTS:
+        needs = f"{_FOLDS * LEAST_PATIENTS} patients, and two labels with {LEAST_PATIENTS} each"
+        return Finding(*sizes, f"Too few labels: learning needs {needs}")
+    has = np.zeros((len(lesson.labels), len(classes) + 1), np.bool_)
+    for study, labels in enumerate(lesson.labels):
+        has[study, [classes[label] for label in labels if label in classes] or -1] = True
+
+    folds = np.random.default_rng(0).permutation(len(names))[patients] % _FOLDS
+    trials = [_try(lesson, has, patients, folds == fold) for fold in range(_FOLDS)]
+    asked, before, after = map(np.concatenate, zip(*trials, strict=True))
+    if len(np.unique(asked)) < LEAST_PATIENTS:
+        return Finding(*sizes, "Too few held-out patients share a label")
+    scores = [Scores(*values.mean(axis=0).tolist()) for values in (before, after)]
+    _, by_patient = np.unique(asked, return_inverse=True)
+    gains = np.bincount(by_patient, (after - before)[:, 1]) / np.bincount(by_patient)
+    needed = max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
+    if gains.mean() < needed or scores[1].precision_at_10 < scores[0].precision_at_10:
+        return Finding(*sizes, "No clear gain on held-out patients", scores[0], scores[1])
+    model = _fit(lesson, has, patients, np.ones(len(has), np.bool_))
+    return Finding(*sizes, "A gain on held-out patients", scores[0], scores[1], model)
+
+
+def _common_labels(lesson: Lesson) -> Mapping[str, int]:
+    pairs = zip(lesson.patients, lesson.labels, strict=True)
+    seen = {(label, patient) for patient, labels in pairs for label in labels}
+    counts = Counter(label for label, _ in sorted(seen)).most_common(MOST_LABELS)
+    common = [label for label, count in counts if count >= LEAST_PATIENTS]
+    # A label that every study has, such as "reviewed", tells no two cases apart.
+    studies = Counter(label for labels in lesson.labels for label in labels)
+    telling = [label for label in common if studies[label] < len(lesson.labels)]
+    return {label: number for number, label in enumerate(telling)}
+
+
+def _try(
+    lesson: Lesson, has: Mask, patients: Positions, held_out: Mask
+) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating]]:
+    """Each held-out study's patient, and its (precision at 10, average precision) both ways."""
+    model = _fit(lesson, has, patients, ~held_out)
+    studies, firsts, counts = np.unique(lesson.studies, return_index=True, return_counts=True)
+    chosen = np.flatnonzero(held_out[studies] & has[studies, :-1].any(axis=1))[:_MOST_VALIDATED]
+    studies, vectors = studies[chosen], lesson.vectors[(firsts + counts // 2)[chosen]]
+    others = patients[studies, None] != patients[studies]
+    labels = has[studies, :-1].astype(np.float32)
+    right = (labels @ labels.T > 0) & others
+    asked = right.any(axis=1)
+
+    def quality(scores: Floats) -> NDArray[np.floating]:
+        order = np.argsort(-np.where(others, scores, -np.inf)[asked], axis=1, kind="stable")
+        found = np.take_along_axis(right[asked], order, axis=1)
+        precision = found.cumsum(axis=1) / np.arange(1, len(studies) + 1)
+        averages = (precision * found).sum(axis=1) / found.sum(axis=1)
+        return np.stack([found[:, :10].sum(axis=1) / 10, averages], axis=1)
+
+    centred, beliefs = unit(vectors - lesson.mean), model.beliefs(vectors)
+    visual = centred @ centred.T
+    return patients[studies][asked], quality(visual), quality(visual + WEIGHT * beliefs @ beliefs.T)
+
+
+def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:
+    """A study counts once, however many images and labels it has."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    rows = taught[lesson.studies]
+    points, studies = unit(lesson.vectors[rows] - lesson.mean), lesson.studies[rows]
+    centre = points.mean(axis=0)
+    axes = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, -_COMPONENTS:]
+    axes /= np.sqrt(np.sum(np.var(points @ axes, axis=0)) + 1e-12)
+    images, classes = np.nonzero(has[studies])
+    shares = 1 / (np.bincount(studies)[studies] * has[studies].sum(axis=1))[images]
+
+    weights = np.zeros((points.shape[1], has.shape[1]), np.float32)
+    biases = np.full(has.shape[1], -30, np.float32)
+    if len(present := np.unique(classes)) > 1:
+        regression = LogisticRegression(C=_STRENGTH, max_iter=200)
+        with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+            regression.fit(((points - centre) @ axes)[images], classes, shares)
+        # Of two classes, scikit-learn gives the second's logit against 0 for the first.
+        learnt = present[-len(regression.coef_) :]
+        weights[:, learnt] = axes @ regression.coef_.T
+        biases[present] = 0
+        biases[learnt] = regression.intercept_ - centre @ weights[:, learnt]
+    return Model(lesson.mean, weights, biases, *_familiar(points, patients[studies]))
+
+
+def _familiar(points: Floats, patients: Positions) -> tuple[Floats, Floats]:
+    """Prototypes, and a ramp that nearly all labelled images pass without their own patient's."""
+    chosen, nearest = [0], points @ points[0]
+    # Each next prototype is the image least like those so far, so that every kind has one.
+    while len(chosen) < min(_PROTOTYPES, len(points)):
+        chosen.append(int(nearest.argmin()))
+        nearest = np.maximum(nearest, points @ points[chosen[-1]])
+    cosines = np.where(patients[:, None] != patients[chosen], points @ points[chosen].T, -1)
+    usual = np.percentile(cosines.max(axis=1), 2)
+    return points[chosen], np.array([usual - _RAMP, usual], np.float32)

@@ -1,0 +1,119 @@
+"""How one query is compared with the images of each partition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from cbir_core.arrays import Features, Floats, Positions
+from cbir_core.codes.centred import CentredCodec
+from cbir_core.codes.codec import Codec, Probe
+from cbir_core.codes.regions import Box, Regions
+from cbir_core.index import Index, Partition
+from cbir_core.learning.model import WEIGHT
+from cbir_core.search.query import Query
+
+UNLIKE_WEIGHT = 0.4
+"""Of the examples to move away from, beside 1 for those to move towards."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One example's rows in a table of (query images, candidates)."""
+
+    images: slice
+    weight: float
+
+
+class Comparison:
+    def __init__(self, index: Index, query: Query) -> None:
+        examples = [*query.like, *query.unlike]
+        self._method = index.method
+        self._images = np.concatenate([example.features for example in examples])
+        self._boxes = [example.region for example in examples for _ in example.features]
+        bounds = pairwise(accumulate((len(example.features) for example in examples), initial=0))
+        weights = [1 / len(query.like) for _ in query.like]
+        weights += [-UNLIKE_WEIGHT / len(query.unlike) for _ in query.unlike]
+        self.parts = [Part(slice(*pair), w) for pair, w in zip(bounds, weights, strict=True)]
+        self._whole = np.array([box is None for box in self._boxes])
+        self._liked = np.arange(len(self._images)) < self.parts[len(query.like) - 1].images.stop
+
+        targets = [name for example in examples for name in example.partitions]
+        self.partitions: Sequence[Partition] = [
+            partition
+            for name, partition in sorted(index.partitions.items())
+            if len(partition.table) and {None, name} & set(targets[: self._liked.sum()])
+        ]
+        self._reach = np.array(
+            [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_
+        ).reshape(len(self.partitions), len(targets))
+        self._beliefs = [self._believe(number) for number in range(len(self.partitions))]
+        self._scale = 1 + WEIGHT * max(map(self._trust, range(len(self.partitions))), default=0)
+
+    @property
+    def has_sets(self) -> bool:
+        return len(self._images) > len(self.parts)
+
+    def probes(self, number: int) -> list[Probe]:
+        partition, probes = self.partitions[number], []
+        asking = self._reach[number] & self._liked
+        if (whole := asking & self._whole).any():
+            probes += partition.codec.probes(self._images[whole])
+            if partition.model and self._trust(number):
+                probes.append(partition.model.probe(self._method.vectors(self._images[whole])))
+        for place, box in enumerate(self._boxes):
+            if box and asking[place]:
+                probes.append(_regions(partition.codec).probe(self._images[place, None], box))
+        return probes
+
+    def compare(self, candidates: Features, sources: Positions) -> tuple[Floats, Floats]:
+        """Visual similarity and score, each (query images, candidates), with -inf between an
+        image and a partition that it does not search."""
+        visual = np.empty((len(self._images), len(candidates)), np.float32)
+        if self._whole.any():
+            visual[self._whole] = self._codec.similarity(self._images[self._whole], candidates)
+        for place, box in enumerate(self._boxes):
+            if box:
+                image = self._images[place, None]
+                visual[place] = _regions(self._codec).match(image, box, candidates)[0]
+        visual[~self._reach[sources].T] = -np.inf
+        scores = visual.copy()
+        for number, beliefs in enumerate(self._beliefs):
+            if (model := self.partitions[number].model) and beliefs is not None:
+                theirs = model.beliefs(self._method.vectors(candidates[sources == number]))
+                scores[:, sources == number] += WEIGHT * beliefs @ theirs.T
+        return visual, scores / np.float32(self._scale)
+
+    def region_in(self, candidate: Features) -> Box | None:
+        """Where the first marked region is best met."""
+        for place, box in enumerate(self._boxes):
+            if box and self._liked[place] and len(candidate):
+                _, found = _regions(self._codec).match(self._images[place, None], box, candidate)
+                return Box(*found[0].tolist())
+        return None
+
+    @property
+    def _codec(self) -> Codec:
+        """Scores under different means cannot be compared, so several partitions share one."""
+        alone = len(self.partitions) == 1
+        return self.partitions[0].codec if alone else self._method.default_codec
+
+    def _believe(self, number: int) -> Floats | None:
+        """The labels were learnt for whole images, and say nothing of a region."""
+        model = self.partitions[number].model
+        if model is None:
+            return None
+        beliefs = model.beliefs(self._method.vectors(self._images))
+        beliefs[~(self._reach[number] & self._whole)] = 0
+        return beliefs if beliefs.any() else None
+
+    def _trust(self, number: int) -> float:
+        beliefs = self._beliefs[number]
+        return 0.0 if beliefs is None else float(beliefs[self._liked].sum(axis=1).max())
+
+
+def _regions(codec: Codec) -> Regions:
+    if not isinstance(codec, CentredCodec):
+        raise ValueError("This method stores nothing of regions. Crop the example instead.")
+    return codec.regions

@@ -1,0 +1,98 @@
+"""Rounds of ever wider shortlists, each compared in full and ranked into cases."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cbir_core.index import Index
+from cbir_core.search.cases import Cases, Compared
+from cbir_core.search.comparison import Comparison
+from cbir_core.search.filters import Matcher, StudySet
+from cbir_core.search.query import Level, Query
+from cbir_core.search.shortlist import Candidates, Settled, Source, joined
+
+SHORTLIST = 1600
+"""Images compared at the start of the first round. About half as many follow for the leaders."""
+_WIDENING = 4
+_LARGEST_SHORTLIST = 150_000
+_TRUSTED = 3
+"""Of a partial shortlist at most the best third of the cases is offered: its tail has rivals
+that the codes left out."""
+_SAMPLE_OF_CASE = 16
+_CHUNK = 256
+
+
+class Ranking:
+    def __init__(self, index: Index, query: Query, settled: Settled) -> None:
+        self._index, self._query, self._settled = index, query, settled
+        self.comparison = Comparison(index, query)
+        matcher = Matcher(query.filter, index.vocabulary)
+        self._sources = [
+            Source(n, partition.table.columns, self.comparison.probes(n), matcher, query.level)
+            for n, partition in enumerate(self.comparison.partitions)
+        ]
+        # Relevant studies get a shortlist of their own, however unlike the examples they look.
+        relevant = query.relevance and matcher.within(StudySet(query.relevance))
+        self._extra = [replace(source, matcher=relevant) for source in self._sources if relevant]
+
+    def rounds(self) -> Iterator[tuple[Cases, int, bool]]:
+        """The cases not settled yet, how many of them to trust, and whether they are all."""
+        size = SHORTLIST
+        while size <= _LARGEST_SHORTLIST:
+            yield self._round(size)
+            size *= _WIDENING
+
+    def _round(self, size: int) -> tuple[Cases, int, bool]:
+        lists = [s.shortlist(size, self._settled) for s in [*self._sources, *self._extra]]
+        whole = all(found.whole for found in lists)
+        compared = self._compare(joined(found.first for found in lists))
+        cases = self._cases(compared, compared.candidates[:0])
+        as_sets = self.comparison.has_sets and self._query.level is not Level.INSTANCE
+        if whole and not as_sets:
+            return cases, len(cases), whole
+
+        # The leading cases are looked at more closely, as many as the budget allows.
+        leaders, found_cases = cases.order, len(cases)
+        every_case = all(found.every_case for found in lists)
+        further = np.concatenate([compared.candidates[:0], *(found.further for found in lists)])
+        further = self._unseen(joined([further[np.isin(further["case"], leaders)]]), compared)
+        if not whole:
+            by_case = np.sort(further["case"])
+            costs = np.searchsorted(by_case, leaders, "right") - np.searchsorted(by_case, leaders)
+            spent = np.cumsum(costs + (_SAMPLE_OF_CASE // 2 if as_sets else 0))
+            leaders = leaders[: np.searchsorted(spent, size if as_sets else size // 2) + 1]
+        compared = compared.only(np.isin(compared.candidates["case"], leaders))
+        sample = compared.candidates[:0]
+        if as_sets:
+            # A shortlist holds only a case's nearest images. To be judged whole it needs others.
+            studies = compared.candidates["study"].tolist()
+            sample = joined(
+                s.samples(studies, _SAMPLE_OF_CASE, self._settled) for s in self._sources
+            )
+        added = self._unseen(joined([further, sample]), compared)
+        added = added[np.isin(added["case"], leaders)]
+        cases = self._cases(Compared.joined([compared, self._compare(added)]), sample)
+        # The last of the leaders may yet be passed by cases that were not looked at closely.
+        trusted = len(cases) if len(leaders) == found_cases else -(-len(cases) * 3 // 4)
+        return cases, trusted if every_case else min(trusted, -(-found_cases // _TRUSTED)), whole
+
+    def _cases(self, compared: Compared, sample: Candidates) -> Cases:
+        sampled = np.isin(compared.candidates["key"], sample["key"])
+        return Cases(compared, self.comparison.parts, sampled, self._query.relevance)
+
+    @staticmethod
+    def _unseen(candidates: Candidates, compared: Compared) -> Candidates:
+        return candidates[~np.isin(candidates["key"], compared.candidates["key"])]
+
+    def _compare(self, candidates: Candidates) -> Compared:
+        """Those that are still held, a few at a time so that they stay in the processor's cache."""
+        nothing = np.empty((self.comparison.parts[-1].images.stop, 0), np.float32)
+        parts = [Compared(candidates[:0], nothing, nothing)]
+        for start in range(0, len(candidates), _CHUNK):
+            chunk = candidates[start : start + _CHUNK]
+            features, held = self._index.features(chunk["key"].tolist())
+            if held.any():
+                sources = chunk["source"][held].astype(np.int64)
+                parts.append(Compared(chunk[held], *self.comparison.compare(features, sources)))
+        return Compared.joined(parts)

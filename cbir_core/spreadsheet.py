@@ -1,0 +1,91 @@
+"""CSV files as spreadsheets save them."""
+
+import csv
+import difflib
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+_DELIMITERS = ",;\t|"
+
+
+class TableError(Exception):
+    """The file as a whole cannot be read. The message begins with the line."""
+
+
+class Sheet:
+    """Title rows, empty rows, further columns, and the case and spaces of headings are ignored."""
+
+    def __init__(self, path: Path, columns: Sequence[str], keys: Sequence[str]) -> None:
+        """The header is the first line that has one of `keys`, which are among `columns`."""
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise TableError(f'line {line}: not UTF-8. Save it as "CSV UTF-8".') from error
+        self._lines = io.StringIO(text).readlines()
+        self._columns, self._keys = columns, keys
+        self._spellings = {_plain(column): column for column in columns}
+        self._skipped, self._delimiter = self._find_header()
+        self.header_line, header = next(self._rows())
+        self.names = self._named(header)
+        self._check_header()
+
+    def records(self) -> Iterator[tuple[int, Mapping[str, str]]]:
+        """Each row that holds something, with the line on which it starts."""
+        width = max(place for place, name in enumerate(self.names, start=1) if name)
+        for line, cells in self._rows():
+            if self._named(cells) == self.names:
+                continue
+            if any(cells[width:]):
+                raise TableError(
+                    f"line {line}: more values than the header has columns. "
+                    f"Put quotation marks around a value that contains {self._delimiter!r}."
+                )
+            yield (
+                line,
+                dict.fromkeys(self._columns, "") | dict(zip(self.names, cells, strict=False)),
+            )
+
+    def _named(self, cells: Sequence[str]) -> list[str]:
+        return [self._spellings.get(_plain(cell), cell.lower()) for cell in cells]
+
+    def _find_header(self) -> tuple[int, str]:
+        for skipped, line in enumerate(self._lines):
+            for delimiter in _DELIMITERS:
+                if set(self._keys) & set(self._named(line.replace('"', "").split(delimiter))):
+                    return skipped, delimiter
+        raise TableError(
+            f"line 1: no header with a {' or '.join(map(repr, self._keys))} column. "
+            f'Start the file with {",".join(self._columns)} and save it as "CSV UTF-8".'
+        )
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        lines = self._lines[self._skipped :]
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        line = self._skipped + 1
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if any(cells):
+                    yield line, cells
+                line = self._skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise TableError(f"line {line}: {error}. Check the quotation marks.") from error
+
+    def _check_header(self) -> None:
+        where = f"line {self.header_line}"
+        if not set(self._keys) & set(self.names):
+            raise TableError(f"{where}: no '{self._keys[0]}' column. Check the quotation marks.")
+        others = [name for name in self.names if name not in self._columns]
+        for column in self._columns:
+            if self.names.count(column) > 1:
+                raise TableError(f"{where}: there are two '{column}' columns. Remove one.")
+            # Ignoring a misspelt column would silently drop what it holds, a check perhaps.
+            near = difflib.get_close_matches(column.lower(), others, cutoff=0.8)
+            if near and column not in self.names:
+                raise TableError(f"{where}: unknown column '{near[0]}'. Rename it to '{column}'.")
+
+
+def _plain(heading: str) -> str:
+    return "".join(heading.replace("_", " ").split()).lower()

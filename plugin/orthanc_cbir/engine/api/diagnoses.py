@@ -1,0 +1,113 @@
+"""Reading and writing diagnoses. The host has checked who may write."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Path, Query, Response
+from pydantic import Field
+
+from orthanc_cbir.engine.api.context import TheCaller, TheEngine
+from orthanc_cbir.engine.diagnoses import retention
+from orthanc_cbir.engine.diagnoses.desk import UID_PATTERN, Desk, Listed, Record, Row, Written
+from orthanc_cbir.engine.diagnoses.desk import Diagnosis as DiagnosisBody
+from orthanc_cbir.engine.searching.answer import Answer
+from orthanc_cbir.engine.searching.request import Body
+
+router = APIRouter(tags=["Diagnoses"])
+
+MOST_ROWS = 500
+
+StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=UID_PATTERN)]
+IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
+Since = Annotated[int, Query(ge=0, lt=2**40)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+@router.get("/cbir/diagnoses/{StudyInstanceUID}")
+def get_diagnosis(
+    uid: StudyUid, engine: TheEngine, caller: TheCaller, response: Response
+) -> Record:
+    """The diagnosis of a study that is stored, and that the caller may read."""
+    record, response.headers["ETag"] = Desk(engine.site, caller).read(uid)
+    return record
+
+
+@router.put("/cbir/diagnoses/{StudyInstanceUID}")
+def put_diagnosis(
+    uid: StudyUid,
+    diagnosis: DiagnosisBody,
+    engine: TheEngine,
+    caller: TheCaller,
+    response: Response,
+    if_match: IfMatch = None,
+) -> Written:
+    """Replace what was given for a study, before or after its images arrive."""
+    written, response.headers["ETag"] = Desk(engine.site, caller).write(uid, diagnosis, if_match)
+    return written
+
+
+@router.delete("/cbir/diagnoses/{StudyInstanceUID}")
+def delete_diagnosis(
+    uid: StudyUid, engine: TheEngine, caller: TheCaller, if_match: IfMatch = None
+) -> dict[str, str]:
+    """Erase what was given. Reports and Orthanc's labels stay."""
+    Desk(engine.site, caller).erase(uid, if_match)
+    return {}
+
+
+class Batch(Body):
+    Rows: Annotated[list[Row], Field(max_length=MOST_ROWS)]
+
+
+class Receipt(Answer):
+    Rows: list[Written]
+
+
+@router.post("/cbir/diagnoses")
+def put_diagnoses(batch: Batch, engine: TheEngine, caller: TheCaller) -> Receipt:
+    """Many at once, by UID or accession number. A refused row stops no other."""
+    return Receipt(Rows=Desk(engine.site, caller).write_rows(batch.Rows))
+
+
+class Listing(Answer):
+    Items: list[Listed]
+    Forbidden: int
+    """How many were left out because the caller may not read their studies."""
+    Next: int | None
+
+
+@router.get("/cbir/admin/diagnoses")
+def list_diagnoses(
+    engine: TheEngine,
+    caller: TheCaller,
+    state: Literal["Conflict"] | None = None,
+    since: Since = 0,
+    limit: Limit = 100,
+) -> Listing:
+    """All that was given, also for absent studies; or only what is withheld."""
+    librarian, desk = engine.site.librarian, Desk(engine.site, caller)
+    if state:
+        uids = librarian.catalogue.conflicts(since, limit)
+        page = [given for given in map(librarian.store.get, uids) if given]
+    else:
+        page = librarian.store.page(since, limit)
+        uids = [given.study_uid for given in page]
+    items = [item for item in map(desk.listed, page) if item]
+    following = since + limit if len(uids) == limit else None
+    return Listing(Items=items, Forbidden=len(page) - len(items), Next=following)
+
+
+class Purge(Body):
+    AbsentDays: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """Only those whose study has been absent for so long."""
+
+
+class Purged(Answer):
+    Erased: int
+
+
+@router.post("/cbir/admin/purge")
+def purge(engine: TheEngine, options: Purge | None = None) -> Purged:
+    """Erase for good the diagnoses whose studies Orthanc does not hold."""
+    return Purged(
+        Erased=retention.purge(engine.site.librarian, options.AbsentDays if options else 0)
+    )

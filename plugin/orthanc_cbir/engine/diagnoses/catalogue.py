@@ -1,0 +1,172 @@
+"""The words and labels of every study in the archive. It can be rebuilt, and holds no name."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.index import number_of
+from cbir_core.learning.lessons import Labelled
+from orthanc_cbir.engine.diagnoses.database import Database, DatabaseError
+from orthanc_cbir.engine.diagnoses.words import fold, words
+
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE studies (
+    number INTEGER PRIMARY KEY,  -- as in the index, but signed
+    id TEXT NOT NULL,
+    uid TEXT NOT NULL,
+    patient TEXT NOT NULL,
+    stamp TEXT NOT NULL,
+    tagged TEXT NOT NULL,
+    reports TEXT NOT NULL,
+    diagnosed INTEGER NOT NULL,
+    conflict TEXT
+);
+CREATE INDEX by_uid ON studies (uid);
+CREATE INDEX diagnosed ON studies (diagnosed) WHERE diagnosed;
+CREATE INDEX tagged ON studies (id, tagged) WHERE tagged != '[]';
+CREATE INDEX conflicts ON studies (uid) WHERE conflict IS NOT NULL;
+CREATE TABLE labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
+CREATE INDEX by_study ON labels (number);
+CREATE TABLE rows (row INTEGER PRIMARY KEY, number INTEGER UNIQUE);
+CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'porter unicode61')
+"""
+MOST_MATCHES = 20_000
+_MOST_WORDS = 64
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Card:
+    """One study. All its text is masked."""
+
+    study: str
+    uid: str
+    patient: str
+    """Orthanc's identifier, or the study's where the PatientID identifies nobody."""
+    stamp: str
+    """Differs when the study or its diagnosis has changed."""
+    tagged: Sequence[str]
+    """Its labels in Orthanc."""
+    reports: str
+    conflict: str | None
+    labels: Sequence[str] = ()
+    """From all sources, as is `text`."""
+    text: str = ""
+    description: str = ""
+
+
+class Catalogue:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._database = Database(path, FORMAT, _SCHEMA, durable=False)
+        except DatabaseError:
+            discard(path)
+            self._database = Database(path, FORMAT, _SCHEMA, durable=False)
+        self._query = self._database.query
+        self.transaction = self._database.transaction
+
+    @property
+    def lost(self) -> bool:
+        return self._database.damaged or not self._database.path.exists()
+
+    def put(self, card: Card) -> None:
+        self.delete(card.study)
+        number, diagnosed = _signed(card.study), bool(card.labels or card.text)
+        head = number, card.study, card.uid, card.patient, card.stamp, json.dumps(card.tagged)
+        rest = card.reports, diagnosed, card.conflict
+        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
+        for label in card.labels:
+            self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", fold(label), number)
+        # The text index is quick only with rising row numbers, which hashes are not.
+        self._query("INSERT INTO rows (number) VALUES (?)", number)
+        self._query(
+            "INSERT INTO texts (rowid, labels, text, description)"
+            " VALUES (last_insert_rowid(), ?, ?, ?)",
+            *map(fold, (" ".join(card.labels), card.text, card.description)),
+        )
+
+    def delete(self, study: str) -> None:
+        number = _signed(study)
+        self._query(
+            "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
+        )
+        for table in "studies", "labels", "rows":
+            self._query(f"DELETE FROM {table} WHERE number = ?", number)
+
+    def get(self, study: str) -> Card | None:
+        """Without what is only in the text index."""
+        rows = self._query("SELECT * FROM studies WHERE number = ?", _signed(study))
+        for _, _, uid, patient, stamp, tagged, reports, _, conflict in rows:
+            return Card(study, uid, patient, stamp, json.loads(tagged), reports, conflict)
+        return None
+
+    def with_uid(self, uid: str) -> list[str]:
+        return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
+
+    def studies(self) -> Iterator[str]:
+        statement = "SELECT number, id FROM studies WHERE number > ? ORDER BY 1 LIMIT ?"
+        last = -(2**63)
+        while rows := self._query(statement, last, _PAGE):
+            yield from (study for _, study in rows)
+            last = rows[-1][0]
+
+    def tagged(self) -> dict[str, list[str]]:
+        rows = self._query("SELECT id, tagged FROM studies WHERE tagged != '[]'")
+        return {study: json.loads(labels) for study, labels in rows}
+
+    def conflicts(self, offset: int, limit: int) -> list[str]:
+        """The UIDs whose diagnoses are withheld."""
+        statement = "SELECT DISTINCT uid FROM studies WHERE conflict IS NOT NULL ORDER BY uid"
+        return [uid for (uid,) in self._query(f"{statement} LIMIT ? OFFSET ?", limit, offset)]
+
+    def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
+        """The studies that have all of `labels`, or with none given, any diagnosis."""
+        wanted = sorted(set(map(fold, labels)))
+        statement = " INTERSECT ".join(["SELECT number FROM labels WHERE label = ?"] * len(wanted))
+        return _numbers(
+            self._query(statement or "SELECT number FROM studies WHERE diagnosed", *wanted)
+        )
+
+    def matching(self, text: str) -> list[tuple[str, float]]:
+        """(study, BM25), best first. Each word is quoted, so none can be query syntax."""
+        phrases = [f'"{word}"' for word in list(dict.fromkeys(words(text)))[:_MOST_WORDS]]
+        if not phrases:
+            return []
+        return self._query(
+            "SELECT id, score FROM (SELECT rowid, -bm25(texts, 3, 1, 0.5) AS score FROM texts"
+            " WHERE texts MATCH ? ORDER BY score DESC LIMIT ?) AS found"
+            " JOIN rows ON row = found.rowid JOIN studies USING (number) ORDER BY score DESC, id",
+            " OR ".join(phrases),
+            MOST_MATCHES,
+        )
+
+    def count_labels(self) -> int:
+        return int(self._query("SELECT count(*) FROM labels")[0][0])
+
+    def labelled(self, most: int) -> list[Labelled]:
+        """In the order of their hashes, so that any beginning is a fair sample."""
+        rows = self._query(
+            "SELECT number, patient, json_group_array(label) FROM labels JOIN studies"
+            " USING (number) GROUP BY number ORDER BY number LIMIT ?",
+            most,
+        )
+        return [Labelled(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows]
+
+
+def discard(path: Path) -> None:
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink(missing_ok=True)
+
+
+def _signed(study: str) -> int:
+    return int.from_bytes(number_of(study).to_bytes(8), signed=True)
+
+
+def _numbers(rows: list[Any]) -> NDArray[np.uint64]:
+    return np.array([number for (number,) in rows], np.int64).view(np.uint64)

@@ -1,0 +1,141 @@
+"""Learns from the site's labels, on request and as they accumulate."""
+
+import datetime
+import threading
+
+from cbir_core.index import Partition
+from cbir_core.learning import training
+from cbir_core.learning.lessons import lesson_of
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.indexing.keeper import Keeper
+from orthanc_cbir.engine.indexing.ledger import State
+from orthanc_cbir.engine.indexing.pipeline import Pipeline, Site
+from orthanc_cbir.engine.searching.answer import Answer
+from orthanc_cbir.engine.workers import learning
+from orthanc_cbir.engine.workers.process import Worker
+
+_NOTE = "learning"
+_MOST_STUDIES = 200_000
+_SECONDS, _NICENESS = 3600, 10
+_LEAST_CHANGE, _LEAST_SHARE = 20, 0.1
+
+
+class Scores(Answer):
+    PrecisionAt10: float
+    MeanAveragePrecision: float
+
+
+class Lesson(Answer):
+    Modality: str
+    Studies: int
+    Patients: int
+    Labels: int
+    """Those common enough to learn."""
+    Before: Scores | None
+    """On patients that the model did not learn from."""
+    After: Scores | None
+    InForce: bool
+    Verdict: str
+
+
+class Learning(Answer):
+    Time: str | None = None
+    Labels: int = 0
+    """How many labels there were on studies then."""
+    InForce: bool = False
+    Undone: bool = False
+    Modalities: list[Lesson] = []
+
+
+class Learner:
+    def __init__(self, site: Site, keeper: Keeper) -> None:
+        self._site, self._keeper = site, keeper
+        self._undone = site.folder.path / "learning-undone"
+        self._lock = threading.Lock()
+        self._waited = False
+        self.loop = Loop("learner", self._step)
+
+    def report(self) -> Learning:
+        generation = self._keeper.live.generation
+        with generation.ledger() as view:
+            report = Learning.model_validate_json(view.note(_NOTE) or "{}")
+        for lesson in report.Modalities:
+            lesson.InForce = generation.index.partitions[lesson.Modality].model is not None
+        report.InForce = any(lesson.InForce for lesson in report.Modalities)
+        report.Undone = self._undone.exists()
+        return report
+
+    def learn(self) -> Learning:
+        with self._lock:
+            self._undone.unlink(missing_ok=True)
+            self._learn(self._keeper.live)
+        return self.report()
+
+    def undo(self) -> Learning:
+        with self._lock:
+            self._undone.touch()
+            index = self._keeper.live.generation.index
+            for partition in index.partitions.values():
+                if partition.model:
+                    index.recode(partition.name, model=None)
+        return self.report()
+
+    def _step(self) -> float:
+        minutes = self._site.settings.LearnMinutes
+        if minutes is None:
+            return 3600.0
+        with self._lock:
+            if self._waited and self._is_due():
+                self._learn(self._keeper.live)
+        self._waited = True
+        return 60 * minutes
+
+    def _is_due(self) -> bool:
+        last, labels = self.report(), self._site.librarian.catalogue.count_labels()
+        counts = self._keeper.live.counts()
+        if last.Undone or self._site.paused() or counts[State.PENDING] > counts[State.INDEXED] / 10:
+            return False
+        return abs(labels - last.Labels) >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
+
+    def _learn(self, pipeline: Pipeline) -> None:
+        catalogue, index = self._site.librarian.catalogue, pipeline.generation.index
+        count, labelled = catalogue.count_labels(), catalogue.labelled(_MOST_STUDIES)
+        worker, lessons = Worker("learner", _NICENESS), []
+        try:
+            for name, partition in sorted(index.partitions.items()):
+                model = None
+                if lesson := lesson_of(index, partition, labelled):
+                    [finding] = worker.run(_SECONDS, learning.findings, lesson)
+                    lessons.append(_told(partition, finding))
+                    model = finding.model
+                # A model that its labels no longer bear out is withdrawn.
+                if model or partition.model:
+                    self._site.folder.require_room()
+                    index.recode(name, model=model)
+        finally:
+            worker.stop()
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        report = Learning(Time=now, Labels=count, Modalities=lessons)
+        pipeline.generation.note(_NOTE, report.model_dump_json())
+
+
+def _told(partition: Partition, finding: training.Finding) -> Lesson:
+    before, after = (
+        Scores(
+            PrecisionAt10=round(scores.precision_at_10, 4),
+            MeanAveragePrecision=round(scores.mean_average_precision, 4),
+        )
+        if scores
+        else None
+        for scores in (finding.before, finding.after)
+    )
+    return Lesson(
+        Modality=partition.name,
+        Studies=finding.studies,
+        Patients=finding.patients,
+        Labels=finding.labels,
+        Before=before,
+        After=after,
+        InForce=finding.model is not None,
+        Verdict=finding.verdict,
+    )

@@ -1,0 +1,235 @@
+"""Diagnoses: given, picked up, searched, and never lost or shown with the wrong patient."""
+
+import shutil
+import subprocess
+
+import pytest
+from pydicom import uid
+
+from tests.pacs import COMMAND, eventually
+from tests.pixels.build import item
+from tests.scenes import same_study, scene
+
+
+def route(source):
+    return f"/cbir/diagnoses/{source.StudyInstanceUID}"
+
+
+def diagnose(pacs, source, *labels, **more):
+    response = pacs.http.put(route(source), json={"Labels": list(labels), **more})
+    assert response.status_code == 200, response.text
+    return response.json()["State"]
+
+
+def by_text(pacs, text, *like, **options):
+    pacs.settled()
+    return pacs.found(*like, Text=text, **options)
+
+
+def report(source, text, kind=uid.BasicTextSRStorage, title="18748-4"):
+    def said(relation, words):
+        return item(RelationshipType=relation, ValueType="TEXT", TextValue=words)
+
+    section = item(RelationshipType="CONTAINS", ContentSequence=[said("CONTAINS", text)])
+    document = scene(Modality="SR", SOPClassUID=kind, **same_study(source))
+    del document.PixelData
+    document.ConceptNameCodeSequence = [item(CodeValue=title)]
+    document.ContentSequence = [said("HAS OBS CONTEXT", "Observer Watson"), section]
+    return document
+
+
+@pytest.fixture(autouse=True)
+def no_leftovers(request):
+    if "pacs" in request.fixturenames:
+        request.getfixturevalue("pacs").post("/cbir/admin/purge")
+
+
+def test_a_diagnosis_waits_for_its_study_and_outlasts_it(pacs):
+    source, query = scene(), {"Instance": pacs.store(scene())["ID"]}
+    assert diagnose(pacs, source, "Meningioma", Text="Calcified mass") == "Waiting"
+    assert pacs.http.get(route(source)).status_code == 404
+    stored = pacs.store(source)
+    expected = {"Labels": ["Meningioma"], "Text": "Calcified mass"}
+    assert by_text(pacs, "meningioma") == [stored["ParentStudy"]]
+    assert pacs.found(query, field="Diagnosis") == [expected]
+
+    pacs.delete(f"/studies/{stored['ParentStudy']}")
+    assert pacs.http.get(route(source)).status_code == 404
+    assert pacs.found(Text="meningioma") == []
+    source.PatientID = "corrected"
+    for _ in "stored", "overwritten":
+        stored = pacs.store(source)
+        assert by_text(pacs, "calcified") == [stored["ParentStudy"]]
+    assert pacs.post("/cbir/admin/purge") == {"Erased": 0}
+    assert pacs.get(route(source))["Labels"] == ["Meningioma"]
+
+    pacs.delete(f"/studies/{stored['ParentStudy']}")
+    assert pacs.post("/cbir/admin/purge", {"AbsentDays": 1}) == {"Erased": 0}
+    assert pacs.post("/cbir/admin/purge") == {"Erased": 1}
+    pacs.store(source)
+    assert pacs.http.get(route(source)).json()["Error"] == "NoDiagnosis"
+
+
+def test_it_never_lands_on_the_wrong_patient(pacs):
+    checked, shared = scene(PatientID="right"), scene()
+    query = {"Instance": pacs.store_all([scene(), checked, shared])["ID"]}
+    assert diagnose(pacs, checked, "gout", PatientID="wrong") == "Conflict"
+    assert diagnose(pacs, shared, "gout") == "Shown"
+    twin = pacs.store(scene(StudyInstanceUID=shared.StudyInstanceUID))
+    assert pacs.found(Text="gout") == pacs.found(query, Filter={"Diagnosed": True}) == []
+    assert by_text(pacs, "gout") == [] and "gout" not in str(pacs.search(query))
+    assert {pacs.http.get(route(source)).status_code for source in (checked, shared)} == {409}
+    listed = pacs.get("/cbir/admin/diagnoses", state="Conflict")["Items"]
+    assert {each["StudyInstanceUID"] for each in listed} == {
+        s.StudyInstanceUID for s in (checked, shared)
+    }
+
+    pacs.delete(f"/studies/{twin['ParentStudy']}")
+    assert diagnose(pacs, checked, "gout", PatientID="right") == "Shown"
+    eventually(lambda: len(by_text(pacs, "gout")) == 2)
+
+
+def test_if_match(pacs):
+    pacs.store(source := scene())
+
+    def put(tag):
+        return pacs.http.put(route(source), json={"Text": tag}, headers={"If-Match": tag})
+
+    assert put("*").status_code == 412
+    first = put('"none"').headers["ETag"]
+    assert pacs.http.get(route(source)).headers["ETag"] == first
+    second = put(first).headers["ETag"]
+    assert put(first).json()["Error"] == "Changed"
+    assert pacs.http.delete(route(source), headers={"If-Match": first}).status_code == 412
+    assert pacs.get(route(source))["Text"] == first
+    assert pacs.http.delete(route(source), headers={"If-Match": second}).is_success
+
+
+def test_reports_are_picked_up_masked_and_kept_apart(pacs):
+    source = scene(PatientName="Müller^Zoë", PatientID="AB-1234", SpecificCharacterSet="ISO_IR 192")
+    study = pacs.store(source)["ParentStudy"]
+    written = pacs.store(report(source, "Mrs MUELLER (ab1234) has a pneumothorax."))
+    pacs.store(report(source, "dosimetry", uid.XRayRadiationDoseSRStorage))
+    pacs.store(report(source, "dosimetry", uid.EnhancedSRStorage, title="113701"))
+    pacs.store(report(source, "keynote", uid.KeyObjectSelectionDocumentStorage))
+    diagnose(pacs, source, "Épanchement", Text="Zoe Müller, AB-1234: effusion")
+    for text in "PNEUMOTHORAX", "epanchement", "effusions":
+        assert by_text(pacs, text) == [study]
+    assert by_text(pacs, "dosimetry keynote watson müller mueller zoe ab1234 1234") == []
+    [shown] = pacs.found(Text="effusion", field="Diagnosis")
+    assert shown["Text"] == "*** ***, ***: effusion Mrs *** (***) has a pneumothorax."
+
+    pacs.delete(route(source))
+    assert pacs.get(route(source))["Text"] == "Mrs *** (***) has a pneumothorax."
+    pacs.delete(f"/instances/{written['ID']}")
+    eventually(lambda: by_text(pacs, "pneumothorax") == [])
+
+
+def test_text_filters_and_both_together(pacs):
+    cases = {}
+    for name, motif, labels, text in [
+        ("a", "bricks", ["Gout", "left"], "erosion"),
+        ("b", "rings", ["gout"], "erosion, and a long account of much else that was seen"),
+        ("c", "rings", [], "normal"),
+        ("d", "rings", None, ""),
+    ]:
+        source = scene(motif, BodyPartExamined="FOOT", SeriesDescription=f"view {name}{name}")
+        cases[pacs.store(source)["ParentStudy"]] = name
+        if labels is not None:
+            diagnose(pacs, source, *labels, Text=text)
+    query = {"Instance": pacs.store(scene("rings"))["ID"]}
+
+    def names(text, *like, **options):
+        return "".join(cases[study] for study in by_text(pacs, text, *like, **options))
+
+    assert names("erosion") == "ab"
+    assert names("erosion", query)[:2] == "ba"
+    assert (names("dd"), sorted(names("foot"))) == ("d", list("abcd"))
+    assert names("erosion", Filter={"Modality": "MR"}) == ""
+    assert names(None, query, Filter={"Labels": ["GOUT"]}) == "ba"
+    assert names(None, query, Filter={"Labels": ["gout", "left"]}) == "a"
+    assert sorted(names(None, query, Filter={"Diagnosed": True})) == list("abc")
+    for typed in '"erosion', "erosion NOT gout", "text:erosion*", "NEAR(erosion) -- ';":
+        assert sorted(names(typed)) == list("ab")
+    assert names("()*") == ""
+
+
+def test_csv_in_and_out(pacs, tmp_path):
+    first, second = scene(AccessionNumber="007"), scene()
+    pacs.store_all([first, second, scene(AccessionNumber="twice"), scene(AccessionNumber="twice")])
+    table = [
+        "Diagnoses of May;;;",
+        "Accession Number;study_instance_uid;LABELS;Text",
+        '007;;"gout; tophus";"=1+1, then\r\nmore"',
+        f";{second.StudyInstanceUID};fièvre;",
+        "twice;;gout;",
+        "none;;gout;",
+        "1,23E+11;;gout;",
+        "007;;again;",
+        ";not a uid;gout;",
+        ";1.2.3;early;",
+    ]
+    (file := tmp_path / "in.csv").write_bytes("\r\n".join(table).encode("utf-8-sig"))
+
+    def run(*words):
+        command = [COMMAND, "diagnoses", *words, "--url", pacs.url]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    done = run("import", file)
+    assert done.returncode == 1
+    assert "2 shown, 1 waiting for their images, 0 withheld, 5 refused" in done.stdout
+    for line, cause in enumerate(["several", "no study", "spreadsheet", "line 3", "UID"], start=6):
+        assert any(f"line {line}:" in x and cause in x for x in done.stderr.splitlines()), (
+            done.stderr
+        )
+    record = pacs.get(route(first))
+    assert (record["Labels"], record["Text"]) == (["gout", "tophus"], "=1+1, then\nmore")
+
+    diagnose(pacs, second, 'odd; "label"', "-ve", PatientID=second.PatientID)
+    before = pacs.get("/cbir/admin/diagnoses")["Items"]
+    assert run("export", tmp_path / "out.csv").returncode == 0
+    assert "'=1+1" in (tmp_path / "out.csv").read_text()
+    for each in before:
+        pacs.delete(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
+    assert run("import", tmp_path / "out.csv").returncode == 0
+    assert pacs.get("/cbir/admin/diagnoses")["Items"] == before
+
+
+def test_orthanc_labels_with_the_prefix_and_retention(launch):
+    pacs = launch(Cbir={"LabelPrefix": "dx-", "DiagnosisRetentionDays": 2 / 86400})
+    study = pacs.store(source := scene())["ParentStudy"]
+    pacs.settled()
+    diagnose(pacs, source, "given")
+    diagnose(pacs, scene(), "orphan")
+    for label in "dx-fracture", "urgent":
+        pacs.http.put(f"/studies/{study}/labels/{label}").raise_for_status()
+    assert pacs.get(route(source))["Labels"] == ["given", "fracture"]
+    eventually(lambda: by_text(pacs, "fracture") == [study])
+    pacs.delete(f"/studies/{study}/labels/dx-fracture")
+    eventually(lambda: by_text(pacs, "fracture urgent") == [])
+    eventually(lambda: len(pacs.get("/cbir/admin/diagnoses")["Items"]) == 1)
+    assert pacs.get(route(source))["Labels"] == ["given"]
+
+
+def test_what_was_acknowledged_survives_everything(launch):
+    pacs = launch()
+    sources = [scene() for _ in range(20)]
+    pacs.store_all(sources)
+    pacs.settled()
+    for number, source in enumerate(sources):
+        diagnose(pacs, source, f"label{number}", "kept")
+    for process in pacs.children():
+        process.kill()
+    pacs.kill()
+    shutil.rmtree(pacs.data / "index")
+    assert len(by_text(pacs.start(), "kept")) == 20
+
+    pacs.kill()
+    shutil.rmtree(pacs.folder / "storage")
+    assert by_text(pacs.start(), "kept") == []
+    assert len(pacs.get("/cbir/admin/diagnoses")["Items"]) == 20
+    pacs.store_all(sources)
+    pacs.post("/cbir/admin/reindex")
+    eventually(lambda: not pacs.status()["Rebuild"])
+    assert len(by_text(pacs, "kept")) == 20
+    assert pacs.get(route(sources[-1]))["Labels"] == ["label19", "kept"]
