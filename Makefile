@@ -24,10 +24,11 @@ install:
 test:
 	@scripts/install-python test
 	@scripts/install-test-tools
+	@scripts/install-ohif
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 benchmarks:
 	@scripts/install-python test

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ["ingestion", "overload", "memory", "kills"]
+NAMES = ["indexing", "scan", "search", "regions", "ingestion", "overload", "memory", "kills"]
 
 
 def main() -> None:

@@ -64,7 +64,7 @@ class Pacs:
         return self.start()
 
     def __exit__(self, *_):
-        self.stop()
+        self.kill()  # an orderly stop takes seconds, and has its own tests
         self.http.close()
 
     def client(self, login=None):

@@ -4,16 +4,18 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from cbir_core.arrays import Features, Floats, Positions
+from cbir_core.arrays import Features, Floats, Mask, Positions
 from cbir_core.evaluation.collection import Item
 from cbir_core.index import TABLES, Described, Index, Store, fitting, number_of, partition_of
 from cbir_core.methods import Method
-from cbir_core.search import Example, Hit, Query, Verdict, search
+from cbir_core.search import Example, Filter, Hit, Query, StudySet, Verdict, search
+from cbir_core.search.comparison import Comparison
 
 PAGE = 20
 
@@ -53,19 +55,22 @@ class Archive:
         self.searches, self.seconds = self.searches + 1, self.seconds + time.perf_counter() - began
         return [int(hit.instance) for hit in hits]
 
-    def ranking(self, queries: Positions) -> Floats:
-        """The first page as searched, and below it all the rest by the same similarity."""
+    def ranking(self, queries: Positions, among: Mask | None = None) -> Floats:
+        """The first page as searched, and below it all the rest by the same scores."""
+        every = Example(self.features[queries], self.partitions[queries].tolist())
+        comparison = Comparison(self.index, Query([every]))
         scores = np.full((len(queries), len(self.items)), -np.inf, np.float32)
-        for name, partition in self.index.partitions.items():
-            rows, columns = self.partitions[queries] == name, self.partitions == name
-            similarity = partition.codec.similarity(
-                self.features[queries[rows]], self.features[columns]
-            )
-            scores[np.ix_(rows, columns)] = similarity
+        for number, partition in enumerate(comparison.partitions):
+            columns = np.flatnonzero(self.partitions == partition.name)
+            sources = np.full(len(columns), number)
+            scores[:, columns] = comparison.compare(self.features[columns], sources)[1]
         digests = np.array([item.digest.hex() for item in self.items])
         scores[digests[queries, None] == digests] = -np.inf
+        allowed = Filter()
+        if among is not None:
+            allowed = Filter(studies=StudySet(number_of(str(n)) for n in np.flatnonzero(among)))
         for row, place in enumerate(tqdm(queries.tolist(), "Searching", leave=False, delay=2)):
-            found = self.page(place)
+            found = self.page(place, replace(self.query(place), filter=allowed))
             scores[row, found] = 10 + PAGE - np.arange(len(found))
         return scores
 

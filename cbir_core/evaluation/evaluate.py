@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cbir_core.arrays import spread
 from cbir_core.codes.centred import CentredCodec
@@ -13,6 +14,7 @@ from cbir_core.evaluation.archive import Archive, archive_of
 from cbir_core.evaluation.collection import MOST_QUERIES, Collection, together
 from cbir_core.evaluation.describing import Describer, Description
 from cbir_core.evaluation.metrics import Quality, Truth, measure
+from cbir_core.evaluation.teaching import Feedback, Learning, study_feedback, study_learning
 from cbir_core.methods import Method, Vgg16Fft
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
@@ -39,6 +41,8 @@ class MethodResult:
     examples: dict[str, list[str]]
     """Some queries and their hits, by file name."""
     codes: CodeStudy | None
+    learning: Learning | None = None
+    feedback: Feedback | None = None
     in_one_archive: Quality | None = None
     """The same queries, with all the other collections in the same archive."""
 
@@ -58,7 +62,7 @@ class CollectionResult:
 def evaluate(
     collections: Sequence[Collection], methods: Sequence[Method], describer: Describer
 ) -> list[CollectionResult]:
-    """Labels are used to score, and reach no method."""
+    """Labels only score, except in the studies of learning and feedback."""
     found: list[dict[str, MethodResult]] = [{} for _ in collections]
     for method in methods:
         descriptions = [describer.describe(method, collection) for collection in collections]
@@ -83,6 +87,8 @@ def _summary(collection: Collection, methods: dict[str, MethodResult]) -> Collec
     return CollectionResult(collection.name, *sizes, truth.chance(), collection.left_out, methods)
 
 
+# Thousands of small products run faster on one thread than shared among several.
+@threadpool_limits.wrap(limits=1)
 def _alone(collection: Collection, description: Description) -> MethodResult:
     truth, items = collection.truth(), collection.items
     with archive_of(description.method, items, description.features) as archive:
@@ -91,9 +97,12 @@ def _alone(collection: Collection, description: Description) -> MethodResult:
             items[place].name: [items[hit].name for hit in archive.page(place, size=_HITS)]
             for place in np.argsort(truth.labels)[spread(len(items), _EXAMPLES)].tolist()
         }
-        return MethodResult(
-            quality, _cost(archive, description), examples, _codes(truth, description)
-        )
+        cost = _cost(archive, description)
+        result = MethodResult(quality, cost, examples, _codes(truth, description))
+        if description.method.name != Vgg16Fft.name:
+            return result
+        feedback = study_feedback(archive, truth)
+        return replace(result, feedback=feedback, learning=study_learning(archive, truth))
 
 
 def _cost(archive: Archive, description: Description) -> Cost:
@@ -119,6 +128,7 @@ def _codes(truth: Truth, description: Description) -> CodeStudy | None:
     return None
 
 
+@threadpool_limits.wrap(limits=1)
 def _in_one_archive(
     collections: Sequence[Collection], descriptions: Sequence[Description]
 ) -> list[Quality]:

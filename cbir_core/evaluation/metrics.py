@@ -22,6 +22,8 @@ class Truth:
     labels: Positions
     patients: Positions
     queries: Positions
+    among: Mask | None = None
+    """The images that are searched, if not all."""
 
     def right(self, queries: Positions) -> Mask:
         """(queries, images)"""
@@ -30,7 +32,7 @@ class Truth:
 
     def others(self, queries: Positions) -> Mask:
         others: Mask = self.patients[queries, None] != self.patients
-        return others
+        return others if self.among is None else others & self.among
 
     def chance(self) -> float:
         shares = [

@@ -53,6 +53,13 @@ def summary(results: Sequence[CollectionResult]) -> str:
     values = {"chance": [result.chance for result in results]}
     for method in results[0].methods:
         values[method] = [r.methods[method].quality.precision_at[10].mean for r in results]
+        outcomes = [result.methods[method] for result in results]
+        if learnt := [each.learning for each in outcomes if each.learning]:
+            values["  other half, unlearnt"] = [each.before.precision_at_10 for each in learnt]
+            values["  other half, learnt"] = [each.after.precision_at_10 for each in learnt]
+        if steered := [each.feedback for each in outcomes if each.feedback]:
+            values["  next ten"] = [each.without.mean for each in steered]
+            values["  next ten, after feedback"] = [each.with_it.mean for each in steered]
     rows += [[name, *(f"{v:.3f}" for v in [*row, fmean(row)])] for name, row in values.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -14,7 +14,7 @@ _LAYER_WEIGHTS = np.array([[1.5], [1.0]], np.float32) / np.hypot(1.5, 1.0).astyp
 
 
 def describe(maps: Maps) -> Features:
-    return np.hstack([as_bytes(np.sqrt(central_mean(m))) for m in (maps.pool4, maps.pool5)])
+    return np.hstack([as_bytes(np.sqrt(_central_mean(m))) for m in (maps.pool4, maps.pool5)])
 
 
 def vectors(features: Features) -> Floats:
@@ -42,7 +42,7 @@ def unit(values: Floats) -> Floats:
     return np.asarray(values / lengths(values), np.float32)
 
 
-def central_mean(maps: Floats) -> Floats:
+def _central_mean(maps: Floats) -> Floats:
     """(images, cells, cells, values) -> (images, values)"""
     images, cells = maps.shape[:2]
     offsets = (np.arange(cells, dtype=np.float32) + 0.5) / cells - 0.5

@@ -27,9 +27,8 @@ class Dinov2:
         model.load_state_dict(checkpoint_filter_fn(tensors, model))
         self._model = model.eval().to(self._device, self._dtype)
 
-    def __call__(self, pictures: Sequence[Picture]) -> tuple[Floats, Floats]:
-        """The class token, (images, 384), and the patch tokens, (images, 16, 16, 384)."""
+    def __call__(self, pictures: Sequence[Picture]) -> Floats:
+        """The class token, (images, 384)."""
         with torch.inference_mode():
             batch = normalised(pictures, self._device, self._dtype)
-            tokens: Floats = np.asarray(self._model.forward_features(batch).cpu().float())
-        return tokens[:, 0], tokens[:, 1:].reshape(len(tokens), SIDE // 14, SIDE // 14, -1)
+            return np.asarray(self._model.forward_features(batch)[:, 0].cpu().float())

@@ -1,11 +1,13 @@
 """Pretrained weights: pinned, checked, and fetched at most once."""
 
+import contextlib
 import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from cbir_core.arrays import Floats
 
@@ -45,6 +47,19 @@ class Weights:
             raise WeightsError(f"{path} does not hold the weights of {self.repository}")
         return tensors
 
+    def fetch_into(self, folder: Path) -> Path:
+        """Leaves the tensors that are used where `load(folder)` looks, unless they are there."""
+        path = folder / self.name / FILE_NAME
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file():
+            with contextlib.suppress(WeightsError):
+                self.load(folder)
+                return path
+        # An engine may be watching the folder, and must never find half a file.
+        draft = path.with_suffix(".draft")
+        draft.write_bytes(save(self.load(None)))
+        return draft.replace(path)
+
     def _find_in(self, folder: Path) -> Path:
         for path in folder / self.name / FILE_NAME, folder / FILE_NAME:
             if path.is_file():
@@ -66,6 +81,20 @@ class Weights:
                 f"The weights {self.repository} cannot be downloaded from huggingface.co "
                 f"({type(error).__name__}). Allow that one download, or give a folder of weights"
             ) from error
+
+
+def fall_back_to_cache(folder: Path) -> None:
+    """Has this process and its children download into `folder`, if the user's cache is unusable.
+
+    A service user often has no home, or inherits that of root.
+    """
+    if os.environ.keys() & {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}:
+        return
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    usual = Path(caches, "huggingface", "hub")
+    nearest = next(path for path in (usual, *usual.parents) if os.access(path, os.F_OK))
+    if not (usual.is_absolute() and nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        os.environ["HF_HOME"] = str(folder)
 
 
 VGG16 = Weights(

@@ -16,14 +16,13 @@ from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
 _TOKEN = 384
-_TOKEN_WEIGHTS = np.array([[0.5], [0.5]], np.float32)
-"""Of the class token and the central mean of the patch tokens, beside 1 for VGG-16."""
+_TOKEN_WEIGHT = 0.7
+"""Of the class token, beside 1 for VGG-16."""
 
 
 def vectors(features: Features) -> Floats:
-    tokens = features[:, -2 * _TOKEN :].view(np.int8).astype(np.float32).reshape(-1, 2, _TOKEN)
-    tokens *= _TOKEN_WEIGHTS / descriptor.lengths(tokens)
-    return np.hstack([descriptor.vectors(features), tokens.reshape(-1, 2 * _TOKEN)])
+    token = descriptor.unit(features[:, -_TOKEN:].view(np.int8).astype(np.float32))
+    return np.hstack([descriptor.vectors(features), _TOKEN_WEIGHT * token], dtype=np.float32)
 
 
 def _as_bytes(tokens: Floats) -> Features:
@@ -35,7 +34,7 @@ class Vgg16Dinov2(Pretrained):
     name = "vgg16-dinov2"
     has_regions = True
     view = View(SIDE)
-    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + 2 * _TOKEN
+    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + _TOKEN
 
     @property
     def recipe(self) -> Recipe:
@@ -53,9 +52,7 @@ class Vgg16Dinov2(Pretrained):
         vgg16, dinov2 = load_vgg16(compute), Dinov2(compute)
 
         def describe(pictures: Sequence[Picture]) -> Features:
-            whole, patches = dinov2(pictures)
-            tokens = _as_bytes(whole), _as_bytes(descriptor.central_mean(patches))
-            return np.hstack([vgg16_fft.describe(vgg16(pictures)), *tokens])
+            return np.hstack([vgg16_fft.describe(vgg16(pictures)), _as_bytes(dinov2(pictures))])
 
         return Encoder(describe, f"{vgg16.description} and {dinov2.description}", vgg16.batch)
 

@@ -1,4 +1,4 @@
-"""One decoded frame, and the two pictures made from it."""
+"""One decoded frame, and the pictures made from it."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import render
 from .greyscale import Greyscale
+from .levels import Levels, colour_levels, grey_levels
 
 PIPELINE_VERSION = 1
 """Goes up whenever the same file would give other frames, digests or `for_features` pixels."""
@@ -53,15 +54,26 @@ class Frame:
             return _resize(self._colour(), width, height)
         return _resize(render.grey_for_features(self._stored, self._scale), width, height)
 
-    def for_display(self, longest_side: int) -> NDArray[np.uint8]:
-        """The frame in its stored window and its own proportions, never enlarged."""
-        if longest_side < 1:
-            raise ValueError("longest_side must be at least 1")
-        factor = min(longest_side / max(self.rows, self.columns), 1)
-        width, height = (max(round(side * factor), 1) for side in (self.columns, self.rows))
+    def for_display(self, longest_side: int, aspect: float = 1.0) -> NDArray[np.uint8]:
+        """The frame in its stored window, never enlarged. `aspect` is a pixel's height to width."""
+        width, height = self._fitted(longest_side, aspect)
         if self._stored.ndim == 3:
             return _resize(self._colour(), width, height)
         return _resize(render.grey_for_display(self._stored, self._scale), width, height)
+
+    def for_windowing(self, longest_side: int) -> Levels:
+        """The frame's values and how to show them, never enlarged."""
+        width, height = self._fitted(longest_side, 1.0)
+        if self._stored.ndim == 3:
+            return colour_levels(_resize(self._colour(), width, height))
+        return grey_levels(self._stored, self._scale, width, height)
+
+    def _fitted(self, longest_side: int, aspect: float) -> tuple[int, int]:
+        if longest_side < 1:
+            raise ValueError("longest_side must be at least 1")
+        width, height = self.columns, self.rows * aspect
+        factor = min(longest_side, max(self.rows, self.columns)) / max(width, height)
+        return max(round(width * factor), 1), max(round(height * factor), 1)
 
     def _colour(self) -> NDArray[np.uint8]:
         return render.colour_to_bytes(self._stored, self._scale.bits_stored)

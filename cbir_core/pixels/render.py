@@ -28,7 +28,7 @@ def grey_for_features(stored: NDArray[Any], scale: Greyscale) -> NDArray[np.uint
 
 def grey_for_display(stored: NDArray[Any], scale: Greyscale) -> NDArray[np.uint8]:
     with np.errstate(all="ignore"):
-        return _apply(stored, scale, _choose_view(stored, scale))
+        return _apply(stored, scale, choose_view(stored, scale))
 
 
 def colour_to_bytes(stored: NDArray[Any], bits_stored: int) -> NDArray[np.uint8]:
@@ -54,7 +54,7 @@ def is_blank(stored: NDArray[Any], scale: Greyscale | None) -> bool:
     return True
 
 
-def _choose_view(stored: NDArray[Any], scale: Greyscale) -> Window | VoiLut | None:
+def choose_view(stored: NDArray[Any], scale: Greyscale) -> Window | VoiLut | None:
     """The first stored view that shows the data, or else one that does."""
     # Data of 8 bits has been prepared for a screen already, and is shown as it is.
     prepared = scale.bits_stored <= 8 and stored.dtype.kind == "u" and not scale.views

@@ -72,5 +72,6 @@ def wreak(pacs, kills, seed):
     assert_index_equals_archive(pacs)
     seen.update(pacs.children())
     pacs.stop()
+    assert pacs.process.returncode == 0
     eventually(lambda: not any(map(is_running, seen)), 5)
     return done | {"left": len(held)}

@@ -1,35 +1,127 @@
-"""Retrieval on real images, measured as a user would: import, then the REST route."""
+"""Retrieval on real images, measured as a user would: import, then the REST routes."""
+
+import csv
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
+from cbir_core.evaluation.archive import archive_of
+from cbir_core.evaluation.collection import read_collection
+from cbir_core.evaluation.describing import Describer
 from cbir_core.evaluation.labels import read_labelled_folder
+from cbir_core.evaluation.metrics import measure
+from cbir_core.features.network import Compute
+from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.cli.sources import find_sources
+from tests.pacs import Pacs, eventually
 from tests.shared import shared
 
+pytestmark = pytest.mark.timeout(900)
 
-def load(pacs, folder):
-    """Imports a labelled folder, and returns (Orthanc's answer, labelled image) for each."""
-    pacs.import_folder(folder)
+
+def load(pacs, folder, *options):
+    """Imports a labelled folder, and returns the labelled image of each instance."""
+    pacs.import_folder(folder, *options)
     images = {image.path: image for image in read_labelled_folder(folder)}
     # Storing a file again changes nothing, and tells its identifier.
-    return [(pacs.store(s.open().read()), images[s.path]) for s in find_sources(folder).sources]
+    loaded = {
+        pacs.store(s.open().read())["ID"]: images[s.path] for s in find_sources(folder).sources
+    }
+    assert pacs.settled(800)["Indexed"] == len(images)
+    return loaded
 
 
-def precision_at_10(pacs, labelled):
-    labels = {stored["ID"]: image.label for stored, image in labelled}
-    right = [
-        labels[result["Instance"]] == label
-        for instance, label in labels.items()
-        for result in pacs.get(f"/instances/{instance}/similar", limit=10)["Results"]
+def precision_at_10(pacs, images, queries):
+    def right(instance):
+        results = pacs.get(f"/instances/{instance}/similar", limit=10)["Results"]
+        return [images[result["Instance"]].label == images[instance].label for result in results]
+
+    with ThreadPoolExecutor(2) as clients:
+        return np.mean(list(clients.map(right, queries)))
+
+
+@pytest.fixture(scope="module")
+def radiographs(tmp_path_factory, weights):
+    folder = shared("radiographs")
+    with Pacs(tmp_path_factory.mktemp("pacs"), OverwriteInstances=False) as pacs:
+        yield pacs, load(pacs, folder)
+
+
+def test_radiographs_through_rest_and_by_evaluate(radiographs, tmp_path):
+    pacs, images = radiographs
+    collection = read_collection(shared("radiographs"))
+    description = Describer(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
+    with archive_of(description.method, collection.items, description.features) as archive:
+        evaluated = measure(collection.truth(), archive.ranking).precision_at[10].mean
+    through_rest = precision_at_10(pacs, images, images)
+    print(f"Precision at 10: {through_rest:.4f} through REST, {evaluated:.4f} by evaluate")
+    assert through_rest >= 0.83
+    assert through_rest == pytest.approx(evaluated, abs=0.005)
+
+
+def test_labels_on_half_the_patients_help_the_others(radiographs):
+    pacs, images = radiographs
+    labelled, queries = list(images)[::2], list(images)[1::6]
+    before = precision_at_10(pacs, images, queries)
+    rows = [
+        {
+            "StudyInstanceUID": pacs.get(f"/instances/{i}/study")["MainDicomTags"][
+                "StudyInstanceUID"
+            ],
+            "Labels": [images[i].label],
+        }
+        for i in labelled
     ]
-    assert len(right) == 10 * len(labels)
-    return np.mean(right)
+    pacs.post("/cbir/diagnoses", {"Rows": rows})
+    [lesson] = pacs.post("/cbir/admin/learn")["Modalities"]
+    assert (
+        lesson["InForce"] and lesson["After"]["PrecisionAt10"] > lesson["Before"]["PrecisionAt10"]
+    )
+    after = precision_at_10(pacs, images, queries)
+    print(f"Precision at 10 of unlabelled queries: {before:.3f}, then {after:.3f}")
+    assert after > before + 0.03
+
+    assert not pacs.post("/cbir/admin/unlearn")["InForce"]
+    assert precision_at_10(pacs, images, queries) == before
+
+    # Learning also runs by itself, and withdraws a model that the labels no longer bear out.
+    pacs.post("/cbir/admin/learn")
+    for row, other in zip(rows, np.random.default_rng(0).permutation(labelled), strict=True):
+        row["Labels"] = [images[other].label, "second reading"]
+    pacs.post("/cbir/diagnoses", {"Rows": rows})
+    pacs.settings["Cbir"]["LearnMinutes"] = 0.05
+    pacs.kill()
+    pacs.start()
+    assert eventually(lambda: pacs.get("/cbir/admin/learning"))["InForce"]
+    eventually(
+        lambda: "No clear gain" in pacs.get("/cbir/admin/learning")["Modalities"][0]["Verdict"]
+    )
+    assert not pacs.get("/cbir/admin/learning")["InForce"]
 
 
-def test_radiographs(launch):
+def test_a_typed_diagnosis_finds_its_cases_and_an_image_puts_its_kind_first(launch, tmp_path):
+    wanted = "meningioma"
+    everything = [image for image in read_labelled_folder(shared("teaching")) if image.text]
+    chosen = [i for n, i in enumerate(everything) if wanted in i.text or n % 8 == 0]
+    (folder := tmp_path / "teaching").mkdir()
+    with (folder / "labels.csv").open("w") as table:
+        rows = [
+            [shutil.copyfile(i.path, folder / i.path.name).name, i.label, i.text] for i in chosen
+        ]
+        csv.writer(table).writerows([["path", "label", "text"], *rows])
     pacs = launch(OverwriteInstances=False)
-    labelled = load(pacs, shared("radiographs"))
-    assert pacs.settled(600)["Indexed"] == len(labelled) == 887
-    precision = precision_at_10(pacs, labelled)
-    print(f"Precision at 10 through REST: {precision:.3f}")
-    assert precision >= 0.83
+    images = load(pacs, folder, "--diagnoses")
+
+    cases = {instance for instance, image in images.items() if wanted in image.text}
+    assert set(pacs.found(Text="Meningioma", Limit=100, field="Instance")) == cases
+    alone, together = [], []
+    for case in cases:
+        kinds = [images[other].label == images[case].label for other in cases - {case}]
+        if any(kinds):
+            first = pacs.found({"Instance": case}, Text=wanted, field="Instance")[0]
+            assert first in cases
+            alone.append(np.mean(kinds))
+            together.append(images[first].label == images[case].label)
+    assert np.mean(together) > np.mean(alone) + 0.2

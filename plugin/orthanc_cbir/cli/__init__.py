@@ -5,9 +5,11 @@ import typer
 from orthanc_cbir.cli import diagnoses
 from orthanc_cbir.cli.config import config
 from orthanc_cbir.cli.doctor import doctor
+from orthanc_cbir.cli.engine import engine
 from orthanc_cbir.cli.evaluate import evaluate
 from orthanc_cbir.cli.import_ import import_
 from orthanc_cbir.cli.serve import serve
+from orthanc_cbir.cli.weights import weights
 
 app = typer.Typer(
     help="Find similar cases in the Orthanc PACS.",
@@ -18,7 +20,9 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(config)
+app.command()(weights)
 app.command("import")(import_)
 app.add_typer(diagnoses.app, name="diagnoses")
+app.command()(engine)
 app.command()(evaluate)
 app.command()(doctor)

@@ -1,22 +1,88 @@
 """`orthanc-cbir config`"""
 
 import json
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from orthanc_cbir.cli.configuration import SCRIPT, plugin_settings
+from orthanc_cbir.cli.configuration import SCRIPT, Configuration, plugin_settings
+
+OHIF_SCRIPT = SCRIPT.parents[1] / "web" / "ohif.js"
 
 _HINTS = """
 Add these settings to Orthanc's configuration, or save them as a file of their own in its
 configuration folder, and restart Orthanc.
 - Orthanc must load its Python plugin (on Debian and Ubuntu, the package orthanc-python).
 - The user that Orthanc runs as must be able to read the script and run the interpreter.
+- Orthanc refuses a key that is in two of its files. Merge such sections by hand.
+- --explorer2 and --ohif add our button to those viewers. Links to Stone need no setting.
+- An OHIF that has a configuration script already gets the button by appending this to it:
+    {ohif}
 - Orthanc takes one PythonScript. If it has one already, keep yours, and begin it with:
     import runpy
     runpy.run_path({script!r})"""
 
+_SEARCH, _ADMINISTER = "all|view", "admin-permissions"
+_DIAGNOSE = f"cbir-diagnose|{_ADMINISTER}"
+# The plugin's own patterns cover our routes under /studies/{id}/, /series/{id}/ and
+# /instances/{id}/. It refuses users whatever no pattern matches.
+_AUTHORIZATION = {
+    "CheckedLevel": "studies",
+    "UncheckedFolders": ["/cbir/app/"],
+    "UncheckedResources": ["/cbir/app", "/cbir/slash.js"],
+    "ExtraPermissions": [
+        ["post", "^/cbir/search$", _SEARCH],
+        ["get", "^/cbir/(status|openapi[.]json)$", _SEARCH],
+        ["get", "^/cbir/diagnoses/.+$", _SEARCH],
+        ["put", "^/cbir/diagnoses/.+$", _DIAGNOSE],
+        ["delete", "^/cbir/diagnoses/.+$", _DIAGNOSE],
+        ["post", "^/cbir/diagnoses$", _DIAGNOSE],
+        ["get", "^/cbir/admin/.+$", _ADMINISTER],
+        ["post", "^/cbir/admin/.+$", _ADMINISTER],
+    ],
+}
 
-def config() -> None:
+
+def config(
+    explorer2: Annotated[
+        bool, typer.Option("--explorer2", help="Add our buttons to Orthanc Explorer 2.")
+    ] = False,
+    ohif: Annotated[
+        bool, typer.Option("--ohif", help="Add our button to Orthanc's OHIF plugin.")
+    ] = False,
+    authorization: Annotated[
+        bool,
+        typer.Option("--authorization", help="Add our routes to Orthanc's authorization plugin."),
+    ] = False,
+    weights: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder that `weights` has filled."),
+    ] = None,
+) -> None:
     """Print what to add to an existing Orthanc's configuration."""
-    typer.echo(json.dumps(plugin_settings(), indent=2))
-    typer.echo(_HINTS.format(script=str(SCRIPT)), err=True)
+    # Only on request, since a site's own files may hold these sections already.
+    settings = plugin_settings()
+    if explorer2:
+        buttons = {level: [_button(level)] for level in ("study", "series", "instance")}
+        settings["OrthancExplorer2"] = {"UiOptions": {"CustomButtons": buttons}}
+    if ohif:
+        settings["OHIF"] = {"DataSource": "dicom-web", "UserConfiguration": str(OHIF_SCRIPT)}
+    if authorization:
+        settings["Authorization"] = _AUTHORIZATION
+    if weights:
+        settings["Cbir"]["Weights"] = str(weights.absolute())
+    typer.echo(json.dumps(settings, indent=2))
+    typer.echo(_HINTS.format(script=str(SCRIPT), ohif=OHIF_SCRIPT), err=True)
+
+
+def _button(level: str) -> Configuration:
+    return {
+        "Id": f"cbir-{level}",
+        "HttpMethod": "GET",
+        "Tooltip": "Find similar cases",
+        "Icon": "bi bi-search",
+        "Target": "_blank",
+        # From ui/app/, and relative so that it holds behind a proxy.
+        "Url": f"../../cbir/app/?{level.capitalize()}={{UUID}}",
+    }

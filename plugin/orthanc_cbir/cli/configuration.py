@@ -34,7 +34,16 @@ _PATHS = {
         "StorageDirectory",
         "TemporaryDirectory",
     ),
-    "Cbir": ("DataDirectory", "OrthancCaFile", "OrthancClientCertificate", "Python", "Weights"),
+    "Cbir": (
+        "DaskCaFile",
+        "DaskCertificate",
+        "DataDirectory",
+        "EngineCaFile",
+        "OrthancCaFile",
+        "OrthancClientCertificate",
+        "Python",
+        "Weights",
+    ),
     "Worklists": ("Database",),
 }
 

@@ -1,11 +1,9 @@
 """The engine as Orthanc's child. The host sends one line of JSON, and reads the log."""
 
-import contextlib
 import ctypes
 import json
 import logging
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -13,6 +11,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from orthanc_cbir.engine.startup import prepare_process
 from orthanc_cbir.engine.workers import PR_SET_PDEATHSIG
 
 logger = logging.getLogger("orthanc_cbir")
@@ -24,22 +23,12 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for Orthanc, which then stops us
     # Should Orthanc die while we are suspended, wake up to see the pipe close.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGCONT)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold tokens and images
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("500")  # killed before Orthanc would be
-    # Searches run side by side, each on one thread.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-
-    # Only our own log is passed on: those of libraries can quote tags and addresses.
-    handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logging.root.addHandler(logging.NullHandler())
+    prepare_process("%(levelname)s %(message)s")
     _serve(launch)
 
 
 def _serve(launch: dict[str, Any]) -> None:
+    from cbir_core.features.weights import fall_back_to_cache
     from orthanc_cbir.engine.api import serve
     from orthanc_cbir.engine.archive import Archive
     from orthanc_cbir.engine.background import explain
@@ -48,9 +37,13 @@ def _serve(launch: dict[str, Any]) -> None:
 
     try:
         settings = read_settings(launch["Settings"], Path(launch["Base"]))
-        archive = Archive(launch["Url"], launch["Token"], settings)
+        archive = Archive(settings)
+        archive.nodes.add(launch["Url"], launch["Token"])
         data = settings.DataDirectory or Path(launch["Storage"], "cbir")
-        serve(Engine(settings, archive, data, crashed=launch["Crashed"]), launch["Socket"])
+        fall_back_to_cache(data / "downloads")
+        serve(
+            Engine(settings, archive, data, crashed=launch["Crashed"]), None, uds=launch["Socket"]
+        )
     except Exception as error:
         logger.critical("%s", explain(error))
     os._exit(1)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -10,21 +10,16 @@ import numpy as np
 import urllib3
 from numpy.typing import NDArray
 
-from orthanc_cbir.engine.background import Trouble
+from orthanc_cbir.engine.nodes import ArchiveDown, Node, Nodes
 from orthanc_cbir.engine.settings import Settings
 
 # Orthanc 1.10 compresses so slowly that gzip would cut file reads thirty-fold.
 _PLAIN = {"accept": "application/json", "accept-encoding": "identity"}
-_CONNECTIONS = 16
 _CHUNK_BYTES = 1 << 20
 _LEVELS = {"StudyInstanceUID": "Study", "SeriesInstanceUID": "Series", "SOPInstanceUID": "Instance"}
 _MOST_MATCHES = 200
 _PAGE, _OVERLAP = 5000, 500
 """Pages overlap because Orthanc's offsets shift as studies come and go."""
-
-
-class ArchiveDown(Trouble):
-    """Orthanc does not answer. No instance is at fault."""
 
 
 class FileUnreadable(Exception):
@@ -56,21 +51,10 @@ class Stored:
 
 
 class Archive:
-    """Calls carry the administrator's token, which skips all filters, unless they say otherwise."""
+    """Calls carry the administrator's token, which skips all filters."""
 
-    def __init__(self, url: str, token: str, settings: Settings) -> None:
-        url = settings.OrthancUrl or url
-        tls = {"ca_certs": settings.OrthancCaFile, "cert_file": settings.OrthancClientCertificate}
-        self._pool = urllib3.connection_from_url(
-            url,
-            maxsize=_CONNECTIONS,
-            timeout=urllib3.Timeout(connect=5, read=120),
-            # Orthanc closes an idle connection after a second, sometimes as it is being reused.
-            retries=urllib3.Retry(2, redirect=False, allowed_methods=None, status=0),
-            **{name: str(path) for name, path in tls.items() if path and url.startswith("https")},
-        )
-        self._root = (urllib3.util.parse_url(url).path or "").rstrip("/")
-        self._headers = {**_PLAIN, "authorization": token}
+    def __init__(self, settings: Settings) -> None:
+        self.nodes = Nodes(settings)
 
     def get(self, path: str) -> Any:
         """The JSON at `path`, or None if there is no such resource."""
@@ -78,13 +62,6 @@ class Archive:
 
     def post(self, path: str, body: object) -> Any:
         return self._json("POST", path, (body if isinstance(body, str) else json.dumps(body)))
-
-    def get_as(self, headers: Mapping[str, str], path: str) -> Any:
-        """The JSON at `path` for whoever sends `headers`, or None if it is unknown or forbidden."""
-        with self._request("GET", path, None, {**headers, **_PLAIN}) as response:
-            if response.status == 503:
-                raise ArchiveDown("Orthanc is too busy to answer")
-            return json.loads(response.data) if response.status == 200 else None
 
     def stored(self, instance: str) -> Stored | None:
         resource = self.get(f"/instances/{instance}")
@@ -124,15 +101,13 @@ class Archive:
 
     @contextmanager
     def _from_storage(self, path: str) -> Iterator[urllib3.BaseHTTPResponse]:
-        with self._request("GET", path, None, self._headers) as response:
-            if response.status in (401, 403, 503):
-                raise ArchiveDown(f"Orthanc answers with status {response.status}")
+        with self._request("GET", path, None) as response:
             if response.status != 200:
                 raise FileUnreadable(f"Orthanc cannot read the file (status {response.status})")
             yield response
 
     def _json(self, method: str, path: str, body: str | None) -> Any:
-        with self._request(method, path, body, self._headers) as response:
+        with self._request(method, path, body) as response:
             if response.status == 404:
                 return None
             if response.status != 200:
@@ -141,23 +116,26 @@ class Archive:
 
     @contextmanager
     def _request(
-        self, method: str, path: str, body: str | None, headers: Mapping[str, str]
+        self, method: str, path: str, body: str | None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        try:
-            response = self._pool.urlopen(
-                method,
-                self._root + path,
-                None if body is None else body.encode(),
-                headers,
-                redirect=False,
-                preload_content=False,
-            )
-            try:
-                yield response
-            finally:
-                response.drain_conn()
-                response.release_conn()
-        except urllib3.exceptions.HTTPError as error:
-            # Its text would quote the address, which can hold a caller's token.
-            cause = type(getattr(error, "reason", None) or error).__name__
-            raise ArchiveDown(f"Orthanc cannot be reached ({cause})") from None
+        with ExitStack() as held:
+            for node in (nodes := self.nodes.in_order()):
+                try:
+                    headers = {**_PLAIN, "authorization": node.token}
+                    response = held.enter_context(node.request(method, path, body, headers))
+                    if response.status in (401, 403, 503):
+                        raise ArchiveDown(f"Orthanc answers with status {response.status}")
+                    break
+                except ArchiveDown:
+                    self.nodes.put_last(node)
+                    if node is nodes[-1]:
+                        raise
+            yield response
+
+
+def get_as(node: Node, headers: Mapping[str, str], path: str) -> Any:
+    """The JSON at `path` for whoever sends `headers`, or None if it is unknown or forbidden."""
+    with node.request("GET", path, None, {**headers, **_PLAIN}) as response:
+        if response.status == 503:
+            raise ArchiveDown("Orthanc is too busy to answer")
+        return json.loads(response.data) if response.status == 200 else None

@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import unquote_plus
 
-from orthanc_cbir.engine.archive import Archive, Stored
+from orthanc_cbir.engine.archive import Archive, Stored, get_as
 from orthanc_cbir.engine.errors import ApiError, unknown
 
 IDENTIFIER = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{8}){4}")
@@ -31,7 +31,7 @@ class Caller:
         described = json.loads(description)
         self.user: str | None = described["User"]
         self.checks = 0
-        self._archive = archive
+        self._node = archive.nodes.at(described["Node"])
         self._headers = {
             name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
             for name, value in described["Headers"].items()
@@ -74,5 +74,5 @@ class Caller:
                 return None
             self.checks += 1
             path = f"/{level}/{identifier}" + (f"?{self._query}" if self._query else "")
-            self._seen[level, identifier] = self._archive.get_as(self._headers, path)
+            self._seen[level, identifier] = get_as(self._node, self._headers, path)
         return self._seen[level, identifier]

@@ -12,12 +12,12 @@ from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.keeper import Keeper
 from orthanc_cbir.engine.indexing.pipeline import Site
 from orthanc_cbir.engine.learner import Learner
-from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.settings import Settings, SettingsError, check_node
 from orthanc_cbir.engine.thumbnails import Thumbnails
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.process import BACKGROUND
 
-_MOST_DECODERS = 8
+_MOST_DECODERS = 64
 _RETENTION_SECONDS = 3600
 _QUERY_DECODERS, _QUERY_NICENESS = 3, 5
 
@@ -47,6 +47,21 @@ class Engine:
             Loop("retention", self._retain),
         ):
             loop.start()
+
+    def greet(self, url: str, token: str, settings: object) -> None:
+        """While a node was away, anything may have happened to the archive."""
+        nodes = self.site.archive.nodes
+        if nodes.knows(url, token):
+            return
+        try:
+            check_node(settings, self.site.settings)
+        except SettingsError as error:
+            nodes.refuse(url, str(error))
+            raise
+        nodes.add(url, token)
+        for pipeline in self.keeper.pipelines:
+            pipeline.follower.rewind()
+        self.reconcile()
 
     def reconcile(self) -> None:
         for pipeline in self.keeper.pipelines:

@@ -1,9 +1,11 @@
 """The `Cbir` section of Orthanc's configuration."""
 
 import difflib
+import ipaddress
 import os
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +21,15 @@ from pydicom.datadict import tag_for_keyword
 from cbir_core import methods
 from cbir_core.features import network
 from orthanc_cbir.engine.background import Trouble
+
+_OF_A_NODE = {
+    "Python",
+    "OrthancUrl",
+    "Engine",
+    "FilterIgnoresAddress",
+    "Administrators",
+    "DiagnosisWriters",
+}
 
 
 class SettingsError(Trouble):
@@ -57,10 +68,19 @@ class Settings(BaseModel):
     DataDirectory: Location | None = None
     Weights: Location | None = None
     PublicUrl: Url | None = None
+    OhifUrl: Url | None = None
 
     OrthancUrl: Url | None = None
     OrthancCaFile: Location | None = None
     OrthancClientCertificate: Location | None = None
+
+    Engine: Url | None = None
+    EngineSecret: str | None = Field(default=None, pattern=r"^[!-~]{16,}$")
+    EngineCaFile: Location | None = None
+
+    DaskScheduler: str | None = Field(default=None, pattern=r"^(tcp|tls)://[^/\s]+:\d+$")
+    DaskCaFile: Location | None = None
+    DaskCertificate: Location | None = None
 
     FilterIgnoresAddress: bool = False
     Administrators: list[str] = []
@@ -90,6 +110,19 @@ class Settings(BaseModel):
             raise ValueError(f"{given[0]} applies only to the Method {methods.Vgg16FftPaper.name}")
         return self
 
+    @model_validator(mode="after")
+    def _dask_is_private(self) -> Self:
+        address = self.DaskScheduler
+        if address and not is_private_channel(address):
+            raise ValueError("a DaskScheduler on another machine must have a tls:// address")
+        if (
+            address
+            and address.startswith("tls:")
+            and not (self.DaskCaFile and self.DaskCertificate)
+        ):
+            raise ValueError("a tls:// DaskScheduler needs DaskCaFile and DaskCertificate")
+        return self
+
     def identifies(self, patient_id: str) -> bool:
         placeholders = {"", *(each.strip().casefold() for each in self.PlaceholderPatientIds)}
         return patient_id.strip().casefold() not in placeholders
@@ -109,6 +142,34 @@ def read_settings(section: Any, base: Path) -> Settings:
         return Settings.model_validate(section, context=base)
     except ValidationError as error:
         raise SettingsError(" ".join(map(_explain, error.errors()))) from None
+
+
+def check_node(section: Any, engine: Settings) -> None:
+    """A shared engine follows its own settings, so a node that asks for others is told so."""
+    node = read_settings(section, Path())
+    if (
+        node.Engine
+        and not node.OrthancUrl
+        and not is_loopback(urlsplit(node.Engine).hostname or "")
+    ):
+        raise SettingsError(
+            "Set Cbir.OrthancUrl to the address at which the engine reaches this node."
+        )
+    for name in sorted(node.model_fields_set - _OF_A_NODE):
+        wanted = getattr(node, name)
+        if not isinstance(wanted, Path) and wanted != getattr(engine, name):
+            raise SettingsError(f"Cbir.{name} belongs in the settings of the engine, not a node's.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_private_channel(dask_address: str) -> bool:
+    return dask_address.startswith("tls://") or is_loopback(urlsplit(dask_address).hostname or "")
 
 
 def _explain(problem: Any) -> str:

@@ -22,7 +22,9 @@ _HUNG_AFTER = 3
 class Courier:
     """Events only hasten what the change log and reconciliation would find anyway."""
 
-    def __init__(self, link: Link, on_hang: Callable[[], None]) -> None:
+    def __init__(self, link: Link, node: dict[str, object], on_hang: Callable[[], None]) -> None:
+        """`node` tells the engine who we are and how to reach us."""
+        self.node = node
         self._link = link
         self._on_hang = on_hang
         self._lock = threading.Lock()
@@ -77,7 +79,7 @@ class Courier:
         with self._lock:
             events, self._events = self._events, {"Stored": [], "Deleted": []}
             missed, self._missed = self._missed, False
-        body = json.dumps({**events, "Missed": missed}).encode()
+        body = json.dumps({**self.node, **events, "Missed": missed}).encode()
         with contextlib.suppress(Refusal):
             answer = self._link.request("POST", "/events", body, {}, timeout)
             if answer.status == 200:

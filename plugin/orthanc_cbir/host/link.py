@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import http.client
 import socket
+import ssl
 from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from .answers import Answer, Refusal
 
+_CONNECT_SECONDS = 3
 _PASSED_BACK = ("Allow", "ETag", "Content-Disposition")
 
 
@@ -24,19 +29,22 @@ class UnixConnection(http.client.HTTPConnection):
 
 class Link:
     def __init__(
-        self, connect: Callable[[float], http.client.HTTPConnection], trouble: Callable[[], str]
+        self,
+        connect: Callable[[float], http.client.HTTPConnection],
+        trouble: Callable[[], str],
+        secret: str = "",
     ) -> None:
         self._connect = connect
         self._trouble = trouble
+        self._headers = {"Content-Type": "application/json", "Cbir-Secret": secret}
 
     def request(
         self, method: str, target: str, body: bytes, headers: dict[str, str], timeout: float
     ) -> Answer:
-        connection = self._connect(timeout)
+        connection = None
         try:
-            connection.request(
-                method, target, body, {"Content-Type": "application/json", **headers}
-            )
+            connection = self._connect(timeout)
+            connection.request(method, target, body, {**self._headers, **headers})
             response = connection.getresponse()
             return Answer(
                 response.status,
@@ -46,7 +54,32 @@ class Link:
             )
         except TimeoutError:
             raise Refusal(503, "Timeout", "The engine did not answer in time.") from None
-        except (OSError, http.client.HTTPException):
+        except (OSError, ValueError, http.client.HTTPException):
             raise Refusal(503, "EngineUnavailable", self._trouble()) from None
         finally:
-            connection.close()
+            if connection:
+                connection.close()
+
+
+def remote_link(url: str, secret: str, ca_file: Path | None) -> Link:
+    """To an engine that runs as a service of its own."""
+
+    @functools.lru_cache(1)
+    def context() -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=ca_file)
+
+    def connect(timeout: float) -> http.client.HTTPConnection:
+        address = urlsplit(url)
+        connection: http.client.HTTPConnection
+        if address.scheme == "https":
+            connection = http.client.HTTPSConnection(address.netloc, context=context())
+        else:
+            connection = http.client.HTTPConnection(address.netloc)
+        # A machine that is down must not hold Orthanc's threads for as long as a search may.
+        connection.timeout = min(timeout, _CONNECT_SECONDS)
+        connection.connect()
+        connection.sock.settimeout(timeout)
+        return connection
+
+    trouble = f"The engine at {url} cannot be reached, or its certificate is not trusted."
+    return Link(connect, lambda: trouble, secret)

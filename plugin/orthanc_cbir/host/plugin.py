@@ -13,6 +13,7 @@ from .access import Policy
 from .admission import DEFAULT_HTTP_THREADS
 from .answers import Answer, Refusal, send
 from .courier import Courier
+from .link import remote_link
 from .neighbour import Neighbour
 from .pages import WEB, Pages
 from .routes import PATTERNS, Router
@@ -57,20 +58,27 @@ class Plugin:
     def _start(self) -> None:
         configuration = json.loads(orthanc.GetConfiguration())
         base = _configuration_folder()
-        settings = configuration.get("Cbir", {})
-        storage = configuration.get("StorageDirectory", "OrthancStorage")
+        section = configuration.get("Cbir", {})
+        settings = section if isinstance(section, dict) else {}
         scheme = "https" if configuration.get("SslEnabled") else "http"
-        launch = {
-            "Settings": settings,
-            "Base": str(base),
-            "Storage": str(base / configuration.get("IndexDirectory", storage)),
-            "Url": f"{scheme}://127.0.0.1:{configuration.get('HttpPort', 8042)}",
+        own_url = f"{scheme}://127.0.0.1:{configuration.get('HttpPort', 8042)}"
+        node = {
+            "Settings": section,
+            "Url": str(settings.get("OrthancUrl") or own_url),
             "Token": orthanc.GenerateRestApiAuthorizationToken(),
         }
-        python = settings.get("Python") if isinstance(settings, dict) else None
-        self._supervisor = Supervisor(python, launch)
-        self._courier = Courier(self._supervisor.link, self._supervisor.kill)
-        self._supervisor.start()
+        if settings.get("Engine"):
+            ca_file = base / str(settings["EngineCaFile"]) if settings.get("EngineCaFile") else None
+            link = remote_link(str(settings["Engine"]), str(settings.get("EngineSecret")), ca_file)
+            self._courier = Courier(link, node, on_hang=lambda: None)
+        else:
+            storage = configuration.get("StorageDirectory", "OrthancStorage")
+            storage = base / configuration.get("IndexDirectory", storage)
+            launch = {**node, "Base": str(base), "Storage": str(storage)}
+            self._supervisor = Supervisor(settings.get("Python"), launch)
+            link = self._supervisor.link
+            self._courier = Courier(link, node, on_hang=self._supervisor.kill)
+            self._supervisor.start()
         self._courier.start()
 
         site_filter = self._neighbour.request_filter or find_filter(
@@ -79,12 +87,13 @@ class Plugin:
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
         policy = Policy(configuration, site_filter)
-        self._router = Router(self._supervisor.link, self._courier, policy, threads)
+        self._router = Router(link, self._courier, policy, threads)
 
     def _stop(self) -> None:
         """No thread of ours may outlive this: `/tools/reset` ends the interpreter next."""
-        if self._supervisor and self._courier:
+        if self._supervisor:
             self._supervisor.stop()
+        if self._courier:
             self._courier.stop()
 
     def _on_request(self, output: Any, uri: str, **request: Any) -> None:

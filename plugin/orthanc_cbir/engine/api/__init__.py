@@ -1,9 +1,13 @@
 """The engine's HTTP interface, which the host relays Orthanc's requests to."""
 
+import hmac
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from orthanc_cbir.engine.api import admin, diagnoses, host, images, search, status
 from orthanc_cbir.engine.api.failures import Error, handle_failures
@@ -30,12 +34,29 @@ def create_app(engine: Engine) -> FastAPI:
     return app
 
 
-def serve(engine: Engine, socket: str) -> None:
+def serve(engine: Engine, secret: str | None, **listen: Any) -> None:
+    """`listen` is for uvicorn. Only a private socket may go without a `secret`."""
+    app = create_app(engine)
     uvicorn.run(
-        create_app(engine),
-        uds=socket,
+        _guarded(app, secret) if secret else app,
         log_config=None,
         access_log=False,
         lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=5,
         h11_max_incomplete_event_size=1 << 20,
+        **listen,
     )
+
+
+def _guarded(app: ASGIApp, secret: str) -> ASGIApp:
+    message = "Cbir.EngineSecret is not the engine's."
+    refusal = JSONResponse({"Error": "EngineUnavailable", "Message": message}, 503)
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope["headers"]).get(b"cbir-secret", b"")
+        await (app if hmac.compare_digest(given, secret.encode()) else refusal)(
+            scope, receive, send
+        )
+
+    return guard

@@ -1,5 +1,7 @@
 """The one route that is the host's own, and that it relays for nobody."""
 
+from typing import Any
+
 from fastapi import APIRouter
 from pydantic import BaseModel
 
@@ -10,6 +12,9 @@ router = APIRouter(include_in_schema=False)
 
 
 class Events(BaseModel):
+    Url: str
+    Token: str
+    Settings: Any
     Stored: list[str]
     Deleted: list[str]
     Missed: bool
@@ -18,6 +23,7 @@ class Events(BaseModel):
 @router.post("/events")
 def events(events: Events, engine: TheEngine) -> dict[str, float]:
     """Take in what Orthanc has seen, and answer with the metrics."""
+    engine.greet(events.Url, events.Token, events.Settings)
     for pipeline in engine.keeper.pipelines:
         pipeline.follower.tell(events.Stored, events.Deleted)
     if events.Missed:

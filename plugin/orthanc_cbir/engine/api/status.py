@@ -5,7 +5,7 @@ import contextlib
 from fastapi import APIRouter
 
 from cbir_core.index import StoreError
-from orthanc_cbir.engine.api.context import TheEngine
+from orthanc_cbir.engine.api.context import TheCaller, TheEngine
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.engine import Engine
 from orthanc_cbir.engine.indexing.ledger import State
@@ -44,7 +44,7 @@ class Status(Progress):
 
 
 @router.get("/cbir/status")
-def status(engine: TheEngine) -> Status:
+def status(engine: TheEngine, _: TheCaller) -> Status:
     caught_up = False
     with contextlib.suppress(Trouble, StoreError):  # the follower reports these as its problem
         caught_up = engine.keeper.live.follower.catch_up(_CATCH_UP_SECONDS)
@@ -70,7 +70,7 @@ def _progress(pipeline: Pipeline) -> Progress:
     pending = counts[State.PENDING]
     return Progress(
         Method=pipeline.method.name,
-        Runtime=pipeline.encoder.runtime,
+        Runtime=pipeline.runtime,
         Indexed=counts[State.INDEXED],
         Pending=pending,
         Skipped=counts[State.SKIPPED],

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Sequence
 
+from cbir_core.arrays import Features, Picture
 from cbir_core.features.view import View
 from cbir_core.index import Described
 from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
@@ -13,10 +15,9 @@ from orthanc_cbir.engine.indexing.ledger import State
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, SetAside, Stumbled
 from orthanc_cbir.engine.rules import EXCLUDED, Rules
 from orthanc_cbir.engine.workers.decoders import Decoded, Decoders
-from orthanc_cbir.engine.workers.encoder import BatchingEncoder
 from orthanc_cbir.engine.workers.process import WorkerLost
 
-_FETCHES = 2
+_FETCHES = 4
 """At a time, each of which holds one of Orthanc's threads."""
 _VOLUMES = 2
 """Large files at a time between fetch and features, since each can hold a thousand pictures."""
@@ -31,11 +32,11 @@ class Examiner:
         files: Files,
         rules: Rules,
         decoders: Decoders,
-        encoder: BatchingEncoder,
+        encode: Callable[[Sequence[Picture]], Features],
         view: View,
     ) -> None:
         self._archive, self._files, self._rules = archive, files, rules
-        self._decoders, self._encoder, self._view = decoders, encoder, view
+        self._decoders, self._encode, self._view = decoders, encode, view
         self._asking = threading.Semaphore(_FETCHES)
         self._holding = threading.Semaphore(decoders.count + 1)
         self._volumes = threading.Semaphore(_VOLUMES)
@@ -69,7 +70,7 @@ class Examiner:
             decoded.heading.facts,
             [shot.frame for shot in decoded.shots],
             [shot.digest for shot in decoded.shots],
-            self._encoder.describe([shot.picture for shot in decoded.shots]),
+            self._encode([shot.picture for shot in decoded.shots]),
         )
 
     def decode(self, stored: Stored, most: int | None = None) -> Decoded:

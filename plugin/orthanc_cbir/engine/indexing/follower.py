@@ -2,7 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from itertools import pairwise
 
 from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.background import Loop
@@ -12,6 +14,7 @@ _CURSOR = "cursor"
 _PAGE = 500
 _POLL_SECONDS = 1.0
 _MOST_EVENTS = 200_000
+_GAP_SECONDS, _GAP_POLL_SECONDS, _MOST_GAPS = 30.0, 5.0, 100
 
 
 class Follower:
@@ -27,6 +30,8 @@ class Follower:
         self._generation, self._archive = generation, archive
         self._on_queued, self._on_missed = on_queued, on_missed
         self._cursor: int | None = None
+        self._gaps: deque[tuple[float, range]] = deque(maxlen=_MOST_GAPS)
+        self._gaps_read_at = 0.0
         self._reading = threading.Lock()
         self._telling = threading.Lock()
         self._stored: list[str] = []
@@ -37,6 +42,12 @@ class Follower:
     def started(self) -> bool:
         """Whether all that arrives from now on will be seen."""
         return self._cursor is not None
+
+    def rewind(self) -> None:
+        """Look again at where the log ends, since the database may have been restored."""
+        with self._reading:
+            self._cursor = None
+            self._gaps.clear()
 
     def tell(self, stored: list[str], deleted: list[str]) -> None:
         with self._telling:
@@ -83,9 +94,28 @@ class Follower:
             # The position is stored after the work, and noticing twice is harmless.
             self._generation.notice(new)
             self._generation.note(_CURSOR, changes[-1]["Seq"])
+            for before, after in pairwise([self._cursor, *(change["Seq"] for change in changes)]):
+                if after > before + 1:
+                    self._gaps.append((time.monotonic(), range(before + 1, after)))
             self._cursor = changes[-1]["Seq"]
             self._on_queued()
+        self._read_gaps()
         return bool(page["Done"])
+
+    def _read_gaps(self) -> None:
+        """Where nodes share a database, a row can appear below a number that we have passed."""
+        now = time.monotonic()
+        while self._gaps and self._gaps[0][0] < now - _GAP_SECONDS:
+            self._gaps.popleft()
+        if self._gaps and now - self._gaps_read_at > _GAP_POLL_SECONDS:
+            self._gaps_read_at = now
+            for _, gap in self._gaps:
+                rows = self._archive.get(
+                    f"/changes?since={gap.start - 1}&limit={min(len(gap), _PAGE)}"
+                )
+                late = [row for row in rows["Changes"] if row["Seq"] in gap]
+                self._generation.notice([r["ID"] for r in late if r["ChangeType"] == "NewInstance"])
+            self._on_queued()
 
     def _first_cursor(self) -> int:
         """What lies before it is found by reconciliation: the log may have been cleared."""

@@ -11,7 +11,7 @@ from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.ledger import Lane
 from orthanc_cbir.engine.indexing.outcomes import Outcome
 
-_MOST_UNDER_WAY = 256
+_MOST_UNDER_WAY = 1024
 _COMMIT_SECONDS = 0.5
 _RATE_SECONDS = 60.0
 

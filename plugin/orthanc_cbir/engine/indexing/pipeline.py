@@ -22,6 +22,7 @@ from orthanc_cbir.engine.indexing.reconciler import Reconciler
 from orthanc_cbir.engine.indexing.trainer import Trainer, as_trained
 from orthanc_cbir.engine.rules import Rules
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.workers.cluster import ClusterEncoder
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.encoder import BatchingEncoder
 
@@ -48,13 +49,16 @@ class Pipeline:
             folder, as_trained(method, folder), archive, site.librarian.changed
         )
         self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
+        self._cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
         rules = Rules(settings, archive)
 
         def appetite() -> int:
             idle = frozen or site.paused() or self.encoder.problem
-            return 0 if idle else 2 * self.encoder.batch
+            return 0 if idle else self._cluster.appetite or 2 * self.encoder.batch
 
-        examiner = Examiner(archive, site.files, rules, site.decoders, self.encoder, method.view)
+        examiner = Examiner(
+            archive, site.files, rules, site.decoders, self._cluster.describe, method.view
+        )
         self.indexer = Indexer(self.generation, examiner, appetite, site.folder.require_room)
         wake = self.indexer.loop.wake
         self.reconciler: Reconciler = Reconciler(
@@ -72,10 +76,18 @@ class Pipeline:
         self._fitter = Loop("fitter", self._fit)
         parts = self.follower, self.reconciler, self.indexer, self.trainer
         self._loops = [*(part.loop for part in parts), self._fitter]
+        self._loops += [self._cluster.loop] if settings.DaskScheduler else []
 
     @property
     def method(self) -> Method:
         return self.generation.index.method
+
+    @property
+    def runtime(self) -> str | None:
+        workers = len(self._cluster.workers)
+        return (
+            f"Dask, with {workers} worker{'s' * (workers > 1)}" if workers else self.encoder.runtime
+        )
 
     def start(self) -> None:
         self.encoder.start()
@@ -87,6 +99,7 @@ class Pipeline:
         self.indexer.stop()
         for loop in self._loops:
             loop.stop(self.trainer.interrupt)
+        self._cluster.close("The index is being replaced")
         time.sleep(grace)
         self.encoder.stop()
         self.generation.store.close()

@@ -16,6 +16,7 @@ from orthanc_cbir.engine.searching.answer import SearchAnswer, UsedQuery
 from orthanc_cbir.engine.searching.examples import Examples, Resolved
 from orthanc_cbir.engine.searching.judge import Judge
 from orthanc_cbir.engine.searching.kin import Kin
+from orthanc_cbir.engine.searching.links import find_links
 from orthanc_cbir.engine.searching.presenter import Presenter
 from orthanc_cbir.engine.searching.request import SearchFilter, SearchRequest
 from orthanc_cbir.engine.workers.decoders import Decoders
@@ -49,7 +50,7 @@ def find_similar(
     page = sorted(outcome.hits[request.Offset : end], key=lambda hit: -hit.score)
     saw_all = outcome.complete and len(query.relevance or ()) < MOST_MATCHES
 
-    presenter = Presenter(caller, site.settings.PublicUrl, request.Text)
+    presenter = Presenter(caller, find_links(site.archive, site.settings), request.Text)
     used = {
         "Like": list(map(presenter.example, like, query.like)),
         "Unlike": list(map(presenter.example, unlike, query.unlike)),

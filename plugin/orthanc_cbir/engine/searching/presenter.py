@@ -10,6 +10,7 @@ from orthanc_cbir.engine.diagnoses.words import Masker, excerpt, words
 from orthanc_cbir.engine.searching.answer import Excerpt, Result, UsedExample, UsedImage
 from orthanc_cbir.engine.searching.examples import Resolved
 from orthanc_cbir.engine.searching.judge import Cleared
+from orthanc_cbir.engine.searching.links import Links
 
 # Names, IDs and birth dates are left out: a similar case needs none of them.
 _STUDY_TAGS = ("StudyInstanceUID", "AccessionNumber", "StudyDate", "StudyDescription", "PatientSex")
@@ -17,15 +18,17 @@ _SERIES_TAGS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartE
 
 
 class Presenter:
-    def __init__(self, caller: Caller, public_url: str | None, text: str | None) -> None:
+    def __init__(self, caller: Caller, links: Links, text: str | None) -> None:
         self._words = words(text or "")
         self._caller = caller
-        self._root = public_url.rstrip("/") + "/" if public_url else ""
+        self._links = links
 
     def result(self, hit: Hit, cleared: Cleared) -> Result:
         stored = cleared.stored
         series, study = self._caller.series(stored.series), self._caller.study_of(stored)
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
+        tags = _tags(study, _STUDY_TAGS) | _tags(series, _SERIES_TAGS)
+        tags |= {"SOPInstanceUID": stored.uid, **age}
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
@@ -36,14 +39,9 @@ class Presenter:
             Series=stored.series,
             Study=study["ID"],
             Patient=study["ParentPatient"],
-            Tags=_tags(study, _STUDY_TAGS)
-            | _tags(series, _SERIES_TAGS)
-            | {"SOPInstanceUID": stored.uid, **age},
+            Tags=tags,
             Diagnosis=self._excerpt(cleared.diagnosis, study),
-            Links={
-                "Thumbnail": self._thumbnail(hit.instance, hit.frame),
-                "Explorer": f"{self._root}app/explorer.html#instance?uuid={hit.instance}",
-            },
+            Links=self._links.of(hit.instance, hit.frame, tags),
         )
 
     def example(self, resolved: Resolved, example: Example) -> UsedExample:
@@ -57,7 +55,7 @@ class Presenter:
                     Instance=image.instance,
                     Frame=image.frame,
                     Modality=partition,
-                    Thumbnail=image.instance and self._thumbnail(image.instance, image.frame),
+                    Thumbnail=image.instance and self._links.thumbnail(image.instance, image.frame),
                 )
                 for image, partition in zip(resolved.images, example.partitions, strict=True)
             ],
@@ -69,9 +67,6 @@ class Presenter:
         mask = Masker(study["PatientMainDicomTags"])
         text = excerpt(mask(diagnosis.text), self._words)
         return Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=text)
-
-    def _thumbnail(self, instance: str, frame: int) -> str:
-        return f"{self._root}instances/{instance}/cbir/thumbnail?frame={frame}"
 
 
 def _rounded(box: Box | None) -> list[float] | None:

@@ -21,6 +21,8 @@ from cbir_core.pixels import (
     open_image,
 )
 from cbir_core.pixels.errors import failing_as
+from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
+from orthanc_cbir.engine.workers.packing import packed
 
 Source = bytes | Path
 _JPEG_QUALITY = 90
@@ -73,9 +75,21 @@ _IDENTIFIERS = ("PatientID", "StudyInstanceUID")
 
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with _opened(source) as image:
-        picture = _frame(image, index).for_display(longest_side)
+        picture = _frame(image, index).for_display(longest_side, pixel_aspect(image.header, index))
         stored = picture[..., ::-1] if picture.ndim == 3 else picture
         yield cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+
+
+def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
+    with _opened(source) as image:
+        levels = _frame(image, index).for_windowing(longest_side)
+        yield packed(levels, pixel_aspect(image.header, index), image.frame_count)
+
+
+def planes(source: Source) -> Iterator[list[Plane | None]]:
+    with _opened(source) as image:
+        header = image.header
+        yield [plane_of(header, index) if header else None for index in range(image.frame_count)]
 
 
 def _frame(image: Image, index: int) -> Frame:

@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue
+from orthanc_cbir.engine.diagnoses.words import Masker, excerpt
+
+
+@pytest.mark.parametrize(
+    ("name", "patient_id", "text", "masked"),
+    [
+        ("Müller^Zoë^^Dr", "", "Dr ZOE Mueller; MÜLLER's", "Dr *** ***; ***'s"),
+        ("O'Brien-Smith^Ann", "", "OBrienSmith, Brien, annular", "***, ***, annular"),
+        ("Yamada^Tarou=山田^太郎", "", "患者は山田太郎です", "患者は******です"),
+        ("", "AB-1234", "ab 1234, ID:AB1234, 1234 mm", "***, ID:***, 1234 mm"),
+        ("A^B", "7", "a 7 mm, T7, 17", "a *** mm, T7, 17"),
+        ("", "00123456", "MRN00123456", "MRN***"),
+    ],
+)
+def test_masking(name, patient_id, text, masked):
+    assert Masker({"PatientName": name, "PatientID": patient_id})(text) == masked
+
+
+def test_an_excerpt_shows_the_word_that_was_asked_for():
+    text = "nothing here " * 100 + "a small Méningiome " + "or there " * 100
+    shown = excerpt(text, ["meningioma"])
+    assert "Méningiome" in shown and shown[0] == shown[-1] == "…" and len(shown) < 250
+
+
+@pytest.fixture(scope="module")
+def catalogue(tmp_path_factory):
+    catalogue = Catalogue(tmp_path_factory.mktemp("catalogue") / "catalogue.sqlite")
+    catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="needle"))
+    return catalogue
+
+
+@given(
+    st.text() | st.lists(st.sampled_from([*'"*^:(){}+-\0', "AND ", "NOT ", "NEAR"])).map("".join)
+)
+def test_whatever_is_typed_is_words(catalogue, typed):
+    assert [study for study, _ in catalogue.matching(f"needle {typed}")] == ["study"]
