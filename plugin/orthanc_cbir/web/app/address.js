@@ -1,0 +1,61 @@
+// The page's state, as its address spells it.
+//
+// An example is { kind, key, value, frame, region }. Its kind is "Also" if the user gave it, and
+// "More" or "Less" if it is a hit that they judged. Its key is one of KEYS.
+
+const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber"];
+const ONE_IMAGE = KEYS.slice(0, 3);
+const KINDS = ["Also", "More", "Less"];
+const FILTERS = ["Modality", "BodyPartExamined", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "IncludeSamePatient"];
+
+export function readAddress() {
+  const given = new URLSearchParams(location.search);
+  const key = KEYS.find((name) => given.get(name));
+  const examples = key ? [example("Also", key, given.get("Frame"), given.get("Region"), given.get(key))] : [];
+  for (const kind of KINDS) {
+    for (const [name, frame, region, ...value] of given.getAll(kind).map((text) => text.split("_"))) {
+      if (KEYS.includes(name)) examples.push(example(kind, name, frame, region, value.join("_")));
+    }
+  }
+  return {
+    examples,
+    text: given.get("Text")?.trim() ?? "",
+    filters: Object.fromEntries(FILTERS.filter((name) => given.get(name)).map((name) => [name, given.get(name)])),
+    hit: given.get("Hit"),
+    rank: Number.parseInt(given.get("Rank"), 10) || 0,
+    status: given.get("View") === "status",
+  };
+}
+
+export function writeAddress(state, { replace = false } = {}) {
+  const query = new URLSearchParams();
+  const put = (name, value) => (value || value === 0) && query.append(name, value);
+  const examples = KINDS.flatMap((kind) => state.examples.filter((each) => each.kind === kind));
+  if (examples[0]?.kind === "Also") {
+    const { key, value, frame, region } = examples.shift();
+    put(key, value);
+    put("Frame", frame);
+    put("Region", region?.join());
+  }
+  for (const { kind, key, value, frame, region } of examples) put(kind, [key, frame, region, value].join("_"));
+  put("Text", state.text);
+  for (const name of FILTERS) put(name, state.filters[name]);
+  put("Hit", state.hit);
+  put("Rank", state.hit && state.rank);
+  put("View", state.status && "status");
+  put("token", new URLSearchParams(location.search).get("token"));
+  const search = String(query) && `?${String(query).replaceAll("%2C", ",")}`;
+  if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
+}
+
+function example(kind, key, frame, region, value) {
+  const one = ONE_IMAGE.includes(key);
+  const box = region?.split(",").map(Number);
+  return {
+    kind,
+    key,
+    value,
+    frame: one && /^\d+$/.test(frame) ? Number(frame) : null,
+    region: one && box?.length === 4 && box.every(Number.isFinite) ? box : null,
+  };
+}

@@ -1,0 +1,67 @@
+// The filter form, to and from the filters as the address spells them.
+
+import { byId, element, fill } from "./dom.js";
+
+const TYPED = ["Modality", "BodyPartExamined", "PatientSex", "Labels"];
+const SWITCHES = ["Diagnosed", "IncludeSamePatient"];
+const form = byId("filters");
+const toggle = byId("show-filters");
+const fields = form.elements;
+let shown = null;
+
+export function watchFilters(changed, cleared) {
+  const apply = () => form.checkValidity() && changed(read());
+  for (const field of fields) field.onchange = apply;
+  byId("clear-filters").onclick = cleared;
+  toggle.onclick = () => open(form.hidden);
+}
+
+export function focusFilters() {
+  open(true);
+  fields.Modality.focus();
+}
+
+export function showFilters(filters) {
+  const active = Object.keys(filters).filter((name) => !SWITCHES.includes(name)).length;
+  toggle.textContent = active ? `Filters (${active})` : "Filters";
+  toggle.classList.toggle("active", active > 0);
+  // Writing to a field would disturb whoever is typing in it.
+  const spelled = (each) => JSON.stringify(Object.entries(each).filter(([, value]) => value).sort());
+  if (shown === spelled(filters)) return;
+  shown = spelled(filters);
+  if (shown === spelled(read())) return;
+
+  const { Modality = "" } = filters;
+  if (![...fields.Modality.options].some(({ value }) => value === Modality)) fields.Modality.add(new Option(Modality));
+  for (const name of TYPED) fields[name].value = filters[name] ?? "";
+  for (const name of SWITCHES) fields[name].checked = filters[name] === "true";
+  [fields.youngest.value, fields.oldest.value] = ends(filters.Age);
+  [fields.earliest.value, fields.latest.value] = ends(filters.StudyDate).map((day) => day.replace(/^(....)(..)/, "$1-$2-"));
+}
+
+/** Offers the values that the cases on the page have. */
+export function suggestFrom(results) {
+  const options = (values) => [...new Set(values)].filter(Boolean).sort().map((value) => element("option", { value }));
+  fill(byId("body-parts"), options(results.map((result) => result.Tags.BodyPartExamined)));
+  fill(byId("labels"), options(results.flatMap((result) => result.Diagnosis.Labels)));
+}
+
+function open(opened) {
+  form.hidden = !opened;
+  toggle.ariaExpanded = String(opened);
+}
+
+function read() {
+  const range = (...sides) => (sides.some((side) => side.value) ? sides.map((side) => side.value.replaceAll("-", "")).join("-") : "");
+  return {
+    ...Object.fromEntries(TYPED.map((name) => [name, fields[name].value.trim()])),
+    ...Object.fromEntries(SWITCHES.map((name) => [name, fields[name].checked ? "true" : ""])),
+    Age: range(fields.youngest, fields.oldest),
+    StudyDate: range(fields.earliest, fields.latest),
+  };
+}
+
+function ends(range = "") {
+  const [first, last = first] = range.split("-");
+  return [first, last];
+}

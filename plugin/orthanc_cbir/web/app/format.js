@@ -1,0 +1,29 @@
+// Tags and numbers as people read them.
+
+const AGE_UNITS = { Y: "y", M: "mo", W: "wk", D: "d" };
+
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+export const number = (value) => value.toLocaleString("en");
+export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+export const date = (text = "") => text.replace(/^(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3");
+export const labelsIn = (text = "") => text.split(";").map((label) => label.trim()).filter(Boolean);
+
+export function description(tags) {
+  return joined(tags.Modality, tags.StudyDescription || tags.SeriesDescription || tags.BodyPartExamined);
+}
+
+export function ageAndSex({ PatientAge = "", PatientSex }) {
+  const [, amount, unit] = PatientAge.match(/^(\d+)([YMWD])$/) ?? [];
+  return joined(amount && `${Number(amount)} ${AGE_UNITS[unit]}`, PatientSex);
+}
+
+export function patient({ PatientName = "", PatientID }) {
+  const [family, ...others] = PatientName.split("=")[0].split("^");
+  return joined([family, others.join(" ").trim()].filter(Boolean).join(", "), PatientID);
+}
+
+export function duration(seconds) {
+  if (seconds < 90) return counted(seconds, "second");
+  if (seconds < 5400) return counted(Math.round(seconds / 60), "minute");
+  return seconds < 172800 ? counted(Math.round(seconds / 3600), "hour") : counted(Math.round(seconds / 86400), "day");
+}

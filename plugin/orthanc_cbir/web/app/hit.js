@@ -1,0 +1,71 @@
+// One case, beside the query.
+
+import { addressOf } from "./api.js";
+import { byId, element, fill } from "./dom.js";
+import { ageAndSex, date, description, joined } from "./format.js";
+import { Report } from "./report.js";
+import { sliceOf } from "./results.js";
+import { nameOf } from "./studies.js";
+import { sameSlice } from "./viewer/frame.js";
+import { Viewer } from "./viewer/viewer.js";
+
+const VIEWERS = { Ohif: "OHIF", Stone: "Stone", Explorer2: "Explorer 2", Explorer: "Explorer" };
+
+export class HitPane {
+  result = null;
+  #names = false;
+
+  /** `actions` has judge(result, kind), step(by), close() and diagnosed(result). */
+  constructor(actions) {
+    this.viewer = new Viewer(byId("hit-viewer"), "Image of the similar case", { moved: () => this.#offerMatch() });
+    this.report = new Report(actions.diagnosed);
+    byId("hit-more").onclick = () => actions.judge(this.result, "More");
+    byId("hit-less").onclick = () => actions.judge(this.result, "Less");
+    byId("to-match").onclick = () => this.viewer.open(sliceOf(this.result));
+    byId("previous").onclick = () => actions.step(-1);
+    byId("next").onclick = () => actions.step(1);
+    byId("close").onclick = actions.close;
+  }
+
+  show(result, search, { names, canReject }) {
+    const changed = result !== this.result;
+    const renamed = names !== this.#names;
+    this.result = result;
+    this.#names = names;
+    byId("hit").hidden = byId("case").hidden = !result;
+    if (!result) {
+      byId("hit-facts").textContent = "";
+      this.report.close();
+      return this.viewer.close();
+    }
+
+    const place = search.results.indexOf(result);
+    byId("rank").textContent = `${place + 1} of ${search.results.length}${search.more ? "+" : ""}`;
+    byId("previous").disabled = place === 0;
+    byId("next").disabled = place === search.results.length - 1 && !search.more;
+    byId("hit-less").hidden = !canReject;
+    if (changed || renamed) {
+      this.#showHeading(result, search.knowsPatient);
+      this.report.show(result, names);
+    }
+    if (!changed) return;
+    this.viewer.open(sliceOf(result));
+    this.viewer.setMarks(result.Region ? [{ slice: sliceOf(result), region: result.Region }] : []);
+    const link = ([key, name]) => result.Links[key] && element("a", { href: addressOf(result.Links[key]), target: "_blank", rel: "noopener" }, name);
+    fill(byId("links"), element("span.muted", {}, "Open in"), Object.entries(VIEWERS).map(link));
+  }
+
+  #offerMatch() {
+    const { slice } = this.viewer;
+    byId("to-match").hidden = !slice || sameSlice(slice, sliceOf(this.result));
+  }
+
+  async #showHeading(result, knowsPatient) {
+    const { Tags, Similarity, SamePatient } = result;
+    const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), Similarity !== null && `Similarity ${Similarity.toFixed(2)}`);
+    byId("hit-title").textContent = joined(SamePatient ? "Same patient" : knowsPatient && "Another patient", description(Tags));
+    byId("hit-facts").textContent = facts;
+    const name = this.#names && (await nameOf(result.Study));
+    if (this.#names && this.result === result) byId("hit-facts").textContent = joined(name, facts);
+  }
+}

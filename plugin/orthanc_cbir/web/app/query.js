@@ -1,0 +1,167 @@
+// The query: its examples, and a viewer on one of them.
+
+import { button, byId, element, fill, iconButton } from "./dom.js";
+import { ageAndSex, counted, date, joined } from "./format.js";
+import { nameOf, seriesOf } from "./studies.js";
+import { noun } from "./summary.js";
+import { thumbnail } from "./thumbnails.js";
+import { upload } from "./uploads.js";
+import { sameSlice } from "./viewer/frame.js";
+import { Viewer } from "./viewer/viewer.js";
+
+const VERDICTS = { More: "More like", Less: "Not like" };
+const spelled = (example) => JSON.stringify(example && [example.kind, example.key, example.value, example.frame, example.region]);
+
+export class QueryPane {
+  #examples = [];
+  #used = [];
+  #place = 0;
+  /** The example that the viewer was last opened on, spelled out. */
+  #opened = null;
+  #listed = null;
+  #study = null;
+  #names = false;
+  #change;
+
+  /** `change(examples)` asks for a new search. */
+  constructor(change) {
+    this.#change = change;
+    this.viewer = new Viewer(byId("query-viewer"), "Query image", {
+      mark: (region) => this.#replace(this.#onScreen(region)),
+      moved: () => this.#showActions(),
+    });
+    byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
+    byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, key: "Series", value: this.viewer.stack.series });
+    byId("add-slice").onclick = () => change([...this.#examples, this.#onScreen(null)]);
+    byId("series").onchange = (event) => this.viewer.openSeries(event.target.value);
+  }
+
+  get #active() {
+    return this.#examples[this.#place];
+  }
+
+  /** `used` is empty until the search has answered. */
+  show(examples, used, { names, failed }) {
+    const known = new Map(this.#examples.map((example, place) => [spelled(example), this.#used[place]]));
+    const added = examples.findLastIndex((example) => !known.has(spelled(example)) && example.kind === "Also");
+    const kept = examples.findIndex((example) => spelled(example) === spelled(this.#active));
+    this.#place = known.size && added >= 0 ? added : kept >= 0 ? kept : 0;
+    this.#used = examples.map((example, place) => used[place] ?? known.get(spelled(example)));
+    this.#examples = examples;
+    this.#names = names;
+    byId("query").classList.toggle("empty", !examples.length);
+    byId("welcome").hidden = examples.length > 0;
+    if (!this.#slice(this.#place) && (failed || !this.#active)) {
+      this.#opened = null;
+      this.viewer.close("There is no image to show.");
+    }
+    this.#draw();
+  }
+
+  #draw() {
+    const slice = this.#slice(this.#place);
+    if (slice && this.#opened !== spelled(this.#active)) {
+      this.#opened = spelled(this.#active);
+      const stays = this.#active.key === "Series" && this.#active.value === this.viewer.stack?.series;
+      if (!stays) this.viewer.open(slice);
+    }
+    const marks = this.#examples.map(({ region }, place) => ({ slice: this.#slice(place), region }));
+    this.viewer.setMarks(marks.filter((mark) => mark.slice && mark.region));
+    this.#showChips();
+    this.#showHeading();
+    this.#showActions();
+  }
+
+  /** The slice that stands for an example, once that is known. */
+  #slice(place) {
+    const example = this.#examples[place];
+    if (example?.key === "File") return { file: example.value, frame: example.frame ?? 0 };
+    if (example?.key === "Instance") return { instance: example.value, frame: example.frame ?? 0 };
+    const images = this.#used[place]?.Images;
+    const middle = images?.[images.length >> 1];
+    return middle && { instance: middle.Instance, frame: middle.Frame };
+  }
+
+  #onScreen(region) {
+    const { file, instance, frame } = this.viewer.slice;
+    return { kind: this.#active.kind, key: file ? "File" : "Instance", value: file ?? instance, frame, region };
+  }
+
+  #replace(example) {
+    // Verdicts on hits answer the old question, not the new one.
+    const stale = (other) => example.kind === "Also" && other.kind !== "Also";
+    this.#change(this.#examples.with(this.#place, example).filter((other) => !stale(other)));
+  }
+
+  #showChips() {
+    const listed = JSON.stringify([this.#place, this.#examples, this.#examples.map((_, place) => this.#slice(place))]);
+    if (listed === this.#listed) return;
+    this.#listed = listed;
+    const list = byId("examples");
+    const hadFocus = list.contains(document.activeElement);
+    fill(list, this.#examples.map((example, place) => this.#chip(example, place)));
+    if (hadFocus) list.querySelector("[aria-pressed=true]")?.focus();
+  }
+
+  #chip(example, place) {
+    const slice = this.#slice(place);
+    const label = VERDICTS[example.kind] ?? noun(example).replace(/^./, (first) => first.toUpperCase());
+    const choose = () => {
+      this.#place = place;
+      this.#opened = null;
+      this.#draw();
+    };
+    const view = fill(button("", choose), slice ? thumbnail(slice, example.region) : element("span.thumbnail"), label);
+    view.ariaPressed = String(place === this.#place);
+    const remove = iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
+    return element(`li.chip.${example.kind.toLowerCase()}`, {}, view, remove);
+  }
+
+  async #showHeading() {
+    const [example, used] = [this.#active, this.#used[this.#place]];
+    const [title, facts] = [byId("query-title"), byId("query-facts")];
+    const file = example?.key === "File" && upload(example.value);
+    // A new mark on the same study leaves the heading as it is until the answer comes.
+    if (example && !file && !used && this.#study && this.#study === this.viewer.stack?.study) return;
+    const tags = used?.Tags ?? {};
+    const role = example?.kind in VERDICTS ? `${VERDICTS[example.kind]} this` : "Query";
+    title.textContent = joined(role, file ? file.name : tags.StudyDescription);
+    const plain = file ? "From outside the archive, and not stored" : joined(ageAndSex(tags), date(tags.StudyDate), tags.AccessionNumber);
+    facts.textContent = plain;
+    this.#listSeries(used?.Study ?? null);
+    // The reader's own patient is named, so that a wrong one is noticed.
+    if (!used?.Study || (example.kind !== "Also" && !this.#names)) return;
+    const name = await nameOf(used.Study);
+    if (this.#used[this.#place] === used && (example.kind === "Also" || this.#names)) facts.textContent = joined(name, plain);
+  }
+
+  async #listSeries(study) {
+    if (study === this.#study) return;
+    this.#study = study;
+    const choice = byId("series");
+    choice.hidden = true;
+    // Without the list the viewer still works, on the series that it has.
+    const all = study ? await seriesOf(study).catch(() => []) : [];
+    if (study !== this.#study) return;
+    const label = ({ MainDicomTags: tags, Instances }) => joined(tags.SeriesDescription || tags.Modality, counted(Instances.length, "image"));
+    fill(choice, all.map((series) => new Option(label(series), series.ID)));
+    choice.hidden = all.length < 2;
+    this.#showActions();
+  }
+
+  #showActions() {
+    const { slice, stack } = this.viewer;
+    const example = this.#active;
+    const several = stack?.slices.length > 1;
+    const isOnScreen = (each, place) => /Instance$|SOP|File/.test(each.key) && (each.frame !== null || !several || this.#used[place]?.Images.length === 1) && sameSlice(this.#slice(place), slice);
+    const ready = Boolean(example && slice);
+    const whole = ready && !example.region && (isOnScreen(example, this.#place) || (!several && byId("series").hidden));
+    byId("use-slice").textContent = example?.region && isOnScreen(example, this.#place) ? "Clear the mark" : several ? "Search this slice" : "Search this image";
+    byId("use-slice").disabled = !ready || whole;
+    byId("use-series").hidden = !several || !stack.series;
+    byId("use-series").disabled = !ready || example.value === stack?.series;
+    byId("add-slice").hidden = !several && byId("series").hidden;
+    byId("add-slice").disabled = !ready || this.#examples.some(isOnScreen);
+    byId("series").value = stack?.series ?? "";
+  }
+}

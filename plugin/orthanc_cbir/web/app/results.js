@@ -1,0 +1,127 @@
+// The cards, one for each case.
+
+import { button, byId, element, fill } from "./dom.js";
+import { ageAndSex, date, description, joined, number } from "./format.js";
+import { MOST_RESULTS } from "./search.js";
+import { nameOf } from "./studies.js";
+import { thumbnail } from "./thumbnails.js";
+
+export const sliceOf = (result) => ({ instance: result.Instance, frame: result.Frame });
+
+export class Results {
+  #list = byId("results");
+  #search = null;
+  #names = false;
+  #canReject = false;
+  #actions;
+  #ending;
+  #naming;
+
+  /** `actions` has open(result) and judge(result, kind). */
+  constructor(actions) {
+    this.#actions = actions;
+    const root = byId("scroller");
+    const nearEnd = (entries) => entries.at(-1).isIntersecting && !this.#search?.failure && this.#search?.extend();
+    this.#ending = new IntersectionObserver(nearEnd, { root, rootMargin: "600px" });
+    this.#naming = new IntersectionObserver((entries) => this.#name(entries), { root, rootMargin: "200px" });
+    this.#list.onkeydown = (event) => this.#onKey(event);
+  }
+
+  /** The old cards stay, dimmed, until the new ones come. */
+  wait() {
+    this.#list.ariaBusy = "true";
+    this.#ending.disconnect();
+  }
+
+  show(search, { canReject }) {
+    const list = this.#list;
+    const focused = this.#focusedPlace();
+    const results = search?.results ?? [];
+    const fresh = search !== this.#search;
+    if (fresh) {
+      list.replaceChildren();
+      this.#naming.disconnect();
+      byId("scroller").scrollTop = 0;
+    }
+    this.#search = search;
+    this.#canReject = canReject;
+    list.ariaBusy = "false";
+    list.append(...results.slice(list.children.length).map((result) => this.#card(result)));
+    if (fresh && focused >= 0) this.focus(0);
+    const loading = results.length && search.more && !search.failure;
+    const capped = results.length >= MOST_RESULTS ? `These are the first ${number(MOST_RESULTS)} cases. A filter brings others up.` : "";
+    byId("end").textContent = loading ? "Loading more…" : capped;
+    // Observing anew reports the end at once if it is still in sight.
+    this.#ending.disconnect();
+    if (loading) this.#ending.observe(byId("end"));
+  }
+
+  showNames(shown) {
+    this.#names = shown;
+    this.#naming.disconnect();
+    for (const line of this.#list.querySelectorAll(".name")) {
+      line.textContent = "";
+      line.hidden = !shown;
+      if (shown) this.#naming.observe(line);
+    }
+  }
+
+  redraw(result) {
+    this.#list.children[this.#search.results.indexOf(result)]?.replaceWith(this.#card(result));
+  }
+
+  focus(place) {
+    const card = this.#list.children[place];
+    card?.firstElementChild.focus({ preventScroll: true });
+    card?.scrollIntoView({ block: "nearest" });
+  }
+
+  get focused() {
+    return this.#search?.results[this.#focusedPlace()];
+  }
+
+  #focusedPlace() {
+    return [...this.#list.children].indexOf(document.activeElement?.closest("#results > li"));
+  }
+
+  #card(result) {
+    const { Tags, Diagnosis, Similarity } = result;
+    const name = element("span.name", { hidden: !this.#names });
+    name.dataset.study = result.Study;
+    if (this.#names) this.#naming.observe(name);
+    const labels = Diagnosis.Labels.join(" · ");
+    const open = fill(
+      button("", () => this.#actions.open(result), ".open"),
+      thumbnail(sliceOf(result), result.Region),
+      result.SamePatient && element("span.badge", {}, "Same patient"),
+      element("span.line", {},
+        element("span.what", { title: description(Tags) }, description(Tags) || "No description"),
+        Similarity !== null && element("span.similarity", { title: "Visual similarity, from 0 to 1" }, Similarity.toFixed(2))),
+      name,
+      element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
+      labels && element("span.diagnosis", { title: labels }, labels),
+      Diagnosis.Text && element("span.excerpt", {}, Diagnosis.Text),
+    );
+    const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
+    const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"));
+    const card = element("li.card", {}, open, verdicts);
+    card.dataset.instance = result.Instance;
+    return card;
+  }
+
+  #name(entries) {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      this.#naming.unobserve(target);
+      nameOf(target.dataset.study).then((name) => this.#names && (target.textContent = name));
+    }
+  }
+
+  #onKey(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    const across = getComputedStyle(this.#list).gridTemplateColumns.split(" ").length;
+    const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across, Home: -Infinity, End: Infinity };
+    if (!(event.key in steps)) return;
+    event.preventDefault();
+    this.focus(Math.min(Math.max(this.#focusedPlace() + steps[event.key], 0), this.#list.children.length - 1));
+  }
+}

@@ -1,0 +1,82 @@
+// One query and the pages of its answer.
+
+import { post } from "./api.js";
+import { labelsIn } from "./format.js";
+import { upload } from "./uploads.js";
+
+export const MOST_RESULTS = 1000;
+const PAGE = 30;
+
+export class Search {
+  results = [];
+  /** The latest page, or nothing before the first. */
+  answer = null;
+  failure = null;
+  more = true;
+  #offset = 0;
+  #loading = null;
+  #abort = new AbortController();
+  #body;
+  #changed;
+
+  constructor(state, changed) {
+    this.#body = bodyOf(state);
+    this.#changed = changed;
+  }
+
+  /** What was really used for each example, in the order of the state's. */
+  get used() {
+    return this.answer ? [...this.answer.Query.Like, ...this.answer.Query.Unlike] : [];
+  }
+
+  /** Whether the query is of a patient in the archive, whom hits can be told apart from. */
+  get knowsPatient() {
+    return this.#body.Like.some((example) => !example.Feedback && !example.Image);
+  }
+
+  cancel() {
+    this.#abort.abort();
+  }
+
+  /** Loads the next page, long enough to reach `rank`. */
+  extend(rank = 0) {
+    if (this.more) this.#loading ??= this.#load(rank);
+    return this.#loading;
+  }
+
+  async #load(rank) {
+    const Offset = this.#offset;
+    const Limit = Math.min(Math.max(PAGE, rank - Offset), MOST_RESULTS - Offset);
+    try {
+      this.answer = await post("cbir/search", { ...this.#body, Offset, Limit }, this.#abort.signal);
+      // An arrival between two pages pushes a case from one into the next.
+      const seen = new Set(this.results.map((result) => result.Study));
+      this.results.push(...this.answer.Results.filter((result) => !seen.has(result.Study)));
+      this.#offset += this.answer.Results.length;
+      this.more = this.answer.More && this.answer.Results.length > 0 && this.#offset < MOST_RESULTS;
+      this.failure = null;
+    } catch (error) {
+      this.failure = error;
+    }
+    this.#loading = null;
+    if (!this.#abort.signal.aborted) this.#changed();
+  }
+}
+
+function bodyOf({ examples, text, filters }) {
+  const { Labels, Diagnosed, IncludeSamePatient, ...Filter } = filters;
+  if (Labels) Filter.Labels = labelsIn(Labels);
+  if (Diagnosed === "true") Filter.Diagnosed = true;
+  return {
+    Like: examples.filter(({ kind }) => kind !== "Less").map(specimen),
+    Unlike: examples.filter(({ kind }) => kind === "Less").map(specimen),
+    Text: text || null,
+    Filter,
+    IncludeSamePatient: IncludeSamePatient === "true",
+  };
+}
+
+function specimen({ kind, key, value, frame, region }) {
+  const named = key === "File" ? { Image: upload(value).base64 } : { [key]: value };
+  return { ...named, Frame: frame, Region: region, Feedback: kind !== "Also" };
+}

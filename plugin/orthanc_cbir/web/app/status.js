@@ -1,0 +1,135 @@
+// The administrator's view.
+
+import { addressOf, get, post } from "./api.js";
+import { button, byId, element, fill, notice } from "./dom.js";
+import { counted, duration, joined, number } from "./format.js";
+
+const REFRESH_MILLISECONDS = 3000;
+const MOST_LINKS = 5;
+const REINDEX = "Encode every image again? Searches go on meanwhile, but on a large archive it takes days.";
+
+export class StatusView {
+  #shown = false;
+  #timer = null;
+  #status = null;
+  #refusal = null;
+  /** The counts that the list of problems was fetched at. */
+  #listedAt = null;
+
+  constructor() {
+    byId("pause").onclick = () => this.#order("pause", this.#status?.Paused ? "resume" : "pause");
+    byId("reindex").onclick = () => confirm(REINDEX) && this.#order("reindex");
+    for (const id of ["reconcile", "retry", "learn", "unlearn"]) byId(id).onclick = () => this.#order(id);
+    document.addEventListener("visibilitychange", () => this.#refresh());
+  }
+
+  show(shown) {
+    if (shown === this.#shown) return;
+    this.#shown = shown;
+    this.#listedAt = this.#refusal = null;
+    byId("status").hidden = !shown;
+    byId("show-status").ariaPressed = String(shown);
+    if (shown) byId("status").focus();
+    this.#refresh();
+  }
+
+  async #order(id, route = id) {
+    const control = byId(id);
+    if (control.ariaBusy === "true") return;
+    control.ariaBusy = "true";
+    this.#refusal = await post(`cbir/admin/${route}`).then(() => null, (error) => error.message);
+    control.ariaBusy = "false";
+    this.#listedAt = null;
+    await this.#refresh();
+    if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
+  }
+
+  async #refresh() {
+    clearTimeout(this.#timer);
+    if (!this.#shown || document.hidden) return;
+    let trouble;
+    try {
+      const status = (this.#status = await get("cbir/status"));
+      trouble = status.Problem;
+      fill(byId("progress"), progress(status));
+      byId("pause").textContent = status.Paused ? "Resume" : "Pause";
+      byId("retry").hidden = !status.Failed;
+      const counts = `${status.Failed} ${status.Skipped}`;
+      if (counts !== this.#listedAt) {
+        this.#listedAt = counts;
+        await Promise.all([section("learning", "learning", learning), section("problems", "problems?limit=1000", problems), section("conflicts", "diagnoses?state=Conflict", conflicts)]);
+      }
+    } catch (error) {
+      trouble = error.message;
+    }
+    const texts = [this.#refusal, trouble].filter(Boolean);
+    if (texts.join("") !== byId("status-notices").textContent) fill(byId("status-notices"), texts.map((text) => notice("error", text)));
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#refresh(), REFRESH_MILLISECONDS);
+  }
+}
+
+async function section(id, route, draw) {
+  fill(byId(id), await get(`cbir/admin/${route}`).then(draw, (error) => notice("plain", error.message)));
+}
+
+function progress(status) {
+  const { Paused, Pending, Ready, Reconciling, Rebuild } = status;
+  const state = Paused ? "Paused" : !Ready ? "Not ready" : Pending ? "Indexing" : "Up to date";
+  const figure = (name) => element("div", {}, element("dt", {}, name), element("dd", {}, number(status[name])));
+  return [
+    bar(joined(state, Reconciling && "comparing with the archive"), status),
+    element("dl.figures", {}, ["Indexed", "Pending", "Skipped", "Failed"].map(figure)),
+    Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
+    element("p.muted", {}, joined(`Method ${status.Method}`, status.Runtime)),
+  ];
+}
+
+function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
+  const done = Indexed + Skipped + Failed;
+  const pace = Pending > 0 && Rate > 0 && joined(`${Rate} images a second`, SecondsLeft && `about ${duration(SecondsLeft)} left`);
+  return element("label.progress", {}, joined(title, pace), element("progress", { max: done + Pending || 1, value: Pending ? done : done || 1 }));
+}
+
+function learning({ Time, Modalities, InForce, Undone }) {
+  byId("unlearn").hidden = !InForce;
+  if (!Time) return element("p.muted", {}, "Nothing has been learnt yet. Labels on cases teach the search what matters here.");
+  const gain = ({ Before, After }, score) => (Before && After ? `${Before[score].toFixed(2)} → ${After[score].toFixed(2)}` : "–");
+  const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "MeanAveragePrecision"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
+  return [
+    element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Gains are measured on patients that it did not learn from." : "No case had a label."),
+    table(["Modality", "Studies", "Labels", "Precision at 10", "Mean average precision", "In force", "Verdict"], Modalities.map(row)),
+  ];
+}
+
+function problems({ Items, Next }) {
+  if (!Items.length) return element("p.muted", {}, "None.");
+  const groups = new Map();
+  for (const item of Items) {
+    const key = item.State + item.Reason;
+    groups.set(key, [...(groups.get(key) ?? []), item]);
+  }
+  const link = ({ Instance }) => element("a", { href: addressOf(`app/explorer.html#instance?uuid=${Instance}`), target: "_blank", rel: "noopener" }, Instance.slice(0, 8));
+  const links = (items) => {
+    const all = button(`All ${items.length}`, () => fill(cell, items.map(link)), ".quiet");
+    const cell = element("div.row", {}, items.slice(0, MOST_LINKS).map(link), items.length > MOST_LINKS && all);
+    return cell;
+  };
+  return [
+    table(["State", "Reason", "Count", "In Explorer"], [...groups.values()].map((items) => [items[0].State, items[0].Reason, number(items.length), links(items)])),
+    Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "instance")}.`),
+  ];
+}
+
+function conflicts({ Items, Next }) {
+  if (!Items.length) return element("p.muted", {}, "None. A diagnosis is withheld when it may belong to another patient.");
+  return [
+    table(["StudyInstanceUID", "Reason"], Items.map((item) => [item.StudyInstanceUID, item.Reason])),
+    Next !== null && element("p.muted", {}, `These are the first ${Items.length}.`),
+  ];
+}
+
+function table(headings, rows) {
+  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
+  return rows.length > 0 && element("table", {}, element("thead", {}, line("th", headings)), element("tbody", {}, rows.map((cells) => line("td", cells))));
+}

@@ -1,0 +1,60 @@
+// What stands above the cards: how many there are, and what the reader should know about them.
+
+import { button, byId, fill, notice } from "./dom.js";
+import { counted, date, joined } from "./format.js";
+
+// docs/using.md says how this was chosen. Other methods score on other scales.
+const CLOSE = { "vgg16-fft": 0.5 };
+
+/** `actions` has again(), more(), widen() and unfilter(). `remarks` are shown whatever the answer. */
+export function showSummary(search, state, remarks, actions) {
+  byId("count").textContent = heading(search);
+  byId("basis").textContent = byId("basis").title = search ? basis(state) : "";
+  fill(byId("notices"), remarks.map((text) => notice("warning", text)), search ? notices(search, state, actions) : []);
+}
+
+function heading(search) {
+  if (!search) return "No search yet";
+  if (!search.answer) return search.failure ? "The search failed" : "Searching…";
+  const count = search.results.length;
+  return !count ? "No cases" : search.more ? `The closest ${count} cases` : counted(count, "case");
+}
+
+function basis({ examples, text, filters }) {
+  const given = examples.filter(({ kind }) => kind === "Also");
+  const judged = examples.length - given.length;
+  const like = given.length > 1 ? `Like ${given.length} examples` : given.length && `Like the ${noun(given[0])}`;
+  return joined(like, text && `With “${text}”`, judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
+}
+
+function conditions({ Modality, BodyPartExamined, PatientSex, Age, StudyDate, Labels }) {
+  const range = (text, spell) => {
+    const [first, last = first] = text.split("-").map(spell);
+    return first === last ? first : !last ? `from ${first}` : !first ? `up to ${last}` : `${first} to ${last}`;
+  };
+  const modality = Modality === "*" ? "All modalities" : Modality?.replaceAll("\\", ", ");
+  return [modality, BodyPartExamined, PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels];
+}
+
+export function noun({ key, region }) {
+  if (region) return "marked finding";
+  if (key === "File") return "file";
+  return key.includes("Series") ? "series" : /Study|Accession/.test(key) ? "study" : "image";
+}
+
+function notices({ answer, failure, results }, state, actions) {
+  if (failure) return [notice("error", failure.message, button("Try again", answer ? actions.more : actions.again))];
+  if (!answer) return [];
+  const { IncludeSamePatient, Modality, ...narrowing } = state.filters;
+  const filtered = Object.keys(narrowing).length > 0 || (Modality && Modality !== "*");
+  const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
+  const best = Math.max(...results.map((result) => result.Similarity ?? 1));
+  const plain = state.examples.length === 1 && !state.examples[0].region && !state.text;
+  const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
+  return [
+    !results.length && notice("plain", filtered ? "No case passes the filters." : "No other case was found.", widen),
+    results.length > 0 && plain && best < CLOSE[answer.Method] && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
+    answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),
+    !answer.Complete && notice("warning", "The search ran out of time, so there may be more cases. A filter makes it quicker."),
+  ];
+}

@@ -1,0 +1,65 @@
+// Small pictures, fetched when they come into sight.
+
+import { request } from "./api.js";
+import { element, placeRegion } from "./dom.js";
+import { queued, THUMBNAIL } from "./queue.js";
+import { loadFrame, paint } from "./viewer/frame.js";
+
+const MOST_KEPT = 1200;
+const kept = new Map();
+const loaders = new WeakMap();
+const inSight = new WeakSet();
+const watcher = new IntersectionObserver(onSight, { rootMargin: "400px", scrollMargin: "400px" });
+
+/** A square that holds the slice, with `region` drawn on it. */
+export function thumbnail(slice, region) {
+  const picture = slice.file ? element("canvas") : element("img", { alt: "", draggable: false });
+  const fitted = element("span.fitted", { hidden: true }, picture, placeRegion(element("span.region"), region));
+  const square = element("span.thumbnail", {}, fitted);
+  const fit = (width, height) => {
+    const percent = (side) => `${(100 * side) / Math.max(width, height)}%`;
+    Object.assign(fitted.style, { width: percent(width), height: percent(height) });
+    fitted.hidden = false;
+  };
+  const fail = (error) => square.replaceChildren(element("span.muted", { title: error.message }, "No picture"));
+
+  if (slice.file) {
+    loadFrame(slice, THUMBNAIL).then((frame) => {
+      paint(picture, frame, frame.window);
+      fit(frame.Columns, frame.Rows * frame.PixelAspect);
+    }, fail);
+    return square;
+  }
+  const route = `instances/${slice.instance}/cbir/thumbnail?frame=${slice.frame}`;
+  picture.onload = () => fit(picture.naturalWidth, picture.naturalHeight);
+  if (kept.has(route)) {
+    picture.src = kept.get(route);
+    return square;
+  }
+  const load = async () => {
+    // By its turn it may have been scrolled past, or replaced by another search's.
+    if (!inSight.has(square) || !square.isConnected || !loaders.delete(square)) return;
+    watcher.unobserve(square);
+    picture.src = kept.get(route) ?? keep(route, await (await request(route)).blob());
+  };
+  loaders.set(square, () => queued(THUMBNAIL, load).catch(fail));
+  watcher.observe(square);
+  return square;
+}
+
+function onSight(entries) {
+  for (const { target, isIntersecting } of entries) {
+    inSight[isIntersecting ? "add" : "delete"](target);
+    if (isIntersecting) loaders.get(target)?.();
+  }
+}
+
+function keep(route, blob) {
+  if (!kept.has(route)) kept.set(route, URL.createObjectURL(blob));
+  if (kept.size > MOST_KEPT) {
+    const [[oldest, url]] = kept;
+    URL.revokeObjectURL(url);
+    kept.delete(oldest);
+  }
+  return kept.get(route);
+}

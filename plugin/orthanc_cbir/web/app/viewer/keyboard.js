@@ -1,0 +1,48 @@
+// The keys of a viewer that has the focus.
+
+import { PRESETS, ZOOM_STEP } from "./controls.js";
+import { clamp } from "./stage.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const SCROLLS = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
+const MARK_STEP = 0.02;
+const WINDOW_PIXELS = 12;
+const PAN_PIXELS = 40;
+
+export function watchKeyboard(viewer) {
+  viewer.stage.root.onkeydown = (event) => {
+    const action = !event.altKey && !event.metaKey && (viewer.draft ? marking(viewer, event) : viewing(viewer, event));
+    if (!action) return;
+    event.preventDefault();
+    action();
+  };
+  viewer.stage.root.onblur = () => viewer.setDraft(null);
+}
+
+function viewing(viewer, { key, shiftKey, ctrlKey }) {
+  const arrow = ARROWS[key];
+  if (key in SCROLLS && !shiftKey && !ctrlKey) return () => viewer.scrollBy(SCROLLS[key]);
+  if (!viewer.frame) return null;
+  if (ctrlKey) return arrow && (() => viewer.stage.panBy(...arrow.map((step) => -step * PAN_PIXELS)));
+  if (arrow) return shiftKey && (() => viewer.nudgeWindow(...arrow.map((step) => step * WINDOW_PIXELS)));
+  if (PRESETS[key - 1] && viewer.frame.Units === "HU") return () => viewer.setWindow(PRESETS[key - 1]);
+  return {
+    "+": () => viewer.zoomBy(ZOOM_STEP),
+    "=": () => viewer.zoomBy(ZOOM_STEP),
+    "-": () => viewer.zoomBy(1 / ZOOM_STEP),
+    0: () => viewer.reset(),
+    Enter: () => viewer.commitMark(),
+  }[key];
+}
+
+function marking(viewer, { key, shiftKey }) {
+  if (key === "Enter") return () => viewer.commitMark();
+  if (key === "Escape") return () => viewer.setDraft(null);
+  if (!ARROWS[key]) return null;
+  const step = MARK_STEP / viewer.stage.zoom;
+  const [across, down] = ARROWS[key].map((sign) => sign * step);
+  const [x, y, width, height] = viewer.draft;
+  const moved = [clamp(x + across, 0, 1 - width), clamp(y + down, 0, 1 - height), width, height];
+  const resized = [x, y, clamp(width + across, step, 1 - x), clamp(height + down, step, 1 - y)];
+  return () => viewer.setDraft(shiftKey ? resized : moved);
+}

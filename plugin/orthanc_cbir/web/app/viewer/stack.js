@@ -1,0 +1,47 @@
+// The slices that one viewer scrolls through.
+
+import { get } from "../api.js";
+import { AHEAD, ON_SCREEN, queued } from "../queue.js";
+import { CACHE_BYTES, cachedFrame, loadFrame, sameSlice } from "./frame.js";
+
+export class Stack {
+  /** Orthanc's identifiers, once the slices are listed. A file has none. */
+  study = null;
+  series = null;
+  unlisted = false;
+  #wanted = [];
+  #fetching = false;
+
+  constructor(slices) {
+    this.slices = slices;
+  }
+
+  placeOf(slice) {
+    return this.slices.findIndex((each) => sameSlice(each, slice));
+  }
+
+  /** Lists the slices of `resource`, which is "instances/<id>" or "series/<id>". */
+  async list(resource) {
+    const { Study, Series, Slices } = await queued(ON_SCREEN, () => get(`${resource}/cbir/slices`));
+    Object.assign(this, { study: Study, series: Series, slices: Slices.map(({ Instance, Frame }) => ({ instance: Instance, frame: Frame })) });
+  }
+
+  /** Fetches the neighbours of `place`, the nearest first, in place of any asked for before. */
+  async fetchAround(place, reach, frame) {
+    const affordable = Math.min(reach, Math.floor(CACHE_BYTES / 6 / frame.levels.byteLength));
+    const places = Array.from({ length: affordable }, (_, step) => [place + step + 1, place - step - 1]).flat();
+    // Each frame of an outside file costs an upload of the whole.
+    this.#wanted = places.map((each) => this.slices[each]).filter((slice) => slice?.instance);
+    if (this.#fetching) return;
+    this.#fetching = true;
+    for (let slice; (slice = this.#wanted.shift()); ) {
+      // A bad slice says so when it is scrolled to.
+      if (!cachedFrame(slice)) await loadFrame(slice, AHEAD).catch(() => this.rest());
+    }
+    this.#fetching = false;
+  }
+
+  rest() {
+    this.#wanted = [];
+  }
+}

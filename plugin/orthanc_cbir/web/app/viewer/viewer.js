@@ -1,0 +1,243 @@
+// An image with slices, window and level, zoom, and marked regions.
+
+import { element, fill, placeRegion } from "../dom.js";
+import { joined } from "../format.js";
+import { ON_SCREEN } from "../queue.js";
+import { Controls } from "./controls.js";
+import { cachedFrame, loadFrame, paint, sameSlice, valueAt } from "./frame.js";
+import { watchKeyboard } from "./keyboard.js";
+import { watchPointer } from "./pointer.js";
+import { Stack } from "./stack.js";
+import { clamp, Stage } from "./stage.js";
+
+const REACH_AT_REST = 2;
+const REACH_SCROLLING = 40;
+const DRAG_PIXELS = 250;
+const figure = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+
+/** A window that has whole numbers under DICOM's LINEAR function is given in those. */
+function spelled({ centre, width }) {
+  const linear = Number.isInteger(width) && Number.isInteger(centre + 0.5);
+  return linear ? `W ${width + 1}  L ${centre + 0.5}` : `W ${figure(width)}  L ${figure(centre)}`;
+}
+
+/** Short enough for an address, and still within the picture. */
+function inThousandths(region) {
+  const [x, y, width, height] = region.map((value, place) => Math.max(Math.round(1000 * value), place < 2 ? 0 : 1));
+  return [Math.min(x, 1000 - width), Math.min(y, 1000 - height), width, height].map((value) => value / 1000);
+}
+
+export class Viewer {
+  stack = null;
+  /** What is on the screen, which lags behind what was scrolled to while that loads. */
+  slice = null;
+  frame = null;
+  /** A region that is being drawn. */
+  draft = null;
+  #place = 0;
+  #reach = REACH_AT_REST;
+  #loading = null;
+  #marks = [];
+  /** The reader's choice, or null for each frame's stored window. */
+  #window = null;
+  #partner = null;
+  #leader = null;
+  #events;
+  #regions = element("div");
+  #slider = element("input.slider", { type: "range", min: 1, max: 1, hidden: true });
+  #message = element("p.message", { role: "status" });
+  #position = element("span.corner.position");
+  #windowing = element("span.corner.windowing");
+  #value = element("span.corner.value");
+  #hint = element("span.corner.hint");
+
+  /** `events` may have moved() and, if regions can be marked, mark(region). */
+  constructor(root, label, events) {
+    this.#events = events;
+    this.stage = new Stage(label);
+    this.controls = new Controls(this, events.mark ? ["Mark", "Window", "Pan"] : ["Window", "Pan"]);
+    this.#slider.ariaLabel = `${label}: slice`;
+    this.#slider.oninput = () => this.scrollBy(this.#slider.valueAsNumber - 1 - this.#place);
+    this.stage.picture.append(this.#regions);
+    this.stage.root.append(this.#position, this.#windowing, this.#value, this.#hint, this.#message);
+    fill(root, element("div.screen", {}, this.stage.root, this.#slider), this.controls.root);
+    watchPointer(this);
+    watchKeyboard(this);
+  }
+
+  focus() {
+    this.stage.root.focus();
+  }
+
+  /** Two CT images are only comparable in one window, so `follower` starts in this one's. */
+  shareWindowWith(follower) {
+    this.#partner = follower;
+    follower.#partner = follower.#leader = this;
+  }
+
+  open(slice) {
+    if (!this.stack || this.stack.placeOf(slice) < 0) {
+      const stack = this.#begin([slice]);
+      if (slice.instance) this.#surround(stack, slice);
+    }
+    this.#moveTo(this.stack.placeOf(slice));
+  }
+
+  async openSeries(series) {
+    const stack = this.#begin([]);
+    try {
+      await stack.list(`series/${series}`);
+      if (this.stack === stack) this.#moveTo(stack.slices.length >> 1);
+    } catch (error) {
+      if (this.stack === stack) this.close(error.message);
+    }
+  }
+
+  close(message = "") {
+    this.stack?.rest();
+    this.stack = this.#window = this.draft = null;
+    this.#slider.hidden = true;
+    this.stage.reset();
+    this.#put(null, null, message);
+  }
+
+  scrollBy(steps) {
+    this.#reach = REACH_SCROLLING;
+    if (this.stack?.slices.length) this.#moveTo(this.#place + steps);
+  }
+
+  zoomBy(factor, fixed) {
+    this.stage.zoomBy(factor, fixed);
+    this.#annotate();
+  }
+
+  reset() {
+    this.stage.reset();
+    this.setWindow(null);
+  }
+
+  setWindow(window) {
+    this.#window = window;
+    this.#paint();
+    if (this.#sharesWindow()) {
+      this.#partner.#window = window;
+      this.#partner.#paint();
+    }
+  }
+
+  /** Right widens the window and down raises the level, by shares of its width. */
+  nudgeWindow(across, down) {
+    if (!this.frame) return;
+    const { centre, width } = this.#window ?? this.frame.window;
+    const least = Math.max(width, this.frame.Slope);
+    this.setWindow({ centre: centre + (least * down) / DRAG_PIXELS, width: least * Math.exp(across / DRAG_PIXELS) });
+  }
+
+  /** Each mark is { slice, region }, and shows only on its slice. */
+  setMarks(marks) {
+    this.#marks = marks;
+    this.#annotate();
+  }
+
+  setDraft(region) {
+    this.draft = region;
+    this.#annotate();
+  }
+
+  startMark() {
+    if (!this.frame) return;
+    const side = 0.24 / this.stage.zoom;
+    this.focus();
+    this.setDraft([...this.stage.centre.map((value) => clamp(value - side / 2, 0, 1 - side)), side, side]);
+  }
+
+  /** Searches for the draft, or without one for the whole slice. */
+  commitMark() {
+    const region = this.draft && inThousandths(this.draft);
+    this.setDraft(null);
+    this.#events.mark?.(region);
+  }
+
+  probe(point) {
+    const value = point && this.frame && valueAt(this.frame, point);
+    this.#value.textContent = typeof value === "number" ? `${figure(value)} ${this.frame.Units}` : "";
+  }
+
+  #begin(slices) {
+    this.close("Loading…");
+    this.#reach = REACH_AT_REST;
+    return (this.stack = new Stack(slices));
+  }
+
+  /** The slice is shown at once, and its neighbours join it when they are listed. */
+  async #surround(stack, slice) {
+    await stack.list(`instances/${slice.instance}`).catch(() => (stack.unlisted = true));
+    if (this.stack === stack) this.#moveTo(stack.placeOf(slice));
+  }
+
+  #sharesWindow() {
+    return this.frame?.Units === "HU" && this.#partner?.frame?.Units === "HU";
+  }
+
+  async #moveTo(place) {
+    const { stack } = this;
+    this.#place = clamp(place, 0, stack.slices.length - 1);
+    Object.assign(this.#slider, { hidden: stack.slices.length < 2, max: stack.slices.length, value: this.#place + 1 });
+    const slice = stack.slices[this.#place];
+    const cached = cachedFrame(slice);
+    if (cached) return this.#arrive(slice, cached);
+    // One slice loads at a time, and those scrolled past meanwhile are never asked for.
+    if (this.#loading === stack) return;
+    this.#loading = stack;
+    const loaded = await loadFrame(slice, ON_SCREEN).catch((error) => error);
+    if (this.stack !== stack) return;
+    this.#loading = null;
+    const wanted = stack.slices[this.#place];
+    if (loaded instanceof Error) this.#put(null, null, loaded.message);
+    else if (sameSlice(slice, wanted) || !cachedFrame(wanted)) this.#arrive(slice, loaded);
+    if (!sameSlice(slice, wanted)) this.#moveTo(this.#place);
+  }
+
+  #arrive(slice, frame) {
+    const { stack } = this;
+    if (slice.file && stack.slices.length < frame.Frames) {
+      stack.slices = Array.from({ length: frame.Frames }, (_, index) => ({ file: slice.file, frame: index }));
+      this.#moveTo(slice.frame);
+      return;
+    }
+    this.#put(slice, frame, "");
+    stack.fetchAround(this.#place, this.#reach, frame);
+  }
+
+  #put(slice, frame, message) {
+    const isFirst = !this.frame;
+    Object.assign(this, { slice, frame });
+    if (isFirst && this.#leader && this.#sharesWindow()) this.#window = this.#leader.#window ?? this.#leader.frame.window;
+    this.#message.textContent = message;
+    this.#value.textContent = "";
+    this.stage.hold(frame);
+    this.#paint();
+    this.#events.moved?.();
+  }
+
+  #paint() {
+    if (this.frame) {
+      paint(this.stage.canvas, this.frame, this.#window ?? this.frame.window);
+      this.controls.show(this.frame, this.#window);
+    }
+    this.#annotate();
+  }
+
+  #annotate() {
+    const { frame, slice, stack, draft, stage } = this;
+    const window = frame && (this.#window ?? frame.window);
+    const regions = draft ? [draft] : this.#marks.filter((mark) => sameSlice(mark.slice, slice)).map((mark) => mark.region);
+    fill(this.#regions, regions.map((region) => placeRegion(element(draft ? "span.region.draft" : "span.region"), region)));
+    const position = slice && stack.slices.length > 1 ? `${stack.placeOf(slice) + 1} / ${stack.slices.length}` : "";
+    this.#position.textContent = slice && stack.unlisted ? "The other slices could not be listed" : position;
+    this.#windowing.textContent = window ? joined(spelled(window), stage.zoom > 1 && `${stage.zoom.toFixed(1)}×`) : "";
+    const invites = frame && this.#events.mark && !this.#marks.length;
+    const keyed = draft && stage.root.matches(":focus-visible");
+    this.#hint.textContent = keyed ? "Arrows move · Shift + arrows size · Enter searches" : invites && !draft ? "Drag around a finding to search for it" : "";
+  }
+}
