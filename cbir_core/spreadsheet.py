@@ -31,17 +31,20 @@ class Sheet:
         self.names = self._named(header)
         self._check_header()
 
-    def records(self) -> Iterator[tuple[int, Mapping[str, str]]]:
-        """Each row that holds something, with the line on which it starts."""
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name in self.names if name and name not in self._columns]
+
+    def records(self) -> Iterator[tuple[int, Mapping[str, str] | str]]:
+        """The line on which each row starts, and its cells by column, or what is wrong with it."""
         width = max(place for place, name in enumerate(self.names, start=1) if name)
         for line, cells in self._rows():
             if self._named(cells) == self.names:
                 continue
             if any(cells[width:]):
-                raise TableError(
-                    f"line {line}: more values than the header has columns. "
-                    f"Put quotation marks around a value that contains {self._delimiter!r}."
-                )
+                advice = f"Put quotation marks around a value that contains {self._delimiter!r}."
+                yield line, f"more values than the header has columns. {advice}"
+                continue
             yield (
                 line,
                 dict.fromkeys(self._columns, "") | dict(zip(self.names, cells, strict=False)),

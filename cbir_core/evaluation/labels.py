@@ -86,6 +86,8 @@ def _read_table(table: Path) -> list[LabelledImage]:
     listed_on: dict[Path, int] = {}
     try:
         for line, record in Sheet(table, _COLUMNS, ["path"]).records():
+            if isinstance(record, str):
+                raise LabelsError(f"line {line}: {record}")
             image = _image(record, table.parent, line)
             if (first := listed_on.setdefault(image.path, line)) != line:
                 raise LabelsError(f"line {line}: {record['path']} is already on line {first}.")

@@ -106,6 +106,8 @@ class Comparison:
             return None
         beliefs = model.beliefs(self._method.vectors(self._images))
         beliefs[~(self._reach[number] & self._whole)] = 0
+        # Or an example to move away from could outweigh a query that the model knows nothing of.
+        beliefs[~self._liked] *= beliefs[self._liked].sum(axis=1).max()
         return beliefs if beliefs.any() else None
 
     def _trust(self, number: int) -> float:

@@ -13,7 +13,7 @@ from orthanc_cbir.engine.diagnoses.words import Masker, excerpt
         ("O'Brien-Smith^Ann", "", "OBrienSmith, Brien, annular", "***, ***, annular"),
         ("Yamada^Tarou=山田^太郎", "", "患者は山田太郎です", "患者は******です"),
         ("", "AB-1234", "ab 1234, ID:AB1234, 1234 mm", "***, ID:***, 1234 mm"),
-        ("A^B", "7", "a 7 mm, T7, 17", "a *** mm, T7, 17"),
+        ("A^B", "107", "a 107, T107, 1107", "a ***, T107, 1107"),
         ("", "00123456", "MRN00123456", "MRN***"),
     ],
 )

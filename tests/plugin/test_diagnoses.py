@@ -89,6 +89,40 @@ def test_it_never_lands_on_the_wrong_patient(pacs):
     eventually(lambda: len(by_text(pacs, "gout")) == 2)
 
 
+def test_a_write_for_another_patient_destroys_nothing_and_a_stranger_inherits_nothing(pacs):
+    source = scene()
+    study = pacs.store(source)["ParentStudy"]
+    diagnose(pacs, source, "right")
+    assert diagnose(pacs, source, "wrong", PatientID="another") == "Conflict"
+    assert pacs.get(route(source))["Labels"] == ["right"]
+    [withheld] = pacs.get("/cbir/admin/diagnoses", state="Conflict")["Items"]
+    assert (withheld["Labels"], by_text(pacs, "wrong")) == (["wrong"], [])
+
+    diagnose(pacs, source, "right")
+    change = {"Replace": {"PatientID": "corrected"}, "Keep": ["StudyInstanceUID"], "Force": True}
+    patient = pacs.post(f"/patients/{pacs.get(f'/studies/{study}')['ParentPatient']}/modify", change)
+    [corrected] = pacs.get(patient["Path"])["Studies"]
+    pacs.settled()
+    pacs.delete(f"/studies/{study}")
+    eventually(lambda: by_text(pacs, "right") == [corrected])
+
+    pacs.store(scene(StudyInstanceUID=source.StudyInstanceUID))
+    pacs.settled()
+    pacs.delete(f"/studies/{corrected}")
+    assert (pacs.http.get(route(source)).status_code, by_text(pacs, "right")) == (409, [])
+
+
+def test_a_long_report_is_read_and_forgotten_even_while_it_waits(pacs):
+    pacs.store(source := scene())
+    pacs.settled()
+    pacs.post("/cbir/admin/pause")
+    misfiled = pacs.store(report(source, "Nothing of note. " * 100 + "Carcinoma."))["ID"]
+    diagnose(pacs, source, "label")
+    assert len(pacs.found(Text="carcinoma")) == 1
+    pacs.delete(f"/instances/{misfiled}")
+    eventually(lambda: pacs.found(Text="carcinoma") == [])
+
+
 def test_if_match(pacs):
     pacs.store(source := scene())
 
@@ -178,12 +212,19 @@ def test_csv_in_and_out(pacs, tmp_path):
     done = run("import", file)
     assert done.returncode == 1
     assert "2 shown, 1 waiting for their images, 0 withheld, 5 refused" in done.stdout
-    for line, cause in enumerate(["several", "no study", "spreadsheet", "line 3", "UID"], start=6):
+    for line, cause in enumerate(["several", "no study", "spreadsheet", "same study", "UID"], start=6):
         assert any(f"line {line}:" in x and cause in x for x in done.stderr.splitlines()), (
             done.stderr
         )
     record = pacs.get(route(first))
     assert (record["Labels"], record["Text"]) == (["gout", "tophus"], "=1+1, then\nmore")
+
+    file.write_text(f"StudyInstanceUID,AccessionNumber,Labels\n{first.StudyInstanceUID},008,x")
+    assert "another accession" in run("import", file).stderr
+    file.write_text("AccessionNumber,Labels,Report\n007,relabelled,\n007,a,b,c")
+    done = run("import", file)
+    assert "not read: report" in done.stderr and "line 3: more values" in done.stderr
+    assert pacs.get(route(first))["Sources"]["Given"]["Text"] == record["Text"]
 
     diagnose(pacs, second, 'odd; "label"', "-ve", PatientID=second.PatientID)
     before = pacs.get("/cbir/admin/diagnoses")["Items"]

@@ -54,15 +54,20 @@ def send(entries: Sequence[Entry], client: Client) -> bool:
         if reason:
             tqdm.write(f"{entry.place}: {reason.rstrip('.')}.", file=sys.stderr)
 
+    # Accession numbers are looked up first, or two rows for one study would go unnoticed.
+    by_accession = [e for e in entries if not e.fault and "StudyInstanceUID" not in e.row]
+    looked_up = {
+        e.place: w for b in _batches(by_accession) for e, w in _write(b, client, dry_run=True)
+    }
     good, seen = [], dict[tuple[str, str], str]()
     for entry in entries:
-        names = [
-            (key, entry.row[key])
-            for key in ("StudyInstanceUID", "AccessionNumber")
-            if key in entry.row
-        ]
-        earlier = seen.setdefault(names[0], entry.place) if names else entry.place
-        if fault := entry.fault or (earlier != entry.place and f"The same study is in {earlier}"):
+        named = looked_up.get(entry.place, entry.row)
+        fault = entry.fault or (named["Reason"] if named.get("State") == "Refused" else None)
+        if not fault:
+            key = named["StudyInstanceUID"], entry.row.get("PatientID", "")
+            if (earlier := seen.setdefault(key, entry.place)) != entry.place:
+                fault = f"The same study is in {earlier}"
+        if fault:
             tell(entry, "Refused", fault)
         else:
             good.append(entry)
@@ -101,8 +106,10 @@ def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def _write(batch: list[Entry], client: Client) -> Iterator[tuple[Entry, Mapping[str, Any]]]:
-    body = {"Rows": [entry.row for entry in batch]}
+def _write(
+    batch: list[Entry], client: Client, *, dry_run: bool = False
+) -> Iterator[tuple[Entry, Mapping[str, Any]]]:
+    body = {"Rows": [entry.row for entry in batch], "DryRun": dry_run}
     status, answer = _call(client, "POST", "/cbir/diagnoses", body, (200, 400, 413))
     if status == 200:
         yield from zip(batch, answer["Rows"], strict=True)
@@ -110,7 +117,7 @@ def _write(batch: list[Entry], client: Client) -> Iterator[tuple[Entry, Mapping[
         yield batch[0], {"State": "Refused", "Reason": answer["Message"].replace("Rows.0.", "")}
     else:
         for entry in batch:
-            yield from _write([entry], client)
+            yield from _write([entry], client, dry_run=dry_run)
 
 
 def _call(

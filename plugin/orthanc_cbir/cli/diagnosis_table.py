@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,11 @@ def read_table(file: Path) -> list[Entry]:
         sheet = Sheet(file, _COLUMNS, _KEYS)
         if not {"Labels", "Text"} & set(sheet.names):
             raise TableError(f"line {sheet.header_line}: there is no 'Labels' or 'Text' column.")
-        return [_entry(f"{file}, line {line}", record) for line, record in sheet.records()]
+        if sheet.ignored:
+            print(
+                f"{file}: these columns are not read: {', '.join(sheet.ignored)}.", file=sys.stderr
+            )
+        return [_entry(f"{file}, line {n}", record, sheet.names) for n, record in sheet.records()]
     except TableError as error:
         raise CommandError(f"{file}, {error}") from None
 
@@ -39,7 +44,9 @@ def write_table(items: Iterable[Mapping[str, Any]]) -> str:
     return table.getvalue()
 
 
-def _entry(place: str, record: Mapping[str, str]) -> Entry:
+def _entry(place: str, record: Mapping[str, str] | str, present: list[str]) -> Entry:
+    if isinstance(record, str):
+        return Entry(place, {}, record)
     cells = {name: _as_typed(record[name]) for name in _COLUMNS}
     # Labels are separated by semicolons or line breaks. One that holds either is in quotes.
     lines = csv.reader(io.StringIO(cells["Labels"]), delimiter=";", skipinitialspace=True)
@@ -50,9 +57,10 @@ def _entry(place: str, record: Mapping[str, str]) -> Entry:
             return Entry(place, {}, f"A spreadsheet has turned {name} into {cells[name]}. {advice}")
     if not (labels or cells["Text"]):
         return Entry(place, {}, "It has neither labels nor text")
-    return Entry(
-        place, {name: value for name, value in cells.items() if value} | {"Labels": labels}
-    )
+    # A column that the file lacks is not mentioned, so that what is stored for it stays.
+    contents = {"Labels": labels, "Text": cells["Text"]}
+    row = {name: cells[name] for name in (*_KEYS, "PatientID") if cells[name]}
+    return Entry(place, row | {name: value for name, value in contents.items() if name in present})
 
 
 def _as_text(value: str) -> str:

@@ -91,7 +91,9 @@ class Archive:
         return listed[np.sort(np.unique(listed, return_index=True)[1])]
 
     def tags(self, instance: str) -> Any:
-        with self._from_storage(f"/instances/{instance}/simplified-tags") as response:
+        # Without being told, Orthanc gives null for a report's text of over 256 characters.
+        path = f"/instances/{instance}/simplified-tags?ignore-length=0040-a160"
+        with self._from_storage(path) as response:
             return json.loads(response.data)
 
     def download(self, instance: str, file: IO[bytes]) -> None:

@@ -31,7 +31,7 @@ class Caller:
         described = json.loads(description)
         self.user: str | None = described["User"]
         self.checks = 0
-        self._node = archive.nodes.at(described["Node"])
+        self._node = archive.nodes.at(*described["Node"])
         self._headers = {
             name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
             for name, value in described["Headers"].items()

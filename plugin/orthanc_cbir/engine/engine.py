@@ -51,7 +51,7 @@ class Engine:
     def greet(self, url: str, token: str, settings: object) -> None:
         """While a node was away, anything may have happened to the archive."""
         nodes = self.site.archive.nodes
-        if nodes.knows(url, token):
+        if nodes.knows(url, token) or nodes.was_replaced(token):
             return
         try:
             check_node(settings, self.site.settings)

@@ -1,12 +1,13 @@
 """Learns from the site's labels, on request and as they accumulate."""
 
 import datetime
+import logging
 import threading
 
 from cbir_core.index import Partition
 from cbir_core.learning import training
 from cbir_core.learning.lessons import lesson_of
-from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.background import Loop, explain
 from orthanc_cbir.engine.indexing.keeper import Keeper
 from orthanc_cbir.engine.indexing.ledger import State
 from orthanc_cbir.engine.indexing.pipeline import Pipeline, Site
@@ -14,6 +15,9 @@ from orthanc_cbir.engine.searching.answer import Answer
 from orthanc_cbir.engine.workers import learning
 from orthanc_cbir.engine.workers.process import Worker
 
+logger = logging.getLogger(__name__)
+
+_PATIENCE = 12
 _NOTE = "learning"
 _MOST_STUDIES = 200_000
 _SECONDS, _NICENESS = 3600, 10
@@ -44,6 +48,8 @@ class Learning(Answer):
     """How many labels there were on studies then."""
     InForce: bool = False
     Undone: bool = False
+    Problem: str | None = None
+    """Why the last learning that ran by itself failed."""
     Modalities: list[Lesson] = []
 
 
@@ -53,6 +59,7 @@ class Learner:
         self._undone = site.folder.path / "learning-undone"
         self._lock = threading.Lock()
         self._waited = False
+        self._problem: str | None = None
         self.loop = Loop("learner", self._step)
 
     def report(self) -> Learning:
@@ -62,7 +69,7 @@ class Learner:
         for lesson in report.Modalities:
             lesson.InForce = generation.index.partitions[lesson.Modality].model is not None
         report.InForce = any(lesson.InForce for lesson in report.Modalities)
-        report.Undone = self._undone.exists()
+        report.Undone, report.Problem = self._undone.exists(), self._problem
         return report
 
     def learn(self) -> Learning:
@@ -85,8 +92,13 @@ class Learner:
         if minutes is None:
             return 3600.0
         with self._lock:
-            if self._waited and self._is_due():
-                self._learn(self._keeper.live)
+            try:
+                if self._waited and self._is_due():
+                    self._learn(self._keeper.live)
+            except Exception as error:  # too costly to try again soon
+                self._problem = explain(error)
+                logger.warning("Learning failed: %s", self._problem)
+                return 60 * minutes * _PATIENCE
         self._waited = True
         return 60 * minutes
 
@@ -117,6 +129,7 @@ class Learner:
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         report = Learning(Time=now, Labels=count, Modalities=lessons)
         pipeline.generation.note(_NOTE, report.model_dump_json())
+        self._problem = None
 
 
 def _told(partition: Partition, finding: training.Finding) -> Lesson:

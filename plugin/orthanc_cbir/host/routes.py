@@ -56,9 +56,8 @@ class Router:
         target = f"{quote(uri)}?{query}"
         if len(target) > MAX_TARGET_BYTES:
             raise Refusal(400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters.")
-        caller = json.dumps(
-            {"Node": self._courier.node["Url"], "User": user, "Headers": headers, "Query": query}
-        )
+        node = self._courier.node["Url"], self._courier.node["Token"]
+        caller = json.dumps({"Node": node, "User": user, "Headers": headers, "Query": query})
         passed_on = {"Cbir-Caller": caller}
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from orthanc_cbir.engine.api.context import TheCaller, TheEngine
 from orthanc_cbir.engine.diagnoses import retention
-from orthanc_cbir.engine.diagnoses.desk import UID_PATTERN, Desk, Listed, Record, Row, Written
-from orthanc_cbir.engine.diagnoses.desk import Diagnosis as DiagnosisBody
+from orthanc_cbir.engine.diagnoses.desk import Desk
+from orthanc_cbir.engine.diagnoses.forms import UID_PATTERN, Diagnosis, Listed, Record, Row, Written
 from orthanc_cbir.engine.searching.answer import Answer
 from orthanc_cbir.engine.searching.request import Body
 
@@ -34,7 +34,7 @@ def get_diagnosis(
 @router.put("/cbir/diagnoses/{StudyInstanceUID}")
 def put_diagnosis(
     uid: StudyUid,
-    diagnosis: DiagnosisBody,
+    diagnosis: Diagnosis,
     engine: TheEngine,
     caller: TheCaller,
     response: Response,
@@ -56,6 +56,8 @@ def delete_diagnosis(
 
 class Batch(Body):
     Rows: Annotated[list[Row], Field(max_length=MOST_ROWS)]
+    DryRun: bool = False
+    """Only say what would become of each row."""
 
 
 class Receipt(Answer):
@@ -65,7 +67,7 @@ class Receipt(Answer):
 @router.post("/cbir/diagnoses")
 def put_diagnoses(batch: Batch, engine: TheEngine, caller: TheCaller) -> Receipt:
     """Many at once, by UID or accession number. A refused row stops no other."""
-    return Receipt(Rows=Desk(engine.site, caller).write_rows(batch.Rows))
+    return Receipt(Rows=Desk(engine.site, caller).write_rows(batch.Rows, dry_run=batch.DryRun))
 
 
 class Listing(Answer):
@@ -85,15 +87,11 @@ def list_diagnoses(
 ) -> Listing:
     """All that was given, also for absent studies; or only what is withheld."""
     librarian, desk = engine.site.librarian, Desk(engine.site, caller)
-    if state:
-        uids = librarian.catalogue.conflicts(since, limit)
-        page = [given for given in map(librarian.store.get, uids) if given]
-    else:
-        page = librarian.store.page(since, limit)
-        uids = [given.study_uid for given in page]
-    items = [item for item in map(desk.listed, page) if item]
+    uids = (librarian.catalogue.conflicts if state else librarian.store.page)(since, limit)
+    found = list(map(desk.listed, uids))
+    items = [item for listed in found for item in listed or [] if state in (None, item.State)]
     following = since + limit if len(uids) == limit else None
-    return Listing(Items=items, Forbidden=len(page) - len(items), Next=following)
+    return Listing(Items=items, Forbidden=found.count(None), Next=following)
 
 
 class Purge(Body):

@@ -26,6 +26,7 @@ def events(events: Events, engine: TheEngine) -> dict[str, float]:
     engine.greet(events.Url, events.Token, events.Settings)
     for pipeline in engine.keeper.pipelines:
         pipeline.follower.tell(events.Stored, events.Deleted)
+    engine.site.librarian.deleted(events.Deleted)
     if events.Missed:
         engine.reconcile()
     status = known_status(engine)

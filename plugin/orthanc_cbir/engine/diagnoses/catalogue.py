@@ -25,7 +25,8 @@ CREATE TABLE studies (
     tagged TEXT NOT NULL,
     reports TEXT NOT NULL,
     diagnosed INTEGER NOT NULL,
-    conflict TEXT
+    conflict TEXT,
+    shows_given INTEGER NOT NULL
 );
 CREATE INDEX by_uid ON studies (uid);
 CREATE INDEX diagnosed ON studies (diagnosed) WHERE diagnosed;
@@ -33,6 +34,8 @@ CREATE INDEX tagged ON studies (id, tagged) WHERE tagged != '[]';
 CREATE INDEX conflicts ON studies (uid) WHERE conflict IS NOT NULL;
 CREATE TABLE labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
 CREATE INDEX by_study ON labels (number);
+CREATE TABLE documents (instance TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
+CREATE INDEX documents_by_study ON documents (number);
 CREATE TABLE rows (row INTEGER PRIMARY KEY, number INTEGER UNIQUE);
 CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'porter unicode61')
 """
@@ -55,10 +58,15 @@ class Card:
     """Its labels in Orthanc."""
     reports: str
     conflict: str | None
+    shows_given: bool = False
     labels: Sequence[str] = ()
     """From all sources, as is `text`."""
     text: str = ""
     description: str = ""
+    label_keys: Sequence[str] = ()
+    """Of the labels before masking, which filters and learning must tell apart."""
+    documents: Sequence[str] = ()
+    """The instances that `reports` was read from."""
 
 
 class Catalogue:
@@ -79,10 +87,12 @@ class Catalogue:
         self.delete(card.study)
         number, diagnosed = _signed(card.study), bool(card.labels or card.text)
         head = number, card.study, card.uid, card.patient, card.stamp, json.dumps(card.tagged)
-        rest = card.reports, diagnosed, card.conflict
-        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
-        for label in card.labels:
-            self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", fold(label), number)
+        rest = card.reports, diagnosed, card.conflict, card.shows_given
+        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
+        for key in card.label_keys:
+            self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
+        for instance in card.documents:
+            self._query("REPLACE INTO documents VALUES (?, ?)", instance, number)
         # The text index is quick only with rising row numbers, which hashes are not.
         self._query("INSERT INTO rows (number) VALUES (?)", number)
         self._query(
@@ -96,18 +106,24 @@ class Catalogue:
         self._query(
             "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
         )
-        for table in "studies", "labels", "rows":
+        for table in "studies", "labels", "documents", "rows":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
 
     def get(self, study: str) -> Card | None:
         """Without what is only in the text index."""
         rows = self._query("SELECT * FROM studies WHERE number = ?", _signed(study))
-        for _, _, uid, patient, stamp, tagged, reports, _, conflict in rows:
-            return Card(study, uid, patient, stamp, json.loads(tagged), reports, conflict)
+        for _, _, uid, patient, stamp, tagged, reports, _, conflict, shows in rows:
+            return Card(
+                study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
+            )
         return None
 
     def with_uid(self, uid: str) -> list[str]:
         return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
+
+    def quoting(self, instance: str) -> list[str]:
+        statement = "SELECT id FROM documents JOIN studies USING (number) WHERE instance = ?"
+        return [study for (study,) in self._query(statement, instance)]
 
     def studies(self) -> Iterator[str]:
         statement = "SELECT number, id FROM studies WHERE number > ? ORDER BY 1 LIMIT ?"
@@ -127,7 +143,7 @@ class Catalogue:
 
     def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
         """The studies that have all of `labels`, or with none given, any diagnosis."""
-        wanted = sorted(set(map(fold, labels)))
+        wanted = sorted(set(map(label_key, labels)))
         statement = " INTERSECT ".join(["SELECT number FROM labels WHERE label = ?"] * len(wanted))
         return _numbers(
             self._query(statement or "SELECT number FROM studies WHERE diagnosed", *wanted)
@@ -157,6 +173,10 @@ class Catalogue:
             most,
         )
         return [Labelled(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows]
+
+
+def label_key(label: str) -> str:
+    return f"{number_of(fold(label)):x}"
 
 
 def discard(path: Path) -> None:

@@ -2,71 +2,36 @@
 
 import json
 import logging
+import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
-
-from pydantic import Field, StringConstraints
+from dataclasses import replace
+from typing import Any
 
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.diagnoses.reports import MOST_CHARACTERS
-from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, uid_of
+from orthanc_cbir.engine.diagnoses.forms import (
+    BySource,
+    Diagnosis,
+    Listed,
+    Record,
+    Row,
+    State,
+    Written,
+)
+from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, patient_id_of, uid_of
 from orthanc_cbir.engine.diagnoses.store import Given
 from orthanc_cbir.engine.diagnoses.words import Masker, distinct
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Site
-from orthanc_cbir.engine.searching.answer import Answer, Excerpt
-from orthanc_cbir.engine.searching.request import Body, Label
+from orthanc_cbir.engine.searching.answer import Excerpt
 
 logger = logging.getLogger(__name__)
 
-MOST_LABELS = 64
-UID_PATTERN = r"^[\w.-]{1,128}$"
 _NO_RECORD = '"none"'
 
-Trimmed = Annotated[str, StringConstraints(strip_whitespace=True, max_length=128)]
-State = Literal["Shown", "Waiting", "Conflict", "Refused"]
 
-
-class Diagnosis(Body):
-    Labels: Annotated[list[Label], Field(max_length=MOST_LABELS)] = []
-    Text: Annotated[str, Field(max_length=MOST_CHARACTERS)] = ""
-    PatientID: Trimmed | None = None
-    """A check. If the study's differs, the diagnosis is kept but withheld."""
-
-
-class Row(Diagnosis):
-    StudyInstanceUID: Annotated[str, Field(pattern=UID_PATTERN)] | None = None
-    AccessionNumber: Trimmed | None = None
-
-
-class Written(Answer):
-    StudyInstanceUID: str | None
-    State: State
-    """`Waiting` until Orthanc holds a study with this UID that the caller may read."""
-    Reason: str | None = None
-
-
-class Listed(Written):
-    Labels: list[str]
-    Text: str
-    PatientID: str | None
-
-
-class BySource(Answer):
-    Given: Diagnosis | None
-    """By PUT or import. The ETag is this one's."""
-    Reports: str
-    OrthancLabels: list[str]
-
-
-class Record(Answer):
-    Labels: list[str]
-    """From all sources, as is `Text`."""
-    Text: str
-    Masked: Excerpt
-    """The same, with the patient's name and ID masked."""
-    Sources: BySource
+class _BadRow(Exception):
+    pass
 
 
 class Desk:
@@ -79,82 +44,104 @@ class Desk:
         studies = self._readable(uid)
         if not studies:
             raise unknown("study")
+        tag = self._tag(uid)  # first, so that a write in between makes it stale and not the text
         diagnosis = self._librarian.diagnosis(studies[0])
-        if diagnosis.conflict or len(studies) > 1:
-            reason = diagnosis.conflict or SEVERAL_PATIENTS
-            raise ApiError(409, "DiagnosisWithheld", f"{reason}, so its diagnosis is withheld.")
         given, mask = diagnosis.given, Masker(studies[0]["PatientMainDicomTags"])
+        if (diagnosis.conflict and not given) or len(studies) > 1:
+            reason = diagnosis.conflict or SEVERAL_PATIENTS
+            raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
         if not (given or diagnosis.labels or diagnosis.text):
             raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.")
-        own = None
-        if given:
-            own = Diagnosis(Labels=list(given.labels), Text=given.text, PatientID=given.patient_id)
+        own = Diagnosis.model_validate(_fields(given)) if given else None
         return Record(
             Labels=diagnosis.labels,
             Text=diagnosis.text,
             Masked=Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=mask(diagnosis.text)),
             Sources=BySource(Given=own, Reports=diagnosis.reports, OrthancLabels=diagnosis.tagged),
-        ), _tag(given)
+        ), tag
 
     def write(self, uid: str, diagnosis: Diagnosis, if_match: str | None) -> tuple[Written, str]:
-        studies = self._sources.studies(uid)
+        studies, given = self._stored(uid), _given(uid, diagnosis)
         with self._store.transaction():
             self._require(uid, if_match)
-            self._store.put(given := _given(uid, diagnosis))
-            tag = _tag(self._store.get(uid))
+            self._put(given, studies)
+            tag = self._tag(uid)
         self._changed("Diagnosis written", studies)
         return self._state(given), tag
 
     def erase(self, uid: str, if_match: str | None) -> None:
-        studies = self._sources.studies(uid)
+        studies = self._stored(uid)
         with self._store.transaction():
             self._require(uid, if_match)
             self._store.delete(uid)
         self._changed("Diagnosis erased", studies)
 
-    def write_rows(self, rows: Sequence[Row]) -> list[Written]:
-        placed: list[Given | Written] = []
-        uids: set[str] = set()
-        for row in rows:
+    def write_rows(self, rows: Sequence[Row], *, dry_run: bool) -> list[Written]:
+        results: dict[int, Written] = {}
+        placed: dict[tuple[str, str], int] = {}
+        for place, row in enumerate(rows):
             try:
-                if (uid := self._uid_for(row)) in uids:
-                    raise LookupError("An earlier row is for the same study")
-                uids.add(uid)
-                placed.append(_given(uid, row))
-            except LookupError as error:
-                placed.append(Written(StudyInstanceUID=None, State="Refused", Reason=str(error)))
-        studies = [study for uid in uids for study in self._sources.studies(uid)]
-        with self._store.transaction():
-            for given in placed:
-                if isinstance(given, Given):
-                    self._store.put(given)
-        self._changed("Diagnoses written", studies)
-        return [self._state(each) if isinstance(each, Given) else each for each in placed]
+                if placed.setdefault((self._uid_for(row), row.PatientID or ""), place) != place:
+                    raise _BadRow("An earlier row is for the same study")
+            except _BadRow as error:
+                results[place] = Written(StudyInstanceUID=None, State="Refused", Reason=str(error))
+        givens = {place: _given(uid, rows[place]) for (uid, _), place in placed.items()}
+        if not dry_run:
+            studies = {uid: self._stored(uid) for uid, _ in placed}
+            with self._store.transaction():
+                for place, given in givens.items():
+                    givens[place] = self._completed(given, rows[place], studies[given.study_uid])
+                    self._put(givens[place], studies[given.study_uid])
+            self._changed("Diagnoses written", [s for found in studies.values() for s in found])
+        results |= {place: self._state(given) for place, given in givens.items()}
+        return [results[place] for place in range(len(rows))]
 
-    def listed(self, given: Given) -> Listed | None:
-        """None if its study is stored but the caller may not read it."""
-        written = self._state(given)
-        if written.State == "Waiting" and self._sources.studies(given.study_uid):
+    def listed(self, uid: str) -> list[Listed] | None:
+        """Oldest first. None if the study is stored but the caller may not read it."""
+        if not self._readable(uid) and self._sources.studies(uid):
             return None
-        labels = list(given.labels)
-        return Listed(**dict(written), Labels=labels, Text=given.text, PatientID=given.patient_id)
+        items: list[Listed] = []
+        for given in self._store.get(uid):
+            item = Listed.model_validate(dict(self._state(given)) | _fields(given))
+            superseded = item.State == "Shown" and any(newer.State == "Shown" for newer in items)
+            items += [] if superseded else [item]
+        return items[::-1]
+
+    def _put(self, given: Given, studies: list[Any]) -> None:
+        """A write that names a patient replaces other records only once it is known to be right."""
+        if not given.patient_id or [given.patient_id] == list(map(patient_id_of, studies)):
+            self._store.delete(given.study_uid)
+        self._store.put(given)
+
+    def _completed(self, given: Given, row: Row, studies: list[Any]) -> Given:
+        """With what the row does not mention taken from the same patient's record."""
+        patients = {given.patient_id} if given.patient_id else set(map(patient_id_of, studies))
+        if not given.patient_id or given.patient_id in map(patient_id_of, studies):
+            patients.add("")
+        for old in self._store.get(given.study_uid):
+            if old.patient_id in patients or not (given.patient_id or studies):
+                return replace(
+                    given,
+                    labels=given.labels if "Labels" in row.model_fields_set else old.labels,
+                    text=given.text if "Text" in row.model_fields_set else old.text,
+                    patient_id=given.patient_id or old.patient_id,
+                )
+        return given
 
     def _uid_for(self, row: Row) -> str:
-        if not row.AccessionNumber:
-            if not row.StudyInstanceUID:
-                raise LookupError("It needs a StudyInstanceUID or an AccessionNumber")
-            return row.StudyInstanceUID
+        uid, accession = row.StudyInstanceUID, row.AccessionNumber
+        if uid:
+            stated = {s["MainDicomTags"].get("AccessionNumber", "") for s in self._readable(uid)}
+            if accession and any(stated) and accession not in map(str.strip, stated):
+                raise _BadRow("The study with this UID has another accession number")
+            return uid
+        if not accession:
+            raise _BadRow("It needs a StudyInstanceUID or an AccessionNumber")
         # All studies count, readable or not: the one that the caller sees may be the wrong one.
-        matches = self._archive.find("AccessionNumber", row.AccessionNumber)
+        matches = self._archive.find("AccessionNumber", accession)
         uids = [uid_of(study) for study in map(self._caller.study, matches) if study]
-        if row.StudyInstanceUID:
-            if uids and len(uids) == len(matches) and row.StudyInstanceUID not in uids:
-                raise LookupError("The accession number and the UID belong to different studies")
-            return row.StudyInstanceUID
         if not uids or len(matches) > 1:
-            raise LookupError(
-                f"The accession number fits {'several studies' if uids else 'no study'}"
-            )
+            raise _BadRow(f"The accession number fits {'several studies' if uids else 'no study'}")
         return uids[0]
 
     def _state(self, given: Given) -> Written:
@@ -166,17 +153,25 @@ class Desk:
     def _readable(self, uid: str) -> list[Any]:
         return list(filter(None, map(self._caller.study, self._sources.studies(uid))))
 
+    def _stored(self, uid: str) -> list[Any]:
+        found = (self._archive.get(f"/studies/{study}") for study in self._sources.studies(uid))
+        return list(filter(None, found))
+
+    def _tag(self, uid: str) -> str:
+        return next((f'"{given.revision}"' for given in self._store.get(uid)), _NO_RECORD)
+
     def _require(self, uid: str, if_match: str | None) -> None:
         if if_match is None:
             return
-        given = self._store.get(uid)
         # A proxy that compresses makes an ETag weak.
         wanted = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
-        if _tag(given).strip('"') not in wanted and not (given and "*" in wanted):
+        tag = self._tag(uid)
+        if tag.strip('"') not in wanted and not (tag != _NO_RECORD and "*" in wanted):
             raise ApiError(412, "Changed", "The diagnosis has changed since it was read.")
 
-    def _changed(self, what: str, studies: list[str]) -> None:
+    def _changed(self, what: str, resources: list[Any]) -> None:
         """The write is acknowledged even if the catalogue has to catch up later."""
+        studies = [resource["ID"] for resource in resources]
         logger.info("%s %s", what, json.dumps({"User": self._caller.user, "Studies": studies}))
         try:
             self._librarian.refresh(studies)
@@ -185,8 +180,9 @@ class Desk:
 
 
 def _given(uid: str, diagnosis: Diagnosis) -> Given:
-    return Given(uid, distinct(diagnosis.Labels), diagnosis.Text, diagnosis.PatientID or None)
+    labels = (re.sub(r"[\0- ]+", " ", label).strip() for label in diagnosis.Labels)
+    return Given(uid, distinct(filter(None, labels)), diagnosis.Text, diagnosis.PatientID or "")
 
 
-def _tag(given: Given | None) -> str:
-    return f'"{given.revision}"' if given else _NO_RECORD
+def _fields(given: Given) -> dict[str, object]:
+    return {"Labels": list(given.labels), "Text": given.text, "PatientID": given.patient_id or None}

@@ -1,48 +1,52 @@
 """Keeps the catalogue equal to the archive and the diagnoses."""
 
-import contextlib
+import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 import numpy as np
 
-from orthanc_cbir.engine.archive import Archive, FileUnreadable
-from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.diagnoses import reports
+from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.background import Loop, Trouble, explain
+from orthanc_cbir.engine.diagnoses.cards import Cards
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue, discard
-from orthanc_cbir.engine.diagnoses.sources import Diagnosis, Sources, uid_of
+from orthanc_cbir.engine.diagnoses.sources import Diagnosis, Sources
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore
-from orthanc_cbir.engine.diagnoses.words import Masker
 from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 _AT_A_TIME = 50
-_MOST_REPORTS = 50
 _LABEL_SECONDS = 3.0
-_DESCRIPTIONS = ("StudyDescription", "SeriesDescription", "BodyPartExamined")
+_MOST_DELETIONS = 200_000
 
 
 class Librarian:
     def __init__(self, settings: Settings, folder: DataFolder, archive: Archive) -> None:
-        self._settings, self._folder, self._archive = settings, folder, archive
+        self._settings, self._archive = settings, archive
         self.store = DiagnosisStore(folder.path / "diagnoses")
         self.sources = Sources(archive, self.store, settings.LabelPrefix)
+        self._cards = Cards(settings, archive, self.store, self.sources)
         self._path = folder.index / "catalogue.sqlite"
         self.catalogue = Catalogue(self._path)
-        self._lock = threading.RLock()
-        self._marking = threading.Lock()
+        self._lock, self._marking = threading.Lock(), threading.Lock()
         self._stale: dict[str, object] = {}
         """Each with a mark that is replaced when it goes stale again."""
-        self._labels_due = 0.0
-        self._walk: Iterator[str | None] | None = self._outdated()
+        self._deleted: deque[str] = deque(maxlen=_MOST_DELETIONS)
+        self._walk: Iterator[str] | None = None
+        self._walked_at = self._labels_due = 0.0
+        self._in_doubt = True
+        self._restart = True
         self.loop = Loop("librarian", self._step)
 
     @property
     def behind(self) -> bool:
-        return bool(self._stale or self._walk) or self.catalogue.lost
+        return bool(self._in_doubt or self._deleted or self._stale) or self.catalogue.lost
 
     def diagnosis(self, study: Any) -> Diagnosis:
         """Of a study as Orthanc describes it."""
@@ -54,9 +58,15 @@ class Librarian:
             self._stale.update({study: object() for study in studies})
         self.loop.wake()
 
+    def deleted(self, instances: Iterable[str]) -> None:
+        """Any of them may be a report, which the index need never have seen."""
+        self._deleted.extend(instances)
+        self.loop.wake()
+
     def request_walk(self) -> None:
         """Compare with the whole archive, for what a crash or a restart made us miss."""
-        self._walk = self._outdated()
+        with self._marking:
+            self._in_doubt = self._restart = True
         self.loop.wake()
 
     def refresh(self, studies: Iterable[str]) -> None:
@@ -73,6 +83,15 @@ class Librarian:
                     else:
                         self.catalogue.delete(study)
 
+    def _card(self, study: str) -> Card | None:
+        try:
+            return self._cards.make(study, self.catalogue.get(study))
+        except Trouble:
+            raise
+        except Exception as error:  # one odd study must not hold up all the others
+            logger.error("Study %s cannot be found by text: %s", study, explain(error))
+            return None
+
     def _step(self) -> float:
         if self.catalogue.lost:
             with self._lock:
@@ -81,37 +100,51 @@ class Librarian:
                 self.catalogue = Catalogue(self._path)
         if self._settings.LabelPrefix is not None and time.monotonic() > self._labels_due:
             self._follow_labels()
-        if stale := dict(islice(self._stale.copy().items(), _AT_A_TIME)):
-            self.refresh(stale)
-            with self._marking:
-                for study in [s for s, mark in stale.items() if self._stale[s] is mark]:
-                    del self._stale[study]
-            return 0.0
-        if (walk := self._walk) is None:
-            return 1.0
+        while self._deleted:
+            self.changed(self.catalogue.quoting(self._deleted[0]))
+            self._deleted.popleft()
+        with self._marking:
+            stale = dict(islice(self._stale.items(), _AT_A_TIME))
+        if not stale:
+            return self._walk_on()
+        self.refresh(stale)
+        with self._marking:
+            for study in [s for s, mark in stale.items() if self._stale[s] is mark]:
+                del self._stale[study]
+        return 0.0
+
+    def _walk_on(self) -> float:
         began = time.monotonic()
+        if self._restart or began - self._walked_at > 3600 * self._settings.ReconcileHours:
+            self._restart = False
+            try:
+                self._walk, self._walked_at = self._all_studies(), began
+            except Exception:
+                self._restart = True
+                raise
+        if self._walk is None:
+            return 1.0
+        studies = list(islice(self._walk, _AT_A_TIME))
+        if not studies:
+            with self._marking:
+                self._walk, self._in_doubt = None, self._restart
         try:
-            found = list(islice(walk, _AT_A_TIME))
-        except Exception:
-            self.request_walk()
-            raise
-        self.changed(filter(None, found))
-        if not found and self._walk is walk:
-            self._walk = None
+            studies = [s for s in studies if not self._cards.is_current(self.catalogue.get(s))]
+        finally:  # if Orthanc fails to answer, they all count as changed
+            self.changed(studies)
         # Orthanc's database is left alone at least half of the time.
         self.loop.stopping.wait(time.monotonic() - began)
         return 0.0
 
-    def _outdated(self) -> Iterator[str | None]:
-        """Each study whose card is wrong, and None for each whose card is right."""
+    def _all_studies(self) -> Iterator[str]:
+        """Those in the archive, and then those that only the catalogue has."""
         listed = np.sort(self._archive.studies())
-        for study in map(bytes.decode, listed):
-            card = self.catalogue.get(study)
-            resource = card and card.stamp and self._archive.get(f"/studies/{study}")
-            yield None if card and resource and card.stamp == self._stamp(resource) else study
-        for study in self.catalogue.studies():
+
+        def is_listed(study: str) -> bool:
             place = np.searchsorted(listed, study.encode())
-            yield None if place < len(listed) and listed[place] == study.encode() else study
+            return bool(place < len(listed) and listed[place] == study.encode())
+
+        return chain(map(bytes.decode, listed), filterfalse(is_listed, self.catalogue.studies()))
 
     def _follow_labels(self) -> None:
         """Orthanc has no event for a label, so they are polled, less often where that is slow."""
@@ -123,46 +156,5 @@ class Librarian:
                 for study in self._archive.post("/tools/find", query):
                     now.setdefault(study, []).append(name)
         known = self.catalogue.tagged()
-        self.changed(s for s in now | known if sorted(now.get(s, [])) != known.get(s, []))
+        self.changed([s for s in now | known if sorted(now.get(s, [])) != known.get(s, [])])
         self._labels_due = began + max(_LABEL_SECONDS, 50 * (time.monotonic() - began))
-
-    def _card(self, identifier: str) -> Card | None:
-        study = self._archive.get(f"/studies/{identifier}")
-        if study is None:
-            return None
-        stamp = self._stamp(study)  # first, so that a change made meanwhile leaves it outdated
-        series = self._archive.get(f"/studies/{identifier}/series") or []
-        mask = Masker(study["PatientMainDicomTags"])
-        diagnosis = self.sources.of(study, mask(self._reports(series)))
-        described = (r["MainDicomTags"].get(tag) for r in [study, *series] for tag in _DESCRIPTIONS)
-        patient_id = study["PatientMainDicomTags"].get("PatientID") or ""
-        return Card(
-            identifier,
-            uid_of(study),
-            study["ParentPatient"] if self._settings.identifies(patient_id) else identifier,
-            stamp,
-            diagnosis.tagged,
-            diagnosis.reports,
-            diagnosis.conflict,
-            list(map(mask, diagnosis.labels)),
-            mask(diagnosis.text),
-            mask(" ".join(dict.fromkeys(filter(None, described)))),
-        )
-
-    def _reports(self, series: list[Any]) -> str:
-        structured = (s for s in series if s["MainDicomTags"].get("Modality") == "SR")
-        texts = []
-        for instance in sorted(i for s in structured for i in s["Instances"])[:_MOST_REPORTS]:
-            stored = self._archive.stored(instance)
-            if stored and stored.size <= reports.MOST_BYTES:
-                with contextlib.suppress(FileUnreadable, RecursionError):
-                    texts.append(reports.report_text(self._archive.tags(instance)))
-        return "\n\n".join(dict.fromkeys(filter(None, texts)))[: reports.MOST_CHARACTERS]
-
-    def _stamp(self, study: Any) -> str:
-        """Empty while images may still arrive, since `LastUpdate` counts whole seconds."""
-        if not study["IsStable"]:
-            return ""
-        given = self.store.get(uid_of(study))
-        parts = study["LastUpdate"], len(study["Series"]), given and given.revision
-        return repr((*parts, self.sources.tagged(study)))

@@ -13,21 +13,20 @@ def purge(librarian: Librarian, days: float | None) -> int:
     With None, nothing is erased. Returns how many were.
     """
     store, erased = librarian.store, 0
-    for given in store:
-        uid, now = given.study_uid, time.time()
-        since = given.absent_since or now
-        expired = days is not None and now - since >= days * _DAY
+    for uid in store.uids():
+        records, now = store.get(uid), time.time()
+        noted = records[0].absent_since if records else None
+        expired = days is not None and now - (noted or now) >= days * _DAY
         # The catalogue may be behind or being rebuilt, so Orthanc has the last word.
-        unsure = expired or given.absent_since is None
         listed = librarian.catalogue.with_uid(uid) if days != 0 else []
-        absent = not listed and not (unsure and librarian.sources.studies(uid))
-        if (absent and expired) or absent != (given.absent_since is not None):
+        absent = not listed and not ((expired or not noted) and librarian.sources.studies(uid))
+        if (absent and expired) or absent != bool(noted):
             with store.transaction():
-                if store.get(uid) != given:
+                if store.get(uid) != records:
                     continue
                 if absent and expired:
                     store.delete(uid)
                     erased += 1
                 else:
-                    store.set_absent_since(uid, since if absent else None)
+                    store.set_absent_since(uid, now if absent else None)
     return erased

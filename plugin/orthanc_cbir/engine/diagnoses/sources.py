@@ -9,6 +9,7 @@ from orthanc_cbir.engine.diagnoses.words import distinct
 
 SEVERAL_PATIENTS = "The StudyInstanceUID belongs to several patients"
 OTHER_PATIENT = "The PatientID given with the diagnosis is not the study's"
+OTHER_OWNER = "It was given for another patient's study with the same StudyInstanceUID"
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Diagnosis:
     given: Given | None
     """None also if it is withheld."""
     conflict: str | None
+    """Why something that was given is withheld."""
     tagged: list[str]
     reports: str
 
@@ -34,17 +36,30 @@ class Sources:
 
     def of(self, study: Any, reports: str) -> Diagnosis:
         """Decided on Orthanc's state of now, so that none is ever shown with the wrong patient."""
-        given = self._store.get(uid_of(study))
-        conflict = self.conflict(given, study) if given else None
-        return Diagnosis(None if conflict else given, conflict, self.tagged(study), reports)
+        judged = [(given, self.conflict(given, study)) for given in self._store.get(uid_of(study))]
+        shown = next((given for given, conflict in judged if not conflict), None)
+        conflict = next((conflict for _, conflict in judged if conflict), None)
+        return Diagnosis(shown, conflict, self.tagged(study), reports)
 
     def conflict(self, given: Given, study: Any) -> str | None:
-        patient_id = (study["PatientMainDicomTags"].get("PatientID") or "").strip()
-        if given.patient_id not in (None, patient_id):
+        if given.patient_id not in ("", patient_id_of(study)):
             return OTHER_PATIENT
         if len(self.studies(given.study_uid)) > 1:
             return SEVERAL_PATIENTS
+        if not given.patient_id and given.owner not in (None, study["ID"]):
+            return OTHER_OWNER
         return None
+
+    def guard_owner(self, owner: str, uid: str) -> None:
+        """Keep a shown diagnosis from passing to a stranger who takes its UID, and is left with it.
+
+        A corrected PatientID looks much the same, but there the series are the same ones.
+        """
+        own = self._series_uids(owner)
+        for other in set(self.studies(uid)) - {owner} if own else ():
+            metadata = self._archive.get(f"/studies/{other}/metadata?expand") or {}
+            if metadata.get("ModifiedFrom") != owner and own.isdisjoint(self._series_uids(other)):
+                self._store.set_owner(uid, owner)
 
     def studies(self, uid: str) -> list[str]:
         return self._archive.find("StudyInstanceUID", uid)
@@ -58,6 +73,14 @@ class Sources:
             return None
         return label.removeprefix(self._prefix)
 
+    def _series_uids(self, study: str) -> set[str]:
+        series = self._archive.get(f"/studies/{study}/series") or []
+        return {each["MainDicomTags"].get("SeriesInstanceUID") for each in series}
+
 
 def uid_of(study: Any) -> str:
     return str(study["MainDicomTags"].get("StudyInstanceUID") or "").strip()
+
+
+def patient_id_of(study: Any) -> str:
+    return str(study["PatientMainDicomTags"].get("PatientID") or "").strip()

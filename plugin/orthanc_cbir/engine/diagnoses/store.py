@@ -12,12 +12,15 @@ from orthanc_cbir.engine.diagnoses.database import Database
 FORMAT = 1
 _SCHEMA = """
 CREATE TABLE diagnoses (
-    study_uid TEXT PRIMARY KEY,
-    labels TEXT NOT NULL,  -- a JSON list
+    study_uid TEXT NOT NULL,
+    labels TEXT NOT NULL,      -- a JSON list
     text TEXT NOT NULL,
-    patient_id TEXT,       -- as a check, if one was given
+    patient_id TEXT NOT NULL,  -- as a check, or empty
     revision TEXT NOT NULL,
-    absent_since REAL      -- when its study was first seen to be missing, in seconds since 1970
+    absent_since REAL,         -- when its study was first seen to be missing, in seconds since 1970
+    owner TEXT,                -- Orthanc's study that showed it when another patient's took its UID
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    UNIQUE (study_uid, patient_id)
 )"""
 _PAGE = 500
 
@@ -27,48 +30,60 @@ class Given:
     study_uid: str
     labels: Sequence[str]
     text: str
-    patient_id: str | None
+    patient_id: str
     revision: str = ""
     absent_since: float | None = None
+    owner: str | None = None
 
 
 class DiagnosisStore:
-    """Keyed by StudyInstanceUID, which outlasts an overwrite and a corrected PatientID."""
+    """Keyed by StudyInstanceUID, which outlasts an overwrite and a corrected PatientID.
+
+    A UID has one record for each PatientID given with it, so that a write meant for another
+    patient cannot destroy the right one's.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._database = Database(folder / "diagnoses.sqlite", FORMAT, _SCHEMA, durable=True)
+        self._query = self._database.query
         self.transaction = self._database.transaction
 
-    def get(self, study_uid: str) -> Given | None:
-        rows = self._database.query("SELECT * FROM diagnoses WHERE study_uid = ?", study_uid)
-        return _given(rows[0]) if rows else None
+    def get(self, study_uid: str) -> list[Given]:
+        """Newest first."""
+        statement = "SELECT * FROM diagnoses WHERE study_uid = ? ORDER BY serial DESC"
+        return list(map(_given, self._query(statement, study_uid)))
 
     def put(self, given: Given) -> None:
         values = given.study_uid, json.dumps(given.labels), given.text, given.patient_id
-        revision = secrets.token_hex(8)
-        self._database.query(
-            "REPLACE INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL)", *values, revision
-        )
+        statement = "REPLACE INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL, NULL, NULL)"
+        self._query(statement, *values, secrets.token_hex(8))
 
     def delete(self, study_uid: str) -> None:
-        self._database.query("DELETE FROM diagnoses WHERE study_uid = ?", study_uid)
+        self._query("DELETE FROM diagnoses WHERE study_uid = ?", study_uid)
 
     def set_absent_since(self, study_uid: str, since: float | None) -> None:
-        statement = "UPDATE diagnoses SET absent_since = ? WHERE study_uid = ?"
-        self._database.query(statement, since, study_uid)
+        self._query("UPDATE diagnoses SET absent_since = ? WHERE study_uid = ?", since, study_uid)
 
-    def page(self, offset: int, limit: int) -> list[Given]:
-        statement = "SELECT * FROM diagnoses ORDER BY study_uid LIMIT ? OFFSET ?"
-        return list(map(_given, self._database.query(statement, limit, offset)))
+    def set_owner(self, study_uid: str, study: str) -> None:
+        statement = "UPDATE diagnoses SET owner = ? WHERE study_uid = ? AND owner IS NULL"
+        with self.transaction():
+            self._query(statement, study, study_uid)
 
-    def __iter__(self) -> Iterator[Given]:
-        """It may be changed meanwhile."""
-        statement, last = "SELECT * FROM diagnoses WHERE study_uid > ? ORDER BY 1 LIMIT ?", ""
-        while rows := self._database.query(statement, last, _PAGE):
-            yield from map(_given, rows)
+    def page(self, offset: int, limit: int) -> list[str]:
+        statement = "SELECT DISTINCT study_uid FROM diagnoses ORDER BY 1 LIMIT ? OFFSET ?"
+        return [uid for (uid,) in self._query(statement, limit, offset)]
+
+    def uids(self) -> Iterator[str]:
+        """The store may be changed meanwhile."""
+        statement = (
+            "SELECT DISTINCT study_uid FROM diagnoses WHERE study_uid > ? ORDER BY 1 LIMIT ?"
+        )
+        last = ""
+        while rows := self._query(statement, last, _PAGE):
+            yield from (uid for (uid,) in rows)
             last = rows[-1][0]
 
 
 def _given(row: Any) -> Given:
-    study_uid, labels, *rest = row
+    study_uid, labels, *rest, _ = row
     return Given(study_uid, json.loads(labels), *rest)

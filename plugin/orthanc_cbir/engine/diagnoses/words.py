@@ -47,7 +47,7 @@ class Masker:
         patterns = [
             r"(?<![^\W_])" + r"[\s./_-]?".join(map(re.escape, pieces)) + r"(?![^\W_])"
             for pieces in (re.findall(r"[^\s./_-]", each[:64]) for each in ids.split("\\")[:16])
-            if pieces
+            if len(pieces) > 2  # a shorter one would hide grades and sizes, and nobody
         ]
         # A long ID is hidden even inside a word, and so is a name in a script without spaces.
         patterns += [re.escape(each) for each in map(str.strip, ids.split("\\")) if len(each) > 5]

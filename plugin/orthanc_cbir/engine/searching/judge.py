@@ -72,7 +72,7 @@ class Judge:
 
     def _is_withheld_match(self, study: str, diagnosis: Diagnosis) -> bool:
         """For a moment after a conflict arises, the catalogue still holds the withheld words."""
-        if not (self._request.Text and diagnosis.conflict):
+        if not (self._request.Text and diagnosis.conflict) or diagnosis.given:
             return False
         card = self._librarian.catalogue.get(study)
-        return card is not None and card.conflict is None
+        return card is not None and card.shows_given
