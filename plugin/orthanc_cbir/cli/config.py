@@ -32,7 +32,7 @@ _AUTHORIZATION = {
     "UncheckedFolders": ["/cbir/app/"],
     "UncheckedResources": ["/cbir/app", "/cbir/slash.js"],
     "ExtraPermissions": [
-        ["post", "^/cbir/search$", _SEARCH],
+        ["post", "^/cbir/(search|values)$", _SEARCH],
         ["get", "^/cbir/(status|openapi[.]json)$", _SEARCH],
         ["get", "^/cbir/diagnoses/.+$", _SEARCH],
         ["put", "^/cbir/diagnoses/.+$", _DIAGNOSE],

@@ -1,0 +1,13 @@
+# Laid over compose.yaml. Needs NVIDIA's driver and container toolkit on the host.
+services:
+  orthanc:
+    build:
+      args:
+        TORCH_INDEX_URL: ""
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]

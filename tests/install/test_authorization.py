@@ -1,0 +1,31 @@
+"""What `config --authorization` prints, against every route that the engine describes."""
+
+import json
+import re
+
+from typer.testing import CliRunner
+
+from orthanc_cbir.cli import app
+
+
+def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(shared_pacs):
+    settings = json.loads(CliRunner().invoke(app, ["config", "--authorization"]).stdout)
+    rules = settings["Authorization"]["ExtraPermissions"]
+    unchecked = tuple(settings["Authorization"]["UncheckedFolders"])
+    shared_pacs.settled()
+    paths = shared_pacs.get("/cbir/openapi.json")["paths"]
+    assert "/cbir/admin/purge" in paths
+
+    for path, method in ((each, verb) for each in paths for verb in paths[each]):
+        if re.match(r"/(studies|series|instances)/\{\w+\}/", path):
+            assert method == "get", "The plugin's own patterns allow no other method."
+            continue
+        assert not path.startswith(unchecked)
+        matching = [names for m, rule, names in rules if m == method and re.fullmatch(rule, path)]
+        if path.startswith("/cbir/admin/"):
+            expected = "admin-permissions"
+        elif method == "get" or path in ("/cbir/search", "/cbir/values"):
+            expected = "all|view"
+        else:
+            expected = "cbir-diagnose|admin-permissions"
+        assert matching == [expected], f"{method} {path}"

@@ -1,0 +1,170 @@
+"""Installs outside the checkout, and runs in an Orthanc that knows only what `config` prints."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from safetensors.numpy import save
+
+from cbir_core.features.weights import VGG16
+from orthanc_cbir.cli.orthanc import find_orthanc
+from tests.pacs import ORTHANCS, Pacs
+from tests.scenes import scene
+
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGED = ["pyproject.toml", "README.md", "LICENSE", "orthanc.json", ".gitignore"]
+LIBRARIES = sysconfig.get_path("purelib")
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def service():
+    """How to become the service user, and an interpreter that it may run.
+
+    Only root can become another user, and only if that one may read the checkout.
+    """
+    if os.geteuid() == 0 and shutil.which("setpriv"):
+        for python in sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info):
+            # Through env, since setpriv itself still finds its program with root's rights.
+            probe = [*AS_NOBODY, "env", python, "-c", f"import os; os.listdir({LIBRARIES!r})"]
+            if subprocess.run(probe, capture_output=True).returncode == 0:
+                return AS_NOBODY, python
+    return [], sys.executable
+
+
+@pytest.fixture(scope="module")
+def public():
+    """Unlike pytest's own folders, other users may enter this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="module")
+def repository(public):
+    source = public / "source"
+    for package in "cbir_core", "plugin":
+        shutil.copytree(ROOT / package, source / package, ignore=lambda *_: ["__pycache__"])
+    for name in PACKAGED:
+        shutil.copy(ROOT / name, source)
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for step in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]:
+        run(*git, *step, cwd=source)
+    return source
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def command(request, public, repository, service):
+    """`orthanc-cbir` in a new environment, which borrows the gigabytes of dependencies."""
+    environment = public / request.param
+    run(service[1], "-m", "venv", "--without-pip", environment)
+    pip = [sys.executable, "-m", "pip"]
+    requirement = f"git+{repository.as_uri()}"
+    if request.param == "wheel":
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", public, repository)
+        [requirement] = public.glob("*.whl")
+    run(*pip, "--python", environment / "bin" / "python", "install", "--no-deps", requirement)
+    [packages] = environment.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(LIBRARIES)
+    return environment / "bin" / "orthanc-cbir"
+
+
+@pytest.fixture(scope="module")
+def hub(weights):
+    """The address of a stand-in for huggingface.co."""
+    content = save(weights)
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            if f"{VGG16.repository}/resolve/{VGG16.revision}/" not in self.path:
+                return self.send_error(404)
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", VGG16.revision)
+            self.send_header("ETag", f'"{VGG16.sha256}"')
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return self.command == "GET" and self.wfile.write(content)
+
+        do_GET = do_HEAD  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+class Existing(Pacs):
+    """As a distribution runs it: a folder of configuration files, and a user with no home."""
+
+    def __init__(self, public, version, service, printed, **variables):
+        super().__init__(Path(tempfile.mkdtemp(dir=public)), version)
+        self.become, self.printed, self.variables = service[0], printed, variables
+        if self.become:
+            os.chown(self.folder, NOBODY, NOBODY)
+
+    def configure(self):
+        installation = find_orthanc(ORTHANCS / self.version / "bin" / "Orthanc")
+        own = {
+            "HttpPort": self.http_port,
+            "DicomServerEnabled": False,
+            "StorageDirectory": str(self.folder / "db"),
+            "Plugins": [str(installation.plugins[0])],
+        }
+        etc = self.folder / "etc"
+        etc.mkdir()
+        (etc / "orthanc.json").write_text(json.dumps(own))
+        (etc / "cbir.json").write_text(self.printed)
+        variables = {"PATH": os.defpath, "HOME": os.devnull, **self.variables}
+        bare = ["env", "-i", "-C", "/", *map("=".join, variables.items())]
+        return [*self.become, *bare, installation.binary, etc]
+
+    def finds_the_similar_one(self):
+        query, alike, other = (self.store(scene(motif)) for motif in ("rings", "rings", "bricks"))
+        assert self.settled(45)["Indexed"] == 3
+        assert self.http.get("/cbir/app/").is_success
+        return self.found({"Instance": query["ID"]}, field="Instance") == [alike["ID"], other["ID"]]
+
+
+def test_orthanc_1_12_downloads_the_weights_into_its_data_folder(command, public, service, hub):
+    printed = run(command, "config", cwd="/").stdout
+    assert Path(json.loads(printed)["PythonScript"]).is_relative_to(command.parents[1])
+    with Existing(public, "1.12", service, printed, HF_ENDPOINT=hub) as pacs:
+        assert pacs.finds_the_similar_one()
+        assert list(pacs.folder.glob("db/cbir/downloads/**/model.safetensors"))
+
+
+def test_orthanc_1_10_without_internet_and_with_a_script_of_its_own(command, public, service):
+    folder = Path(tempfile.mkdtemp(dir=public))
+    folder.chmod(0o755)
+    run(command, "weights", folder)
+    printed = run(command, "config", "--weights", folder, "--explorer2", "--ohif", cwd="/")
+    two_lines = [line.strip() for line in printed.stderr.splitlines()[-2:]]
+    own = [
+        "import orthanc",
+        "def hello(output, uri, **request): output.AnswerBuffer('hello', 'text/plain')",
+        "orthanc.RegisterRestCallback('/hello', hello)",
+    ]
+    (folder / "site_script.py").write_text("\n".join(two_lines + own))
+    settings = json.loads(printed.stdout) | {"PythonScript": str(folder / "site_script.py")}
+    assert Path(settings["OHIF"]["UserConfiguration"]).is_file()
+    with Existing(public, "1.10", service, json.dumps(settings), HF_HUB_OFFLINE="1") as pacs:
+        assert pacs.finds_the_similar_one()
+        assert pacs.http.get("/hello").text == "hello"
