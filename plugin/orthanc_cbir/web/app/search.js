@@ -5,7 +5,9 @@ import { labelsIn } from "./format.js";
 import { upload } from "./uploads.js";
 
 export const MOST_RESULTS = 1000;
-const PAGE = 30;
+// Pages grow, since each costs a whole search and only the first has to be quick.
+const FIRST_PAGE = 30;
+const LONGEST_PAGE = 120;
 
 export class Search {
   results = [];
@@ -46,7 +48,7 @@ export class Search {
 
   async #load(rank) {
     const Offset = this.#offset;
-    const Limit = Math.min(Math.max(PAGE, rank - Offset), MOST_RESULTS - Offset);
+    const Limit = Math.min(Math.max(FIRST_PAGE, Math.min(Offset, LONGEST_PAGE), rank - Offset), MOST_RESULTS - Offset);
     try {
       this.answer = await post("cbir/search", { ...this.#body, Offset, Limit }, this.#abort.signal);
       // An arrival between two pages pushes a case from one into the next.
