@@ -19,7 +19,7 @@ from tests.pacs import Pacs
 from tests.scenes import series
 
 TARGET = Path(__file__).resolve().parents[1] / "docs" / "search-page.png"
-SIDE, CASES = 512, 24
+SIDE, CASES = 512, 60
 FINDINGS = {
     "Cavitating lesion": "Thick-walled cavity with an air-filled centre.",
     "Spiculated nodule": "Solid nodule with radiating strands.",

@@ -40,11 +40,17 @@ CODE_BYTES = len(_CODED) * _WINDOW_BYTES
 @dataclass(frozen=True)
 class Regions:
     mean: Floats
-    """Of the partition's cells."""
+    """(cells, values): what is usual in each cell, and so no finding."""
 
     @classmethod
     def fit(cls, sample: Features) -> "Regions":
-        return cls(_cells(sample).mean(axis=(0, 1)))
+        """Where pictures share a layout, as slices of a chest do, each cell has its own mean, or
+        the anatomy around a finding would outweigh it. Where they do not, all share one."""
+        values = _cells(sample)
+        overall = values.mean(axis=(0, 1))
+        by_place = values.mean(axis=0) - overall
+        explained = np.mean(by_place**2) / max(np.mean((values - overall) ** 2), 1e-12)
+        return cls(np.asarray(overall + min(2 * explained, 1) * by_place, np.float32))
 
     def encode(self, features: Features) -> Codes:
         """The signs of each window's components."""
@@ -68,8 +74,9 @@ class Regions:
         """(images, boxes, values)"""
         x, y, width, height = np.array(boxes, np.float32).T
         weights = _overlap(y, height)[:, :, None] * _overlap(x, width)[:, None, :]
-        pooled: Floats = weights.reshape(len(boxes), -1) @ _cells(features)
-        pooled -= self.mean
+        weights = weights.reshape(len(boxes), -1)
+        pooled: Floats = weights @ _cells(features)
+        pooled -= weights @ self.mean
         return pooled
 
 

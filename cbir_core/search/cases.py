@@ -39,6 +39,8 @@ class Ranked:
     study: int
     key: int
     """The case's best image."""
+    query_image: int
+    """Which of all the query's images that one is most like."""
 
 
 class Cases:
@@ -81,8 +83,9 @@ class Cases:
         rows = self._rows(place)
         liked = [part for part in self._parts if part.weight > 0]
         [similarity] = self._combine(self._compared.visual, liked, rows, np.zeros(1, np.int64))
-        key = int(self._compared.candidates["key"][self._best_of(rows)])
-        return Ranked(-negated, float(similarity), case, self.best_study, key)
+        key = int(self._compared.candidates["key"][row := self._best_of(rows)])
+        query_image = int(self._compared.visual[: liked[-1].images.stop, row].argmax())
+        return Ranked(-negated, float(similarity), case, self.best_study, key, query_image)
 
     def drop_case(self) -> None:
         heapq.heappop(self._queue)

@@ -51,6 +51,8 @@ class Hit:
     frame: int
     digest: bytes
     age: int | None
+    query_image: int | None = None
+    """Which of all the images in `like` it is most like."""
     region: Box | None = None
 
 

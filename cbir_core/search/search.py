@@ -89,9 +89,11 @@ def _by_likeness(index: Index, query: Query, page: _Page) -> Iterator[bool]:
                 cases.drop_image()
                 continue
             cases.drop_case()
-            if verdict is Verdict.TAKE and marked:
-                region = ranking.comparison.region_in(index.features([best.key])[0])
-                page.hits[-1] = replace(page.hits[-1], region=region)
+            if verdict is Verdict.TAKE:
+                region = (
+                    ranking.comparison.region_in(index.features([best.key])[0]) if marked else None
+                )
+                page.hits[-1] = replace(page.hits[-1], query_image=best.query_image, region=region)
         if whole:
             return
         yield True

@@ -56,6 +56,8 @@ class Result(Answer):
     Frame: int
     Region: list[float] | None
     """Where the marked region is best met: x, y, width and height."""
+    QueryImage: int | None
+    """Which of the images in `Query.Like`, counted through all examples, this is most like."""
     Series: str
     Study: str
     Patient: str

@@ -36,6 +36,7 @@ class Presenter:
             Instance=hit.instance,
             Frame=hit.frame,
             Region=_rounded(hit.region),
+            QueryImage=hit.query_image,
             Series=stored.series,
             Study=study["ID"],
             Patient=study["ParentPatient"],

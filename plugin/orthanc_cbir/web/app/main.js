@@ -117,6 +117,7 @@ function draw() {
   query.show(state.examples, search?.used ?? [], options);
   hit.show(chosen, search, options);
   showSummary(search, state, remarks, actions);
+  if (chosen && chosen !== before) query.turnTo(chosen);
   if (chosen && !before) hit.viewer.focus();
   if (before && !chosen) results.focus(Math.max(search?.results.indexOf(before) ?? 0, 0));
   if (search && !search.answer && !search.failure) return results.wait();

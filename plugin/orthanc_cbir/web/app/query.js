@@ -58,6 +58,14 @@ export class QueryPane {
     this.#draw();
   }
 
+  /** Turn a series or study to the slice that a result is most like. */
+  turnTo({ QueryImage }) {
+    const before = this.#used.slice(0, this.#place).flatMap((used) => used?.Images ?? []).length;
+    const images = this.#used[this.#place]?.Images ?? [];
+    const image = QueryImage !== null && images.length > 1 && this.#active.kind !== "Less" && images[QueryImage - before];
+    if (image?.Instance) this.viewer.open({ instance: image.Instance, frame: image.Frame });
+  }
+
   #draw() {
     const slice = this.#slice(this.#place);
     if (slice && this.#opened !== spelled(this.#active)) {
