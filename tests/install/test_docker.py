@@ -23,21 +23,22 @@ def test_the_configuration_is_the_safe_one_with_our_buttons_and_no_password(tmp_
         assert f":{folder}\n" in compose
 
 
-def test_the_health_check_passes_only_while_searches_work(launch, tmp_path):
+def health(pacs):
+    command = [sys.executable, "-IS", DOCKER / "healthcheck.py", pacs.folder / "orthanc.json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.returncode, done.stderr
+
+
+def test_the_health_check_passes_while_searches_work(pacs):
+    assert health(pacs) == (0, "")
+
+
+def test_the_health_check_logs_in_and_names_the_trouble(launch, tmp_path):
     users = {"AuthenticationEnabled": True, "RegisteredUsers": {"orthanc": "pass:wörd"}}
-    pacs = launch(login=("orthanc", "pass:wörd"), **users)
-
-    def health(configuration=pacs.folder / "orthanc.json"):
-        command = [sys.executable, "-IS", DOCKER / "healthcheck.py", configuration]
-        done = subprocess.run(command, capture_output=True, text=True)
-        return done.returncode, done.stderr
-
-    pacs.settled()
-    assert health() == (0, "")
-    pacs.stop()
-    assert health()[0] == 1
-    pacs.settings["Cbir"] = {"Weights": str(tmp_path)}
-    pacs.start()
+    pacs = launch(login=("orthanc", "pass:wörd"), Cbir={"Weights": str(tmp_path)}, **users)
     eventually(lambda: "weights are missing" in pacs.status()["Problem"])
-    code, message = health()
+    code, message = health(pacs)
     assert code == 1 and "weights are missing" in message
+    pacs.stop()
+    code, message = health(pacs)
+    assert code == 1 and "does not answer" in message
