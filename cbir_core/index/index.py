@@ -35,6 +35,10 @@ def partition_of(modality: str) -> str:
     return "DX" if modality == "CR" else modality or "OT"
 
 
+def modalities_of(partition: str) -> list[str]:
+    return ["CR", "DX"] if partition == "DX" else [partition]
+
+
 @dataclass(frozen=True)
 class Described:
     """The searchable frames of one instance."""

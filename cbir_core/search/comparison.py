@@ -10,7 +10,8 @@ from cbir_core.arrays import Features, Floats, Positions
 from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.codec import Codec, Probe
 from cbir_core.codes.regions import Box, Regions
-from cbir_core.index import Index, Partition
+from cbir_core.index import Index, Partition, modalities_of
+from cbir_core.index.vocabulary import wildcards
 from cbir_core.learning.model import WEIGHT
 from cbir_core.search.query import Query
 
@@ -40,10 +41,13 @@ class Comparison:
         self._liked = np.arange(len(self._images)) < self.parts[len(query.like) - 1].images.stop
 
         targets = [name for example in examples for name in example.partitions]
+        admits = wildcards(query.filter.modality or ["*"]).match
         self.partitions: Sequence[Partition] = [
             partition
             for name, partition in sorted(index.partitions.items())
-            if len(partition.table) and {None, name} & set(targets[: self._liked.sum()])
+            if len(partition.table)
+            and any(map(admits, modalities_of(name)))
+            and {None, name} & set(targets[: self._liked.sum()])
         ]
         self._reach = np.array(
             [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_

@@ -1,7 +1,7 @@
 """Orthanc's REST API, as the engine uses it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -67,8 +67,13 @@ class Archive:
         resource = self.get(f"/instances/{instance}")
         return None if resource is None else Stored.of(resource)
 
-    def find(self, tag: str, value: str) -> list[str]:
-        """The resources whose UID or accession number is exactly `value`."""
+    def find(
+        self, tag: str, value: str, query_with: Callable[[object], Any] | None = None
+    ) -> list[str]:
+        """The resources whose UID or accession number is exactly `value`.
+
+        `query_with` calls `/tools/find` in the place of the administrator.
+        """
         value = value.strip()
         if not value or not value.isprintable():
             return []
@@ -78,7 +83,7 @@ class Archive:
         # What Orthanc would read as a list or a wild card is made to match one character.
         pattern = value.replace("\\", "?").replace("*", "?")
         query = {"Level": "Study", "Query": {tag: pattern}, "Expand": True, "Limit": _MOST_MATCHES}
-        found = self.post("/tools/find", query)
+        found = (query_with(query) or []) if query_with else self.post("/tools/find", query)
         return [s["ID"] for s in found if (s["MainDicomTags"].get(tag) or "").strip() == value]
 
     def studies(self) -> NDArray[np.bytes_]:
@@ -135,9 +140,10 @@ class Archive:
             yield response
 
 
-def get_as(node: Node, headers: Mapping[str, str], path: str) -> Any:
+def ask_as(node: Node, headers: Mapping[str, str], path: str, body: object = None) -> Any:
     """The JSON at `path` for whoever sends `headers`, or None if it is unknown or forbidden."""
-    with node.request("GET", path, None, {**headers, **_PLAIN}) as response:
+    method, sent = ("GET", None) if body is None else ("POST", json.dumps(body))
+    with node.request(method, path, sent, {**headers, **_PLAIN}) as response:
         if response.status == 503:
             raise ArchiveDown("Orthanc is too busy to answer")
         return json.loads(response.data) if response.status == 200 else None

@@ -2,10 +2,11 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 from urllib.parse import unquote_plus
 
-from orthanc_cbir.engine.archive import Archive, Stored, get_as
+from orthanc_cbir.engine.archive import Archive, Stored, ask_as
 from orthanc_cbir.engine.errors import ApiError, unknown
 
 IDENTIFIER = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{8}){4}")
@@ -31,6 +32,7 @@ class Caller:
         described = json.loads(description)
         self.user: str | None = described["User"]
         self.checks = 0
+        self._archive = archive
         self._node = archive.nodes.at(*described["Node"])
         self._headers = {
             name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
@@ -68,11 +70,19 @@ class Caller:
     def study_of(self, stored: Stored) -> Any:
         return self.study(self.series(stored.series)["ParentStudy"])
 
+    def find(self, tag: str, value: str) -> list[str]:
+        """All that have this UID or accession number, readable or not where that can be known."""
+        if tag == "AccessionNumber" and "authorization" in self._archive.get("/plugins"):
+            # That plugin answers queries by the user's profile, and the engine has none.
+            as_caller = partial(ask_as, self._node, self._headers, "/tools/find")
+            return self._archive.find(tag, value, as_caller)
+        return self._archive.find(tag, value)
+
     def _look(self, level: str, identifier: str) -> Any:
         if (level, identifier) not in self._seen:
             if not IDENTIFIER.fullmatch(identifier):
                 return None
             self.checks += 1
             path = f"/{level}/{identifier}" + (f"?{self._query}" if self._query else "")
-            self._seen[level, identifier] = get_as(self._node, self._headers, path)
+            self._seen[level, identifier] = ask_as(self._node, self._headers, path)
         return self._seen[level, identifier]

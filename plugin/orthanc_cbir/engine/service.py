@@ -5,6 +5,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from cbir_core.features.weights import fall_back_to_cache
 from orthanc_cbir.engine.api import serve
 from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.engine import Engine
@@ -30,6 +31,7 @@ def run_service(settings: Settings, listener: Listener) -> None:
             "Callers' credentials would cross the network unencrypted. Give --certificate, or "
             "--plain-http if the network is private or a proxy adds TLS."
         )
+    fall_back_to_cache(settings.DataDirectory / "downloads")
     # With no host to tell of a crash, any end but an orderly one counts as one.
     running = settings.DataDirectory / "running"
     engine = Engine(settings, Archive(settings), settings.DataDirectory, crashed=running.exists())

@@ -138,7 +138,7 @@ class Desk:
         if not accession:
             raise _BadRow("It needs a StudyInstanceUID or an AccessionNumber")
         # All studies count, readable or not: the one that the caller sees may be the wrong one.
-        matches = self._archive.find("AccessionNumber", accession)
+        matches = self._caller.find("AccessionNumber", accession)
         uids = [uid_of(study) for study in map(self._caller.study, matches) if study]
         if not uids or len(matches) > 1:
             raise _BadRow(f"The accession number fits {'several studies' if uids else 'no study'}")

@@ -85,7 +85,7 @@ class Examples:
             origin = Origin(None, heading.study_uid, heading.patient_id, heading.facts.issuer)
             return Resolved(images, origin)
         [(name, value)] = specimen.given.items()
-        kind, identifier = look_up(self._site.archive, caller, name, value)
+        kind, identifier = look_up(caller, name, value)
         if kind == "Instance":
             stored = caller.require_instance(identifier)
             study = caller.study_of(stored)

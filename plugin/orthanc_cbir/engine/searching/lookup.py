@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.caller import Caller
 from orthanc_cbir.engine.errors import ApiError, unknown
 
@@ -19,11 +18,11 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def look_up(archive: Archive, caller: Caller, name: str, value: str) -> tuple[Kind, str]:
+def look_up(caller: Caller, name: str, value: str) -> tuple[Kind, str]:
     """What the caller may not read is left out first, so that it cannot show as an ambiguity."""
     kind = _KINDS[name]
     may_read = {"Instance": caller.instance, "Series": caller.series, "Study": caller.study}[kind]
-    matches = [value.strip()] if name == kind else archive.find(name, value)
+    matches = [value.strip()] if name == kind else caller.find(name, value)
     readable = [identifier for identifier in matches if may_read(identifier)]
     if not readable:
         raise unknown(kind.lower())
