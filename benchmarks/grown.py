@@ -7,12 +7,15 @@ Every tenth real image seeds nothing, and serves as a query.
 
 import datetime
 import hashlib
+import multiprocessing
 import os
+import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common import anonymous_bytes
 from cbir_core.evaluation.collection import read_collection
 from cbir_core.evaluation.describing import CACHE, Describer
 from cbir_core.features import descriptor
@@ -66,6 +69,18 @@ def studies(seed=0):
 
 def open_index(folder: Path):
     return Index(Store(folder, TABLES), METHOD)
+
+
+def start_up(folder):
+    """The seconds and the anonymous bytes that opening takes, in a process that has freed none."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_open_and_measure, [folder])
+
+
+def _open_and_measure(folder):
+    before, began = anonymous_bytes(), time.perf_counter()
+    index = open_index(folder)
+    return time.perf_counter() - began, anonymous_bytes() - before if len(index) else 0
 
 
 def add(index, numbered):

@@ -1,6 +1,5 @@
 """The shortlist over 10 million grown codes, on one thread, against a bare FAISS flat scan."""
 
-import gc
 import statistics
 import time
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import scipy.fft
 
 from benchmarks import grown
-from benchmarks.common import anonymous_bytes, report
+from benchmarks.common import report
 from cbir_core.codes import regions
 from cbir_core.search import Filter, Level
 from cbir_core.search.filters import Matcher
@@ -77,11 +76,9 @@ def milliseconds(action):
 def run(scratch):
     faiss.omp_set_num_threads(1)
     grow(scratch)
-    gc.collect()
-    before, began = anonymous_bytes(), time.perf_counter()
-    index = grown.open_index(scratch)
-    report("Start-up, seconds", f"{time.perf_counter() - began:.1f}")
-    each = (anonymous_bytes() - before) / len(index)
+    seconds, used = grown.start_up(scratch)
+    report("Start-up, seconds", f"{seconds:.1f}")
+    index, each = grown.open_index(scratch), used / CODES
     report(
         "Anonymous bytes for each image, without regional codes",
         f"{each - regions.CODE_BYTES:.0f}",

@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import grown
-from benchmarks.common import anonymous_bytes, report
+from benchmarks.common import report
 from cbir_core.arrays import spread
 from cbir_core.features.descriptor import unit
 from cbir_core.features.network import Compute
@@ -138,9 +138,8 @@ def run(scratch):
         if size < 1e6:
             fitting.fit(index, index.partitions["CT"])
         index.store.close()
-        before = anonymous_bytes()
-        index, _kept = grown.open_index(folder), index
-        used = (anonymous_bytes() - before) / 1e6
+        used = grown.start_up(folder)[1] / 1e6
+        index = grown.open_index(folder)
         timed(index, examples[:20])
         median, worst = timed(index, examples)
         report(

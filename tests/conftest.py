@@ -10,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no process is left to finish alone."""
+    longest = ("test_quality.py", "test_consistency.py", "test_methods.py", "test_robustness.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.fixture(scope="session")
 def weights():
     """Downloads on a fresh machine, so that no test waits for that."""

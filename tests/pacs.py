@@ -28,7 +28,7 @@ def free_ports(count=2):
 
 def eventually(condition, seconds=60):
     """The first true value of `condition`, which may raise until then."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.03
     while True:
         try:
             value = condition()
@@ -37,7 +37,7 @@ def eventually(condition, seconds=60):
         except (AssertionError, LookupError, httpx.HTTPError, psutil.Error):
             if time.monotonic() > deadline:
                 raise
-        time.sleep(0.05)
+        time.sleep(pause := min(1.2 * pause, 0.25))  # asking takes time from the indexer
 
 
 def is_running(process):

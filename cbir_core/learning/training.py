@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,15 @@ from cbir_core.arrays import Floats, Mask, Positions
 from cbir_core.features.descriptor import unit
 from cbir_core.learning.model import WEIGHT, Model
 
-LEAST_PATIENTS = 6
-"""In all three times this, and for a label this many. A rarer label is searched but not learnt."""
+LEAST_PATIENTS, LEAST_STUDIES = 4, 18
+_LABEL_PATIENTS, _LABEL_STUDIES = 2, 6
+"""A rarer label is searched, but not learnt."""
 MOST_LABELS = 200
-_FOLDS = 3
+_FOLDS, _FEW_PATIENTS, _MOST_SPLITS = 3, 18, 10
 _COMPONENTS, _PROTOTYPES = 256, 128
 _STRENGTH = 10.0
 _MOST_VALIDATED = 1500
-_LEAST_GAIN, _STANDARD_ERRORS = 0.02, 3.0
+_LEAST_GAIN = 0.02
 _RAMP = 0.15
 
 
@@ -59,43 +61,61 @@ def learn(lesson: Lesson) -> Finding:
     names, patients = np.unique(lesson.patients, return_inverse=True)
     classes = _common_labels(lesson)
     sizes = len(lesson.labels), len(names), len(classes)
-    if len(classes) < 2 or len(names) < _FOLDS * LEAST_PATIENTS:
-        needs = f"{_FOLDS * LEAST_PATIENTS} patients, and two labels with {LEAST_PATIENTS} each"
+    if len(classes) < 2 or len(names) < LEAST_PATIENTS or len(patients) < LEAST_STUDIES:
+        needs = f"{LEAST_STUDIES} studies of {LEAST_PATIENTS} patients, and two common labels"
         return Finding(*sizes, f"Too few labels: learning needs {needs}")
     has = np.zeros((len(lesson.labels), len(classes) + 1), np.bool_)
     for study, labels in enumerate(lesson.labels):
         has[study, [classes[label] for label in labels if label in classes] or -1] = True
 
-    folds = np.random.default_rng(0).permutation(len(names))[patients] % _FOLDS
-    trials = [_try(lesson, has, patients, folds == fold) for fold in range(_FOLDS)]
+    trials = [_try(lesson, has, patients, np.isin(patients, out)) for out in _splits(len(names))]
     asked, before, after = map(np.concatenate, zip(*trials, strict=True))
-    if len(np.unique(asked)) < LEAST_PATIENTS:
+    if len(np.unique(asked)) < _LABEL_STUDIES:
         return Finding(*sizes, "Too few held-out patients share a label")
     scores = [Scores(*values.mean(axis=0).tolist()) for values in (before, after)]
-    _, by_patient = np.unique(asked, return_inverse=True)
-    gains = np.bincount(by_patient, (after - before)[:, 1]) / np.bincount(by_patient)
-    needed = max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
-    if gains.mean() < needed or scores[1].precision_at_10 < scores[0].precision_at_10:
+    precision, gains = (after - before).T
+    # One patient's studies with one label are much alike, so the gain must also hold among those.
+    alike = (patients * has.shape[1] + has.argmax(axis=1))[asked]
+    needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), 1.5 * _standard_error(gains, alike)
+    if gains.mean() < max(needed) or precision.mean() < 0:
         return Finding(*sizes, "No clear gain on held-out patients", scores[0], scores[1])
     model = _fit(lesson, has, patients, np.ones(len(has), np.bool_))
     return Finding(*sizes, "A gain on held-out patients", scores[0], scores[1], model)
 
 
+def _standard_error(values: NDArray[np.floating], groups: Positions) -> float:
+    """Of the mean, where only values of different groups are independent."""
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
+    return float(np.sqrt(np.sum(sums**2)) / len(values))
+
+
 def _common_labels(lesson: Lesson) -> Mapping[str, int]:
     pairs = zip(lesson.patients, lesson.labels, strict=True)
     seen = {(label, patient) for patient, labels in pairs for label in labels}
-    counts = Counter(label for label, _ in sorted(seen)).most_common(MOST_LABELS)
-    common = [label for label, count in counts if count >= LEAST_PATIENTS]
-    # A label that every study has, such as "reviewed", tells no two cases apart.
+    patients = Counter(label for label, _ in seen)
     studies = Counter(label for labels in lesson.labels for label in labels)
-    telling = [label for label in common if studies[label] < len(lesson.labels)]
-    return {label: number for number, label in enumerate(telling)}
+    # A label that every study has, such as "reviewed", tells no two cases apart.
+    common = [
+        label
+        for label, count in studies.most_common()
+        if _LABEL_STUDIES <= count < len(lesson.labels) and patients[label] >= _LABEL_PATIENTS
+    ]
+    return {label: number for number, label in enumerate(common[:MOST_LABELS])}
+
+
+def _splits(patients: int) -> list[Positions]:
+    """Who is held out in each trial. They search among themselves, so they are two at least."""
+    random = np.random.default_rng(0)
+    if patients >= _FEW_PATIENTS:
+        return np.array_split(random.permutation(patients), _FOLDS)
+    groups = list(combinations(range(patients), max(patients // _FOLDS, 2)))
+    return list(random.permutation(groups)[:_MOST_SPLITS])
 
 
 def _try(
     lesson: Lesson, has: Mask, patients: Positions, held_out: Mask
 ) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating]]:
-    """Each held-out study's patient, and its (precision at 10, average precision) both ways."""
+    """The held-out studies, and each one's (precision at 10, average precision) both ways."""
     model = _fit(lesson, has, patients, ~held_out)
     studies, firsts, counts = np.unique(lesson.studies, return_index=True, return_counts=True)
     chosen = np.flatnonzero(held_out[studies] & has[studies, :-1].any(axis=1))[:_MOST_VALIDATED]
@@ -114,7 +134,7 @@ def _try(
 
     centred, beliefs = unit(vectors - lesson.mean), model.beliefs(vectors)
     visual = centred @ centred.T
-    return patients[studies][asked], quality(visual), quality(visual + WEIGHT * beliefs @ beliefs.T)
+    return studies[asked], quality(visual), quality(visual + WEIGHT * beliefs @ beliefs.T)
 
 
 def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:

@@ -100,7 +100,9 @@ def test_a_write_for_another_patient_destroys_nothing_and_a_stranger_inherits_no
 
     diagnose(pacs, source, "right")
     change = {"Replace": {"PatientID": "corrected"}, "Keep": ["StudyInstanceUID"], "Force": True}
-    patient = pacs.post(f"/patients/{pacs.get(f'/studies/{study}')['ParentPatient']}/modify", change)
+    patient = pacs.post(
+        f"/patients/{pacs.get(f'/studies/{study}')['ParentPatient']}/modify", change
+    )
     [corrected] = pacs.get(patient["Path"])["Studies"]
     pacs.settled()
     pacs.delete(f"/studies/{study}")
@@ -212,7 +214,9 @@ def test_csv_in_and_out(pacs, tmp_path):
     done = run("import", file)
     assert done.returncode == 1
     assert "2 shown, 1 waiting for their images, 0 withheld, 5 refused" in done.stdout
-    for line, cause in enumerate(["several", "no study", "spreadsheet", "same study", "UID"], start=6):
+    for line, cause in enumerate(
+        ["several", "no study", "spreadsheet", "same study", "UID"], start=6
+    ):
         assert any(f"line {line}:" in x and cause in x for x in done.stderr.splitlines()), (
             done.stderr
         )
