@@ -6,7 +6,17 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ["indexing", "scan", "search", "regions", "ingestion", "overload", "memory", "kills"]
+NAMES = [
+    "indexing",
+    "scan",
+    "search",
+    "regions",
+    "ingestion",
+    "overload",
+    "memory",
+    "disk",
+    "kills",
+]
 
 
 def main() -> None:

@@ -27,8 +27,4 @@ def run(scratch):
                 f"At {size:,}: the engine, and with its workers, MB",
                 "{:.0f}, {:.0f}".format(*used[-1]),
             )
-        disk = sum(file.stat().st_size for file in pacs.data.rglob("*"))
     report("Growth of the engine, MB", f"{used[1][0] - used[0][0]:.0f}", "under 50")
-    report(
-        "Bytes on disk for each image, all tables included", f"{disk / stored:.0f}", "4,096 at most"
-    )

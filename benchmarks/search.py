@@ -146,8 +146,6 @@ def run(scratch):
             f"{len(index):,} images, {used:.0f} MB: median and 95th percentile, ms",
             f"{median:.0f}, {worst:.0f}",
         )
-    disk = sum(file.stat().st_size for file in folder.iterdir())
-    report("Bytes on disk for each image, without the engine's ledger", f"{disk / len(index):.0f}")
 
     flat, studies = exact_scan(index)
     times = []

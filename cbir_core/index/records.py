@@ -29,7 +29,7 @@ def put(transaction: Transaction, key: int, record: Record, features: NDArray[np
     name = record.instance.encode()
     age = -1 if record.age is None else record.age
     head = _HEAD.pack(record.frame, record.study, record.digest, age, len(name))
-    transaction.put(TABLE, key.to_bytes(4), head + name + features.tobytes())
+    transaction.append(TABLE, key.to_bytes(4), head + name + features.tobytes())
 
 
 def get(transaction: Transaction, key: int) -> Record | None:

@@ -70,6 +70,13 @@ class Transaction:
     def put(self, table: str, key: bytes, value: bytes = b"") -> None:
         self._lmdb.put(key, value + _checksum(key, value), db=self._tables[table])
 
+    def append(self, table: str, key: bytes, value: bytes) -> None:
+        """For a key above all others. It fills each page, where `put` would leave half empty."""
+        if not self._lmdb.put(
+            key, value + _checksum(key, value), append=True, db=self._tables[table]
+        ):
+            raise Damaged("a key is out of order")
+
     def delete(self, table: str, key: bytes) -> None:
         self._lmdb.delete(key, db=self._tables[table])
 

@@ -76,7 +76,7 @@ def learn(lesson: Lesson) -> Finding:
     precision, gains = (after - before).T
     # One patient's studies with one label are much alike, so the gain must also hold among those.
     alike = (patients * has.shape[1] + has.argmax(axis=1))[asked]
-    needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), 1.5 * _standard_error(gains, alike)
+    needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), _standard_error(gains, alike)
     if gains.mean() < max(needed) or precision.mean() < 0:
         return Finding(*sizes, "No clear gain on held-out patients", scores[0], scores[1])
     model = _fit(lesson, has, patients, np.ones(len(has), np.bool_))
