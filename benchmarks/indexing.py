@@ -48,7 +48,8 @@ def backlog(pacs, files):
     pacs.post("/cbir/admin/pause")
     for file in files:
         pacs.store(file.read_bytes())
-    eventually(lambda: pacs.status()["Pending"] == len(files))
+    status = pacs.status()
+    assert status["Pending"] >= len(files), status
     pacs.post("/cbir/admin/resume")
 
 

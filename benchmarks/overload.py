@@ -34,7 +34,10 @@ def own_routes(url, until):
     while time.monotonic() < until:
         began = time.perf_counter()
         assert (
-            urllib3.request("GET", f"{url}/studies", headers={"Connection": "close"}).status == 200
+            urllib3.request(
+                "GET", f"{url}/studies", headers={"Connection": "close"}, timeout=60
+            ).status
+            == 200
         )
         waits.append(1000 * (time.perf_counter() - began))
         time.sleep(0.1)

@@ -14,6 +14,8 @@ _CURSOR = "cursor"
 _PAGE = 500
 _POLL_SECONDS = 1.0
 _MOST_EVENTS = 200_000
+_RUSH = 30
+"""Instances within a second."""
 _GAP_SECONDS, _GAP_POLL_SECONDS, _MOST_GAPS = 30.0, 5.0, 100
 
 
@@ -32,6 +34,7 @@ class Follower:
         self._cursor: int | None = None
         self._gaps: deque[tuple[float, range]] = deque(maxlen=_MOST_GAPS)
         self._gaps_read_at = 0.0
+        self._arrivals: deque[float] = deque(maxlen=_RUSH)
         self._reading = threading.Lock()
         self._telling = threading.Lock()
         self._stored: list[str] = []
@@ -43,6 +46,12 @@ class Follower:
         """Whether all that arrives from now on will be seen."""
         return self._cursor is not None
 
+    @property
+    def rush(self) -> bool:
+        """Whether images are pouring in."""
+        arrivals = self._arrivals
+        return len(arrivals) == _RUSH and time.monotonic() - arrivals[0] < 1
+
     def rewind(self) -> None:
         """Look again at where the log ends, since the database may have been restored."""
         with self._reading:
@@ -51,6 +60,7 @@ class Follower:
 
     def tell(self, stored: list[str], deleted: list[str]) -> None:
         with self._telling:
+            self._arrivals.extend([time.monotonic()] * min(len(stored), _RUSH))
             if len(self._stored) + len(self._deleted) > _MOST_EVENTS:
                 self._on_missed()
             else:

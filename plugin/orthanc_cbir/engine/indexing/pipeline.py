@@ -1,6 +1,7 @@
 """A generation, with the threads and the encoder that keep it equal to the archive."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from orthanc_cbir.engine.workers.cluster import ClusterEncoder
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.encoder import BatchingEncoder
 
+_FEW_PROCESSORS, _TRICKLE_SECONDS = 4, 0.25
+
 
 @dataclass(frozen=True)
 class Site:
@@ -45,6 +48,7 @@ class Pipeline:
         """A `frozen` one answers and forgets, but adds nothing: its recipe cannot be repeated."""
         settings, archive = site.settings, site.archive
         self._site, self.frozen = site, frozen
+        self._trickled_at = 0.0
         self.generation = Generation(
             folder, as_trained(method, folder), archive, site.librarian.changed
         )
@@ -52,14 +56,10 @@ class Pipeline:
         self._cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
         rules = Rules(settings, archive)
 
-        def appetite() -> int:
-            idle = frozen or site.paused() or self.encoder.problem
-            return 0 if idle else self._cluster.appetite or 2 * self.encoder.batch
-
         examiner = Examiner(
             archive, site.files, rules, site.decoders, self._cluster.describe, method.view
         )
-        self.indexer = Indexer(self.generation, examiner, appetite, site.folder.require_room)
+        self.indexer = Indexer(self.generation, examiner, self._appetite, site.folder.require_room)
         wake = self.indexer.loop.wake
         self.reconciler: Reconciler = Reconciler(
             self.generation,
@@ -128,6 +128,18 @@ class Pipeline:
             counts[State.PENDING] += max(self.reconciler.archive_size - sum(counts.values()), 1)
         counts[State.PENDING] = max(counts[State.PENDING], int(self._site.librarian.behind))
         return counts
+
+    def _appetite(self) -> int:
+        """How many instances should be under way."""
+        if self.frozen or self._site.paused() or self.encoder.problem:
+            return 0
+        # Even at the lowest priority the network slows Orthanc, if they share a core and its cache.
+        if self.follower.rush and len(os.sched_getaffinity(0)) <= _FEW_PROCESSORS:
+            if (now := time.monotonic()) - self._trickled_at < _TRICKLE_SECONDS:
+                return 0
+            self._trickled_at = now
+            return 1
+        return self._cluster.appetite or 2 * self.encoder.batch
 
     def _fit(self) -> float:
         index, at_rest = self.generation.index, not self.counts()[State.PENDING]
