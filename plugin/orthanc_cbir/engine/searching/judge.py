@@ -51,7 +51,7 @@ class Judge:
         if not request.IncludeCopies:
             if kin.is_copied_image(hit.digest):
                 return Verdict.DROP_IMAGE
-            if kin.is_copied_study(entry.study):
+            if kin.is_copied_study(study):
                 return Verdict.DROP_STUDY
         stored = self._caller.instance(hit.instance)
         if stored is None or stored.version != entry.version:

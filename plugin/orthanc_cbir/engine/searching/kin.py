@@ -72,15 +72,15 @@ class Kin:
             self._index.holds_copy(study, digest) for study in self.own_studies
         )
 
-    def is_copied_study(self, study: str) -> bool:
-        return bool(self._family) and not self._family.isdisjoint(self._lineage(study))
+    def is_copied_study(self, study: Any) -> bool:
+        return bool(self._family) and not self._family.isdisjoint(self._lineage(study["ID"], study))
 
-    def _lineage(self, study: str) -> list[str]:
-        """The study, and those that Orthanc made it from."""
+    def _lineage(self, study: str, resource: Any = None) -> list[str]:
+        """The study, and those that Orthanc made it from. Its `resource` saves a request."""
         lineage = [study]
         for member in lineage:
-            metadata = self._archive.get(f"/studies/{member}/metadata?expand") or {}
-            for source in (metadata.get(link, "") for link in _LINKS):
+            described = (member == study and resource) or self._archive.get(f"/studies/{member}")
+            for source in ((described or {}).get(link) or "" for link in _LINKS):
                 new = IDENTIFIER.fullmatch(source) and source not in lineage
                 if new and len(lineage) < _MOST_ANCESTORS:
                     lineage.append(source)
