@@ -12,7 +12,7 @@ from cbir_core.codes.fft import mended_code
 from cbir_core.codes.hamming import hamming_probe
 from cbir_core.codes.regions import Regions
 from cbir_core.codes.selection import null_utilisation, select_maps
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import lengths, unit
 
 BITS = 256
 NULL_THRESHOLD = 0.25
@@ -60,7 +60,7 @@ class CentredCodec:
 
     def similarity(self, queries: Features, candidates: Features) -> Floats:
         ours, theirs = self.centred(queries), self.centred(candidates)
-        cosine = (ours / lengths(ours)) @ theirs.T / lengths(theirs).T
+        cosine = unit(ours) @ theirs.T / lengths(theirs).T
         return np.asarray(np.minimum(cosine, 1), np.float32)
 
     def arrays(self) -> Arrays:

@@ -10,7 +10,7 @@ from cbir_core.arrays import Codes, Features, Floats, Positions
 from cbir_core.codes import hamming
 from cbir_core.codes.codec import Probe
 from cbir_core.features import cells, descriptor
-from cbir_core.features.descriptor import lengths
+from cbir_core.features.descriptor import lengths, unit
 
 COLUMN = "regions"
 _WINDOW_BYTES = cells.VALUES // 8
@@ -65,7 +65,7 @@ class Regions:
         wanted = self._pooled(features, [box])[0, 0]
         windows = [box, *(window for scale in _SCALES for window in _sliding(box, scale))]
         pooled = self._pooled(candidates, windows)
-        cosines = pooled @ (wanted / lengths(wanted)) / lengths(pooled)[..., 0]
+        cosines = pooled @ unit(wanted) / lengths(pooled)[..., 0]
         best = cosines.argmax(axis=1)
         similarity = np.minimum(cosines[np.arange(len(best)), best], 1, dtype=np.float32)
         return similarity, np.array(windows, np.float32)[best]

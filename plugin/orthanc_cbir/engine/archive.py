@@ -140,6 +140,12 @@ class Archive:
             yield response
 
 
+def is_listed(ordered: NDArray[np.bytes_], study: str) -> bool:
+    """Whether the study is in `ordered`, which is `Archive.studies()` sorted."""
+    place = np.searchsorted(ordered, study.encode())
+    return bool(place < len(ordered) and ordered[place] == study.encode())
+
+
 def ask_as(node: Node, headers: Mapping[str, str], path: str, body: object = None) -> Any:
     """The JSON at `path` for whoever sends `headers`, or None if it is unknown or forbidden."""
     method, sent = ("GET", None) if body is None else ("POST", json.dumps(body))

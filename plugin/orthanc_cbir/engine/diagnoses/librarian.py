@@ -5,12 +5,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.archive import Archive, is_listed
 from orthanc_cbir.engine.background import Loop, Trouble, explain
 from orthanc_cbir.engine.diagnoses.cards import Cards
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue, discard
@@ -139,12 +139,8 @@ class Librarian:
     def _all_studies(self) -> Iterator[str]:
         """Those in the archive, and then those that only the catalogue has."""
         listed = np.sort(self._archive.studies())
-
-        def is_listed(study: str) -> bool:
-            place = np.searchsorted(listed, study.encode())
-            return bool(place < len(listed) and listed[place] == study.encode())
-
-        return chain(map(bytes.decode, listed), filterfalse(is_listed, self.catalogue.studies()))
+        absent = (study for study in self.catalogue.studies() if not is_listed(listed, study))
+        return chain(map(bytes.decode, listed), absent)
 
     def _follow_labels(self) -> None:
         """Orthanc has no event for a label, so they are polled, less often where that is slow."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from orthanc_cbir.engine.archive import Archive, FileUnreadable
+from orthanc_cbir.engine.archive import Archive, FileUnreadable, is_listed
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.ledger import Entry, Lane, State
@@ -123,6 +123,5 @@ class Reconciler:
                 study = view.study_after(study)
             if study is None:
                 return
-            place = np.searchsorted(listed, study.encode())
-            if place == len(listed) or listed[place] != study.encode():
+            if not is_listed(listed, study):
                 yield study
