@@ -18,6 +18,7 @@ from tests.pixels.build import encode
 ORTHANCS = Path(__file__).resolve().parents[1] / ".cache" / "orthanc"
 COMMAND = Path(sys.executable).with_name("orthanc-cbir")
 VERSIONS = ["1.10", "1.12"]
+STARTED = "Orthanc has started"
 
 
 def free_ports(count=2):
@@ -105,6 +106,12 @@ class Pacs:
     def restart(self):
         self.stop()
         return self.start()
+
+    def reset(self):
+        """Orthanc answers for a moment after `/tools/reset`, and only then goes down and up."""
+        starts = self.log.count(STARTED)
+        self.post("/tools/reset")
+        eventually(lambda: self.log.count(STARTED) > starts and self.get("/system"))
 
     @property
     def log(self):

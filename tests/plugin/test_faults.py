@@ -24,9 +24,9 @@ def test_a_reset_and_a_kill_leave_no_process_behind(launch, version):
         pacs.settled()
         before = pacs.children()
         assert len(before) >= 3
-        pacs.post("/tools/reset")
+        pacs.reset()
         eventually(lambda before=before: not any(map(is_running, before)), 15)
-    eventually(lambda: pacs.store(scene()))
+    pacs.store(scene())
     assert_index_equals_archive(pacs)
     before = pacs.children()
     for child in before:
@@ -138,9 +138,7 @@ def test_bad_settings_are_named_and_orthanc_carries_on(launch, version):
         assert cause in pacs.log
         pacs.settings["Cbir"] = mended
         pacs.configure()
-        pacs.post("/tools/reset")
-        eventually(
-            lambda c=cause: c not in pacs.http.get("/cbir/status").text and pacs.get("/system")
-        )
+        pacs.reset()
+        assert cause not in pacs.http.get("/cbir/status").text
     assert "Cbir.Exclude.0.Modalty" in pacs.log and "Cbir.Runtime" in pacs.log
     assert pacs.settled()["Indexed"] == 3
