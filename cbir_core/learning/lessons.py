@@ -24,6 +24,15 @@ class Labelled:
     labels: Sequence[str]
 
 
+def indexed(index: Index, labelled: Sequence[Labelled]) -> list[Labelled]:
+    """Those of which the index holds an image."""
+    wanted, held = StudySet(each.study for each in labelled), set[int]()
+    for partition in index.partitions.values():
+        studies = partition.table.columns["study"]
+        held.update(np.unique(studies[wanted.rows(studies)]).tolist())
+    return [each for each in labelled if each.study in held]
+
+
 def lesson_of(index: Index, partition: Partition, labelled: Iterable[Labelled]) -> Lesson | None:
     """None if the partition holds none of these studies."""
     by_number = {each.study: each for each in labelled}

@@ -10,6 +10,7 @@ from orthanc_cbir.engine.diagnoses.words import Masker, excerpt
     ("name", "patient_id", "text", "masked"),
     [
         ("Müller^Zoë^^Dr", "", "Dr ZOE Mueller; MÜLLER's", "Dr *** ***; ***'s"),
+        ("MUELLER^JUERGEN", "0004711234", "Jürgen Müller, 4711234", "*** ***, ***"),
         ("O'Brien-Smith^Ann", "", "OBrienSmith, Brien, annular", "***, ***, annular"),
         ("Yamada^Tarou=山田^太郎", "", "患者は山田太郎です", "患者は******です"),
         ("", "AB-1234", "ab 1234, ID:AB1234, 1234 mm", "***, ID:***, 1234 mm"),
@@ -31,11 +32,16 @@ def test_an_excerpt_shows_the_word_that_was_asked_for():
 def catalogue(tmp_path_factory):
     catalogue = Catalogue(tmp_path_factory.mktemp("catalogue") / "catalogue.sqlite")
     catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="needle"))
+    catalogue.put(Card("other", "1.3", "patient", "", [], "", None, text="前頭葉に髄膜腫を認める"))
     return catalogue
+
+
+def test_a_word_is_found_in_text_without_spaces(catalogue):
+    assert [len(catalogue.matching(word)) for word in ("髄膜腫", "髄膜炎")] == [1, 0]
 
 
 @given(
     st.text() | st.lists(st.sampled_from([*'"*^:(){}+-\0', "AND ", "NOT ", "NEAR"])).map("".join)
 )
 def test_whatever_is_typed_is_words(catalogue, typed):
-    assert [study for study, _ in catalogue.matching(f"needle {typed}")] == ["study"]
+    assert "study" in dict(catalogue.matching(f"needle {typed}"))

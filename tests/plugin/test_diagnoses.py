@@ -114,6 +114,75 @@ def test_a_write_for_another_patient_destroys_nothing_and_a_stranger_inherits_no
     assert (pacs.http.get(route(source)).status_code, by_text(pacs, "right")) == (409, [])
 
 
+def write_row(pacs, **row):
+    return pacs.post("/cbir/diagnoses", {"Rows": [row]})["Rows"][0]["State"]
+
+
+def test_no_write_under_a_shared_uid_reaches_the_other_patient(pacs):
+    first = scene()
+    pacs.store(first)
+    diagnose(pacs, first, "normal")
+    second = pacs.store(scene(StudyInstanceUID=first.StudyInstanceUID, AccessionNumber="B"))
+    assert write_row(pacs, AccessionNumber="B", Text="Bob has carcinoma") == "Conflict"
+    assert diagnose(pacs, first, "whose?") == "Conflict"
+    pacs.delete(f"/studies/{second['ParentStudy']}")
+    assert pacs.get(route(first))["Masked"] == {"Labels": ["normal"], "Text": ""}
+
+
+def test_a_stranger_who_comes_later_gets_nothing_by_a_row_or_an_export(pacs, tmp_path):
+    pacs.post("/cbir/admin/pause")
+    first = scene()
+    study = pacs.store(first)["ParentStudy"]
+    diagnose(pacs, first, "hiv", Text="Alice is positive")
+    pacs.delete(f"/studies/{study}")
+    pacs.store(scene(StudyInstanceUID=first.StudyInstanceUID, AccessionNumber="B"))
+    assert pacs.http.get(route(first)).status_code == 409
+    for action in "export", "import":
+        subprocess.run([COMMAND, "diagnoses", action, tmp_path / "all.csv", "--url", pacs.url])
+    assert pacs.http.get(route(first)).status_code == 409
+    assert write_row(pacs, AccessionNumber="B", Labels=["fracture"]) == "Shown"
+    assert pacs.get(route(first))["Masked"] == {"Labels": ["fracture"], "Text": ""}
+
+
+def test_what_was_replaced_before_the_images_came_does_not_return(pacs):
+    source = scene(PatientID="temporary")
+    diagnose(pacs, source, "carcinoma")
+    assert write_row(pacs, **same_study(source), Text="Seen again") == "Waiting"
+    assert write_row(pacs, **same_study(source), Labels=["benign"]) == "Waiting"
+    study = pacs.store(source)["ParentStudy"]
+    assert by_text(pacs, "benign") == by_text(pacs, "again") == [study]
+    pacs.delete(f"/studies/{study}")
+    source.PatientID = "corrected"
+    pacs.store(source)
+    assert pacs.http.get(route(source)).status_code == 409
+
+
+def test_writes_that_could_never_be_shown_are_refused(pacs):
+    stored = pacs.store(source := scene())
+    refused = pacs.http.put(f"/cbir/diagnoses/{stored['ParentStudy']}", json={"Text": "x"})
+    assert "no StudyInstanceUID" in refused.json()["Message"]
+    assert write_row(pacs, **same_study(source)) == "Refused"
+    rows = [{"StudyInstanceUID": f"1.2.{n}", "Text": 'a, \\"[b]",' * 100} for n in range(500)]
+    rows[:2] = [{**same_study(source), "Text": "x", "PatientID": p} for p in (source.PatientID, "")]
+    receipt = pacs.post("/cbir/diagnoses", {"Rows": rows, "DryRun": True})["Rows"]
+    assert [row["State"] for row in receipt[:3]] == ["Shown", "Refused", "Waiting"]
+
+
+def test_a_report_is_kept_from_whoever_may_not_read_it(launch, tmp_path):
+    (script := tmp_path / "filter.lua").write_text("""
+        function IncomingHttpRequestFilter(method, uri, ip, username, headers)
+          return uri ~= '/instances/' .. (headers['x-forbidden'] or '')
+        end""")
+    pacs = launch(LuaScripts=[str(script)], Cbir={"FilterIgnoresAddress": True})
+    query = {"Instance": pacs.store_all([scene(), source := scene()])["ID"]}
+    document = pacs.store(report(source, "Carcinoma"))["ID"]
+    assert len(by_text(pacs, "carcinoma")) == 1
+    pacs.http.headers["X-Forbidden"] = document
+    assert pacs.http.get(route(source)).json()["Error"] == "NoDiagnosis"
+    assert by_text(pacs, "carcinoma") == []
+    assert pacs.found(query, field="Diagnosis") == [{"Labels": [], "Text": ""}]
+
+
 def test_a_long_report_is_read_and_forgotten_even_while_it_waits(pacs):
     pacs.store(source := scene())
     pacs.settled()
@@ -156,6 +225,7 @@ def test_reports_are_picked_up_masked_and_kept_apart(pacs):
     assert shown["Text"] == "*** ***, ***: effusion Mrs *** (***) has a pneumothorax."
 
     pacs.delete(route(source))
+    assert not any(b"effusion" in file.read_bytes() for file in pacs.data.glob("diagnoses/*"))
     assert pacs.get(route(source))["Text"] == "Mrs *** (***) has a pneumothorax."
     pacs.delete(f"/instances/{written['ID']}")
     eventually(lambda: by_text(pacs, "pneumothorax") == [])

@@ -43,6 +43,7 @@ def export(
     with reported():
         # Fetched whole first, so that a failure cannot leave half a backup over a good one.
         items, forbidden = fetch(connect(url, user))
+        items = [item for item in items if item["Labels"] or item["Text"]]
         table = write_table(items).encode("utf-8-sig")
         if file:
             with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:

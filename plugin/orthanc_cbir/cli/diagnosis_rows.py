@@ -15,7 +15,7 @@ from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.sources import Source
 
-_MOST_ROWS, _MOST_CHARACTERS = 200, 90_000
+_MOST_ROWS, _MOST_CHARACTERS = 200, 1_000_000
 _PATIENCE_SECONDS = 60
 
 
@@ -39,9 +39,9 @@ def rows_of(sources: Sequence[Source]) -> list[Entry]:
     for uid, files in studies.items():
         labels = list(dict.fromkeys(file.label for file in files if file.label))
         text = "\n".join(dict.fromkeys(file.text for file in files if file.text))
-        entries.append(
-            Entry(str(files[0].path), {"StudyInstanceUID": uid, "Labels": labels, "Text": text})
-        )
+        # What is empty is not mentioned, so that what is stored for it stays.
+        row = {"StudyInstanceUID": uid, "Labels": labels, "Text": text}
+        entries.append(Entry(str(files[0].path), {name: row[name] for name in row if row[name]}))
     return entries
 
 
@@ -54,17 +54,16 @@ def send(entries: Sequence[Entry], client: Client) -> bool:
         if reason:
             tqdm.write(f"{entry.place}: {reason.rstrip('.')}.", file=sys.stderr)
 
-    # Accession numbers are looked up first, or two rows for one study would go unnoticed.
-    by_accession = [e for e in entries if not e.fault and "StudyInstanceUID" not in e.row]
-    looked_up = {
-        e.place: w for b in _batches(by_accession) for e, w in _write(b, client, dry_run=True)
-    }
+    # The studies are looked up first, or two rows for one of them would go unnoticed.
+    sound = [entry for entry in entries if not entry.fault]
+    looked_up = {e.place: w for b in _batches(sound) for e, w in _write(b, client, dry_run=True)}
     good, seen = [], dict[tuple[str, str], str]()
     for entry in entries:
-        named = looked_up.get(entry.place, entry.row)
+        named = looked_up.get(entry.place, {})
         fault = entry.fault or (named["Reason"] if named.get("State") == "Refused" else None)
         if not fault:
-            key = named["StudyInstanceUID"], entry.row.get("PatientID", "")
+            whose = "" if named["State"] == "Shown" else entry.row.get("PatientID", "")
+            key = named["StudyInstanceUID"], whose
             if (earlier := seen.setdefault(key, entry.place)) != entry.place:
                 fault = f"The same study is in {earlier}"
         if fault:

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,10 +24,6 @@ def read_table(file: Path) -> list[Entry]:
         sheet = Sheet(file, _COLUMNS, _KEYS)
         if not {"Labels", "Text"} & set(sheet.names):
             raise TableError(f"line {sheet.header_line}: there is no 'Labels' or 'Text' column.")
-        if sheet.ignored:
-            print(
-                f"{file}: these columns are not read: {', '.join(sheet.ignored)}.", file=sys.stderr
-            )
         return [_entry(f"{file}, line {n}", record, sheet.names) for n, record in sheet.records()]
     except TableError as error:
         raise CommandError(f"{file}, {error}") from None

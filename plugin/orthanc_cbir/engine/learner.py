@@ -3,10 +3,11 @@
 import datetime
 import logging
 import threading
+import time
 
-from cbir_core.index import Partition
+from cbir_core.index import Closed, Index, Partition
 from cbir_core.learning import training
-from cbir_core.learning.lessons import lesson_of
+from cbir_core.learning.lessons import Labelled, indexed, lesson_of
 from orthanc_cbir.engine.background import Loop, explain
 from orthanc_cbir.engine.indexing.keeper import Keeper
 from orthanc_cbir.engine.indexing.ledger import State
@@ -17,7 +18,7 @@ from orthanc_cbir.engine.workers.process import Worker
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE = 12
+_LOOK_SECONDS, _AFTER_FAILURE_SECONDS = 2.0, 12 * 3600
 _NOTE = "learning"
 _MOST_STUDIES = 200_000
 _SECONDS, _NICENESS = 3600, 10
@@ -45,7 +46,7 @@ class Lesson(Answer):
 class Learning(Answer):
     Time: str | None = None
     Labels: int = 0
-    """How many labels there were on studies then."""
+    """How many labels there were on indexed studies then."""
     InForce: bool = False
     Undone: bool = False
     Problem: str | None = None
@@ -57,8 +58,10 @@ class Learner:
     def __init__(self, site: Site, keeper: Keeper) -> None:
         self._site, self._keeper = site, keeper
         self._undone = site.folder.path / "learning-undone"
+        self._learnt = site.folder.path / "learning-in-force"
+        """Outlasts the index, so that a new one learns what the old one had."""
         self._lock = threading.Lock()
-        self._waited = False
+        self._counted_at = time.monotonic()
         self._problem: str | None = None
         self.loop = Loop("learner", self._step)
 
@@ -81,6 +84,7 @@ class Learner:
     def undo(self) -> Learning:
         with self._lock:
             self._undone.touch()
+            self._learnt.unlink(missing_ok=True)
             index = self._keeper.live.generation.index
             for partition in index.partitions.values():
                 if partition.model:
@@ -88,30 +92,37 @@ class Learner:
         return self.report()
 
     def _step(self) -> float:
-        minutes = self._site.settings.LearnMinutes
-        if minutes is None:
-            return 3600.0
         with self._lock:
             try:
-                if self._waited and self._is_due():
+                if self._is_due():
                     self._learn(self._keeper.live)
+            except Closed:  # the index was replaced meanwhile
+                pass
             except Exception as error:  # too costly to try again soon
                 self._problem = explain(error)
                 logger.warning("Learning failed: %s", self._problem)
-                return 60 * minutes * _PATIENCE
-        self._waited = True
-        return 60 * minutes
+                return _AFTER_FAILURE_SECONDS
+        return _LOOK_SECONDS
 
     def _is_due(self) -> bool:
-        last, labels = self.report(), self._site.librarian.catalogue.count_labels()
-        counts = self._keeper.live.counts()
+        last, live = self.report(), self._keeper.live
+        counts, minutes = live.counts(), self._site.settings.LearnMinutes
         if last.Undone or self._site.paused() or counts[State.PENDING] > counts[State.INDEXED] / 10:
             return False
-        return abs(labels - last.Labels) >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
+        if last.Time is None and self._learnt.exists() and not self._site.librarian.walking:
+            return True
+        if minutes is None or time.monotonic() - self._counted_at < 60 * minutes:
+            return False
+        self._counted_at = time.monotonic()
+        change = abs(_count(self._labelled(live.generation.index)) - last.Labels)
+        return change >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
+
+    def _labelled(self, index: Index) -> list[Labelled]:
+        return indexed(index, self._site.librarian.catalogue.labelled(_MOST_STUDIES))
 
     def _learn(self, pipeline: Pipeline) -> None:
-        catalogue, index = self._site.librarian.catalogue, pipeline.generation.index
-        count, labelled = catalogue.count_labels(), catalogue.labelled(_MOST_STUDIES)
+        index = pipeline.generation.index
+        labelled = self._labelled(index)
         worker, lessons = Worker("learner", _NICENESS), []
         try:
             for name, partition in sorted(index.partitions.items()):
@@ -127,9 +138,17 @@ class Learner:
         finally:
             worker.stop()
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        report = Learning(Time=now, Labels=count, Modalities=lessons)
+        report = Learning(Time=now, Labels=_count(labelled), Modalities=lessons)
         pipeline.generation.note(_NOTE, report.model_dump_json())
         self._problem = None
+        if any(lesson.InForce for lesson in lessons):
+            self._learnt.touch()
+        else:
+            self._learnt.unlink(missing_ok=True)
+
+
+def _count(labelled: list[Labelled]) -> int:
+    return sum(len(study.labels) for study in labelled)
 
 
 def _told(partition: Partition, finding: training.Finding) -> Lesson:

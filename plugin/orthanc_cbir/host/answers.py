@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 RETRY_AFTER_SECONDS = 2
+STARTING = "The engine is starting."
 
 
 @dataclass(frozen=True)

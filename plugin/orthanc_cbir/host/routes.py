@@ -84,5 +84,15 @@ def _check_size(body: bytes) -> None:
     if len(body) > MAX_REQUEST_BYTES:
         raise Refusal(413, "TooLarge", f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB.")
     # Parsing takes memory by the number of values, not of bytes.
-    if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+    if _marks(body) > MAX_JSON_VALUES and _marks(_outside_strings(body)) > MAX_JSON_VALUES:
         raise Refusal(413, "TooLarge", f"A request may hold {MAX_JSON_VALUES:,} JSON values.")
+
+
+def _marks(body: bytes) -> int:
+    return sum(map(body.count, (b",", b"[", b"{")))
+
+
+def _outside_strings(body: bytes) -> bytes:
+    """Or still with some strings, where there are too many values in any case."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return b"".join(unescaped.split(b'"', 8 * MAX_JSON_VALUES)[::2])

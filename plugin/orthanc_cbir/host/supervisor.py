@@ -15,9 +15,9 @@ from typing import Any
 
 import orthanc
 
+from .answers import STARTING
 from .link import Link, UnixConnection
 
-_STARTING = "The engine is starting."
 _FIRST_DELAY, _LONGEST_DELAY, _STEADY_AFTER = 0.25, 30.0, 10.0
 _CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT}
 
@@ -26,7 +26,7 @@ class Supervisor:
     def __init__(self, python: object, launch: dict[str, Any]) -> None:
         self._python = python
         self._launch = launch
-        self._trouble = _STARTING
+        self._trouble = STARTING
         self._socket = ""
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()

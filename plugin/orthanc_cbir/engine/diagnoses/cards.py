@@ -5,7 +5,7 @@ from typing import Any
 from orthanc_cbir.engine.archive import Archive, FileUnreadable
 from orthanc_cbir.engine.diagnoses import reports
 from orthanc_cbir.engine.diagnoses.catalogue import Card, label_key
-from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, Sources, patient_id_of, uid_of
+from orthanc_cbir.engine.diagnoses.sources import Sources, patient_id_of, uid_of
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore
 from orthanc_cbir.engine.diagnoses.words import Masker
 from orthanc_cbir.engine.settings import Settings
@@ -18,14 +18,10 @@ class Cards:
     def __init__(
         self, settings: Settings, archive: Archive, store: DiagnosisStore, sources: Sources
     ) -> None:
-        self._settings, self._archive, self._store, self._sources = (
-            settings,
-            archive,
-            store,
-            sources,
-        )
+        self._settings, self._archive = settings, archive
+        self._store, self._sources = store, sources
 
-    def make(self, identifier: str, previous: Card | None) -> Card | None:
+    def make(self, identifier: str) -> Card | None:
         """None if Orthanc no longer holds the study."""
         study = self._archive.get(f"/studies/{identifier}")
         if study is None:
@@ -36,8 +32,8 @@ class Cards:
         mask = Masker(study["PatientMainDicomTags"])
         text = "\n\n".join(dict.fromkeys(documents.values()))[: reports.MOST_CHARACTERS]
         diagnosis = self._sources.of(study, mask(text))
-        if diagnosis.conflict == SEVERAL_PATIENTS and previous and previous.shows_given:
-            self._sources.guard_owner(identifier, uid_of(study))
+        if diagnosis.given:
+            self._sources.bind(diagnosis.given, study)
         described = (r["MainDicomTags"].get(tag) for r in [study, *series] for tag in _DESCRIPTIONS)
         identified = self._settings.identifies(patient_id_of(study))
         return Card(

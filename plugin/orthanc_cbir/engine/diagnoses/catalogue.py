@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cbir_core.index import number_of
 from cbir_core.learning.lessons import Labelled
 from orthanc_cbir.engine.diagnoses.database import Database, DatabaseError
-from orthanc_cbir.engine.diagnoses.words import fold, words
+from orthanc_cbir.engine.diagnoses.words import fold, spaced, words
 
 FORMAT = 1
 _SCHEMA = """
@@ -98,7 +98,7 @@ class Catalogue:
         self._query(
             "INSERT INTO texts (rowid, labels, text, description)"
             " VALUES (last_insert_rowid(), ?, ?, ?)",
-            *map(fold, (" ".join(card.labels), card.text, card.description)),
+            *(spaced(fold(text)) for text in (" ".join(card.labels), card.text, card.description)),
         )
 
     def delete(self, study: str) -> None:
@@ -111,11 +111,15 @@ class Catalogue:
 
     def get(self, study: str) -> Card | None:
         """Without what is only in the text index."""
-        rows = self._query("SELECT * FROM studies WHERE number = ?", _signed(study))
-        for _, _, uid, patient, stamp, tagged, reports, _, conflict, shows in rows:
-            return Card(
-                study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
-            )
+        rows = self._query(
+            "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
+            " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number)"
+            " FROM studies WHERE number = ?",
+            _signed(study),
+        )
+        for uid, patient, stamp, tagged, reports, conflict, shows, documents in rows:
+            head = study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
+            return Card(*head, documents=json.loads(documents))
         return None
 
     def with_uid(self, uid: str) -> list[str]:
@@ -151,7 +155,7 @@ class Catalogue:
 
     def matching(self, text: str) -> list[tuple[str, float]]:
         """(study, BM25), best first. Each word is quoted, so none can be query syntax."""
-        phrases = [f'"{word}"' for word in list(dict.fromkeys(words(text)))[:_MOST_WORDS]]
+        phrases = [f'"{spaced(word)}"' for word in list(dict.fromkeys(words(text)))[:_MOST_WORDS]]
         if not phrases:
             return []
         return self._query(
@@ -161,9 +165,6 @@ class Catalogue:
             " OR ".join(phrases),
             MOST_MATCHES,
         )
-
-    def count_labels(self) -> int:
-        return int(self._query("SELECT count(*) FROM labels")[0][0])
 
     def labelled(self, most: int) -> list[Labelled]:
         """In the order of their hashes, so that any beginning is a fair sample."""

@@ -4,11 +4,11 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.caller import Caller
+from orthanc_cbir.engine.diagnoses.drafts import Draft
 from orthanc_cbir.engine.diagnoses.forms import (
     BySource,
     Diagnosis,
@@ -18,7 +18,7 @@ from orthanc_cbir.engine.diagnoses.forms import (
     State,
     Written,
 )
-from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, patient_id_of, uid_of
+from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, UNKNOWN_PATIENT, uid_of
 from orthanc_cbir.engine.diagnoses.store import Given
 from orthanc_cbir.engine.diagnoses.words import Masker, distinct
 from orthanc_cbir.engine.errors import ApiError, unknown
@@ -28,6 +28,7 @@ from orthanc_cbir.engine.searching.answer import Excerpt
 logger = logging.getLogger(__name__)
 
 _NO_RECORD = '"none"'
+_PROPER_UID = re.compile(r"[0-9]+(\.[0-9]+)+")
 
 
 class _BadRow(Exception):
@@ -45,7 +46,7 @@ class Desk:
         if not studies:
             raise unknown("study")
         tag = self._tag(uid)  # first, so that a write in between makes it stale and not the text
-        diagnosis = self._librarian.diagnosis(studies[0])
+        diagnosis = self._librarian.diagnosis(studies[0], self._caller)
         given, mask = diagnosis.given, Masker(studies[0]["PatientMainDicomTags"])
         if (diagnosis.conflict and not given) or len(studies) > 1:
             reason = diagnosis.conflict or SEVERAL_PATIENTS
@@ -61,13 +62,16 @@ class Desk:
         ), tag
 
     def write(self, uid: str, diagnosis: Diagnosis, if_match: str | None) -> tuple[Written, str]:
-        studies, given = self._stored(uid), _given(uid, diagnosis)
+        try:
+            draft = self._draft(uid, diagnosis)
+        except _BadRow as error:
+            raise ApiError(400, "BadRequest", f"{error}.") from None
         with self._store.transaction():
             self._require(uid, if_match)
-            self._put(given, studies)
+            draft.commit(self._store)
             tag = self._tag(uid)
-        self._changed("Diagnosis written", studies)
-        return self._state(given), tag
+        self._changed("Diagnosis written", draft.studies)
+        return self._state(draft.given), tag
 
     def erase(self, uid: str, if_match: str | None) -> None:
         studies = self._stored(uid)
@@ -75,25 +79,32 @@ class Desk:
             self._require(uid, if_match)
             self._store.delete(uid)
         self._changed("Diagnosis erased", studies)
+        self._store.wipe_log()
 
     def write_rows(self, rows: Sequence[Row], *, dry_run: bool) -> list[Written]:
         results: dict[int, Written] = {}
-        placed: dict[tuple[str, str], int] = {}
+        drafts: dict[int, Draft] = {}
+        taken: set[tuple[str, str]] = set()
         for place, row in enumerate(rows):
             try:
-                if placed.setdefault((self._uid_for(row), row.PatientID or ""), place) != place:
+                if not {"Labels", "Text"} & row.model_fields_set:
+                    raise _BadRow("It has neither Labels nor Text")
+                uid, named = self._study_for(row)
+                draft = self._draft(uid, row, named)
+                if draft.place in taken:
                     raise _BadRow("An earlier row is for the same study")
+                taken.add(draft.place)
+                drafts[place] = draft
             except _BadRow as error:
                 results[place] = Written(StudyInstanceUID=None, State="Refused", Reason=str(error))
-        givens = {place: _given(uid, rows[place]) for (uid, _), place in placed.items()}
         if not dry_run:
-            studies = {uid: self._stored(uid) for uid, _ in placed}
             with self._store.transaction():
-                for place, given in givens.items():
-                    givens[place] = self._completed(given, rows[place], studies[given.study_uid])
-                    self._put(givens[place], studies[given.study_uid])
-            self._changed("Diagnoses written", [s for found in studies.values() for s in found])
-        results |= {place: self._state(given) for place, given in givens.items()}
+                for place, draft in drafts.items():
+                    mentioned = rows[place].model_fields_set
+                    drafts[place] = draft.completed(self._store, self._sources, mentioned)
+                    drafts[place].commit(self._store)
+            self._changed("Diagnoses written", [s for d in drafts.values() for s in d.studies])
+        results |= {place: self._state(draft.given) for place, draft in drafts.items()}
         return [results[place] for place in range(len(rows))]
 
     def listed(self, uid: str) -> list[Listed] | None:
@@ -103,46 +114,38 @@ class Desk:
         items: list[Listed] = []
         for given in self._store.get(uid):
             item = Listed.model_validate(dict(self._state(given)) | _fields(given))
+            if item.State == "Conflict" and given.owner:
+                # Or importing an export would hand it to whoever has the UID.
+                item.PatientID = given.owner.patient_id or UNKNOWN_PATIENT
             superseded = item.State == "Shown" and any(newer.State == "Shown" for newer in items)
             items += [] if superseded else [item]
         return items[::-1]
 
-    def _put(self, given: Given, studies: list[Any]) -> None:
-        """A write that names a patient replaces other records only once it is known to be right."""
-        if not given.patient_id or [given.patient_id] == list(map(patient_id_of, studies)):
-            self._store.delete(given.study_uid)
-        self._store.put(given)
+    def _draft(self, uid: str, diagnosis: Diagnosis, named: Any = None) -> Draft:
+        studies = self._stored(uid)
+        # Orthanc also stores studies whose UIDs break the standard.
+        if not _PROPER_UID.fullmatch(uid) and not any(self._caller.study(s["ID"]) for s in studies):
+            raise _BadRow("This is no StudyInstanceUID, which has only digits and dots")
+        return Draft.of(_given(uid, diagnosis), studies, named, self._sources)
 
-    def _completed(self, given: Given, row: Row, studies: list[Any]) -> Given:
-        """With what the row does not mention taken from the same patient's record."""
-        patients = {given.patient_id} if given.patient_id else set(map(patient_id_of, studies))
-        if not given.patient_id or given.patient_id in map(patient_id_of, studies):
-            patients.add("")
-        for old in self._store.get(given.study_uid):
-            if old.patient_id in patients or not (given.patient_id or studies):
-                return replace(
-                    given,
-                    labels=given.labels if "Labels" in row.model_fields_set else old.labels,
-                    text=given.text if "Text" in row.model_fields_set else old.text,
-                    patient_id=given.patient_id or old.patient_id,
-                )
-        return given
-
-    def _uid_for(self, row: Row) -> str:
+    def _study_for(self, row: Row) -> tuple[str, Any]:
+        """The UID, and the study if the accession number names it."""
         uid, accession = row.StudyInstanceUID, row.AccessionNumber
         if uid:
-            stated = {s["MainDicomTags"].get("AccessionNumber", "") for s in self._readable(uid)}
-            if accession and any(stated) and accession not in map(str.strip, stated):
+            studies = self._readable(uid) if accession else []
+            stated = [s["MainDicomTags"].get("AccessionNumber", "").strip() for s in studies]
+            if any(stated) and accession not in stated:
                 raise _BadRow("The study with this UID has another accession number")
-            return uid
+            return uid, None
         if not accession:
             raise _BadRow("It needs a StudyInstanceUID or an AccessionNumber")
         # All studies count, readable or not: the one that the caller sees may be the wrong one.
         matches = self._caller.find("AccessionNumber", accession)
-        uids = [uid_of(study) for study in map(self._caller.study, matches) if study]
-        if not uids or len(matches) > 1:
-            raise _BadRow(f"The accession number fits {'several studies' if uids else 'no study'}")
-        return uids[0]
+        studies = list(filter(None, map(self._caller.study, matches)))
+        if not studies or len(matches) > 1:
+            fits = "several studies" if studies else "no study"
+            raise _BadRow(f"The accession number fits {fits}")
+        return uid_of(studies[0]), studies[0]
 
     def _state(self, given: Given) -> Written:
         studies = self._readable(given.study_uid)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from orthanc_cbir.engine.archive import Archive, is_listed
 from orthanc_cbir.engine.background import Loop, Trouble, explain
+from orthanc_cbir.engine.caller import Caller
 from orthanc_cbir.engine.diagnoses.cards import Cards
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue, discard
 from orthanc_cbir.engine.diagnoses.sources import Diagnosis, Sources
@@ -40,17 +42,20 @@ class Librarian:
         self._deleted: deque[str] = deque(maxlen=_MOST_DELETIONS)
         self._walk: Iterator[str] | None = None
         self._walked_at = self._labels_due = 0.0
-        self._in_doubt = True
+        self.walking = True
+        """Whether the catalogue has yet to be compared with the whole archive."""
         self._restart = True
         self.loop = Loop("librarian", self._step)
 
     @property
     def behind(self) -> bool:
-        return bool(self._in_doubt or self._deleted or self._stale) or self.catalogue.lost
+        return bool(self.walking or self._deleted or self._stale) or self.catalogue.lost
 
-    def diagnosis(self, study: Any) -> Diagnosis:
-        """Of a study as Orthanc describes it."""
+    def diagnosis(self, study: Any, caller: Caller) -> Diagnosis:
+        """Of a study as Orthanc describes it. A site may forbid the reports and not the images."""
         card = self.catalogue.get(study["ID"])
+        if card and not all(map(caller.instance, card.documents)):
+            return replace(self.sources.of(study, ""), reports_forbidden=True)
         return self.sources.of(study, card.reports if card else "")
 
     def changed(self, studies: Iterable[str]) -> None:
@@ -66,7 +71,7 @@ class Librarian:
     def request_walk(self) -> None:
         """Compare with the whole archive, for what a crash or a restart made us miss."""
         with self._marking:
-            self._in_doubt = self._restart = True
+            self.walking = self._restart = True
         self.loop.wake()
 
     def refresh(self, studies: Iterable[str]) -> None:
@@ -85,7 +90,7 @@ class Librarian:
 
     def _card(self, study: str) -> Card | None:
         try:
-            return self._cards.make(study, self.catalogue.get(study))
+            return self._cards.make(study)
         except Trouble:
             raise
         except Exception as error:  # one odd study must not hold up all the others
@@ -127,7 +132,7 @@ class Librarian:
         studies = list(islice(self._walk, _AT_A_TIME))
         if not studies:
             with self._marking:
-                self._walk, self._in_doubt = None, self._restart
+                self._walk, self.walking = None, self._restart
         try:
             studies = [s for s in studies if not self._cards.is_current(self.catalogue.get(s))]
         finally:  # if Orthanc fails to answer, they all count as changed

@@ -1,8 +1,11 @@
 """Erasing the diagnoses of studies that Orthanc no longer holds."""
 
+import logging
 import time
 
 from orthanc_cbir.engine.diagnoses.librarian import Librarian
+
+logger = logging.getLogger(__name__)
 
 _DAY = 86400
 
@@ -29,4 +32,7 @@ def purge(librarian: Librarian, days: float | None) -> int:
                     erased += 1
                 else:
                     store.set_absent_since(uid, now if absent else None)
+    if erased:
+        logger.info("Diagnoses of absent studies erased: %d", erased)
+        store.wipe_log()
     return erased

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from orthanc_cbir.engine.archive import Archive
-from orthanc_cbir.engine.diagnoses.store import DiagnosisStore, Given
+from orthanc_cbir.engine.diagnoses.store import DiagnosisStore, Given, Owner
 from orthanc_cbir.engine.diagnoses.words import distinct
 
 SEVERAL_PATIENTS = "The StudyInstanceUID belongs to several patients"
 OTHER_PATIENT = "The PatientID given with the diagnosis is not the study's"
 OTHER_OWNER = "It was given for another patient's study with the same StudyInstanceUID"
+NO_OWNER = "It was given without a PatientID while the UID belonged to several patients"
+UNKNOWN_PATIENT = "?"
+"""The PatientID of a record that may be any of several patients', and so is shown with none."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Diagnosis:
     """Why something that was given is withheld."""
     tagged: list[str]
     reports: str
+    reports_forbidden: bool = False
+    """To the caller, so that `reports` is empty."""
 
     @property
     def labels(self) -> list[str]:
@@ -42,24 +47,38 @@ class Sources:
         return Diagnosis(shown, conflict, self.tagged(study), reports)
 
     def conflict(self, given: Given, study: Any) -> str | None:
-        if given.patient_id not in ("", patient_id_of(study)):
-            return OTHER_PATIENT
         if len(self.studies(given.study_uid)) > 1:
             return SEVERAL_PATIENTS
-        if not given.patient_id and given.owner not in (None, study["ID"]):
-            return OTHER_OWNER
-        return None
+        return self.mismatch(given, study)
 
-    def guard_owner(self, owner: str, uid: str) -> None:
-        """Keep a shown diagnosis from passing to a stranger who takes its UID, and is left with it.
+    def mismatch(self, given: Given, study: Any) -> str | None:
+        """Why it is not known to be this patient's."""
+        if given.patient_id == UNKNOWN_PATIENT:
+            return NO_OWNER
+        if given.patient_id:
+            return None if given.patient_id == patient_id_of(study) else OTHER_PATIENT
+        owner = given.owner
+        if owner is None or owner.study in (study["ID"], study.get("ModifiedFrom")):
+            return None
+        # With a corrected PatientID the series are the same ones. A stranger's are not.
+        same_series = set(owner.series_uids) & set(self.as_owner(study).series_uids)
+        return None if same_series else OTHER_OWNER
 
-        A corrected PatientID looks much the same, but there the series are the same ones.
-        """
-        own = self._series_uids(owner)
-        for other in set(self.studies(uid)) - {owner} if own else ():
-            metadata = self._archive.get(f"/studies/{other}/metadata?expand") or {}
-            if metadata.get("ModifiedFrom") != owner and own.isdisjoint(self._series_uids(other)):
-                self._store.set_owner(uid, owner)
+    def bind(self, shown: Given, study: Any) -> None:
+        """Remember whose it is, and erase the older records of this patient that it replaces."""
+        records = self._store.get(shown.study_uid)
+        for older in records[records.index(shown) + 1 :] if shown in records else ():
+            if not self.mismatch(older, study):
+                self._store.delete_record(older)
+        if not shown.patient_id:
+            owner = self.as_owner(study)
+            if owner.series_uids and owner != shown.owner:
+                self._store.set_owner(shown, owner)
+
+    def as_owner(self, study: Any) -> Owner:
+        series = self._archive.get(f"/studies/{study['ID']}/series") or []
+        uids = {each["MainDicomTags"].get("SeriesInstanceUID", "") for each in series}
+        return Owner(study["ID"], patient_id_of(study), sorted(uids))
 
     def studies(self, uid: str) -> list[str]:
         return self._archive.find("StudyInstanceUID", uid)
@@ -72,10 +91,6 @@ class Sources:
         if self._prefix is None or not label.startswith(self._prefix):
             return None
         return label.removeprefix(self._prefix)
-
-    def _series_uids(self, study: str) -> set[str]:
-        series = self._archive.get(f"/studies/{study}/series") or []
-        return {each["MainDicomTags"].get("SeriesInstanceUID") for each in series}
 
 
 def uid_of(study: Any) -> str:

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,20 @@ CREATE TABLE diagnoses (
     patient_id TEXT NOT NULL,  -- as a check, or empty
     revision TEXT NOT NULL,
     absent_since REAL,         -- when its study was first seen to be missing, in seconds since 1970
-    owner TEXT,                -- Orthanc's study that showed it when another patient's took its UID
+    owner TEXT,                -- a JSON list of the fields of `Owner`
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
     UNIQUE (study_uid, patient_id)
 )"""
 _PAGE = 500
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The study that a diagnosis was last shown with, by which a stranger is told from it."""
+
+    study: str
+    patient_id: str
+    series_uids: list[str]
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,8 @@ class Given:
     patient_id: str
     revision: str = ""
     absent_since: float | None = None
-    owner: str | None = None
+    owner: Owner | None = None
+    """Only where there is no `patient_id`, and once its study has been seen."""
 
 
 class DiagnosisStore:
@@ -55,19 +65,27 @@ class DiagnosisStore:
 
     def put(self, given: Given) -> None:
         values = given.study_uid, json.dumps(given.labels), given.text, given.patient_id
-        statement = "REPLACE INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL, NULL, NULL)"
-        self._query(statement, *values, secrets.token_hex(8))
+        statement = "REPLACE INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL, ?, NULL)"
+        self._query(statement, *values, secrets.token_hex(8), _json(given.owner))
 
     def delete(self, study_uid: str) -> None:
         self._query("DELETE FROM diagnoses WHERE study_uid = ?", study_uid)
 
+    def delete_record(self, given: Given) -> None:
+        """Unless it has been written again since it was read."""
+        statement = "DELETE FROM diagnoses WHERE study_uid = ? AND revision = ?"
+        self._query(statement, given.study_uid, given.revision)
+
     def set_absent_since(self, study_uid: str, since: float | None) -> None:
         self._query("UPDATE diagnoses SET absent_since = ? WHERE study_uid = ?", since, study_uid)
 
-    def set_owner(self, study_uid: str, study: str) -> None:
-        statement = "UPDATE diagnoses SET owner = ? WHERE study_uid = ? AND owner IS NULL"
-        with self.transaction():
-            self._query(statement, study, study_uid)
+    def set_owner(self, given: Given, owner: Owner) -> None:
+        statement = "UPDATE diagnoses SET owner = ? WHERE study_uid = ? AND revision = ?"
+        self._query(statement, _json(owner), given.study_uid, given.revision)
+
+    def wipe_log(self) -> None:
+        """The write-ahead log still holds what has been erased."""
+        self._query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def page(self, offset: int, limit: int) -> list[str]:
         statement = "SELECT DISTINCT study_uid FROM diagnoses ORDER BY 1 LIMIT ? OFFSET ?"
@@ -85,5 +103,10 @@ class DiagnosisStore:
 
 
 def _given(row: Any) -> Given:
-    study_uid, labels, *rest, _ = row
-    return Given(study_uid, json.loads(labels), *rest)
+    study_uid, labels, text, patient_id, revision, absent_since, owner, _ = row
+    owner = owner and Owner(*json.loads(owner))
+    return Given(study_uid, json.loads(labels), text, patient_id, revision, absent_since, owner)
+
+
+def _json(owner: Owner | None) -> str | None:
+    return json.dumps(astuple(owner)) if owner else None

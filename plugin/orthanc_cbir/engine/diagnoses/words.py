@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 
 MASK = "***"
 _EXCERPT, _LEAD = 240, 60
-_MARKS = "\u0300-\u036f"
+_MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"(?:[^\W_]|[{_MARKS}])+")
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 # Letters that Unicode does not take apart, and the German way of typing without umlauts.
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})  # noqa: RUF001
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
@@ -21,6 +22,11 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     return _WORD.findall(fold(text))
+
+
+def spaced(text: str) -> str:
+    """Chinese and Japanese have no spaces, so each character is a word, and a word a phrase."""
+    return _UNSPACED.sub(r" \g<0> ", text)
 
 
 def distinct(labels: Iterable[str]) -> list[str]:
@@ -44,19 +50,28 @@ class Masker:
         spellings = {*words(name), *words(name.translate(_UMLAUTS)), *joined}
         self._names = {word for word in spellings if len(word) > 1 or not word.isascii()}
         ids = "\\".join(patient.get(tag) or "" for tag in ("PatientID", "OtherPatientIDs"))
+        known = [each.strip()[:64] for each in ids.split("\\")[:16]]
+        known += [short for each in known if len(short := each.lstrip("0")) > 4]
         patterns = [
             r"(?<![^\W_])" + r"[\s./_-]?".join(map(re.escape, pieces)) + r"(?![^\W_])"
-            for pieces in (re.findall(r"[^\s./_-]", each[:64]) for each in ids.split("\\")[:16])
+            for pieces in (re.findall(r"[^\s./_-]", each) for each in known)
             if len(pieces) > 2  # a shorter one would hide grades and sizes, and nobody
         ]
         # A long ID is hidden even inside a word, and so is a name in a script without spaces.
-        patterns += [re.escape(each) for each in map(str.strip, ids.split("\\")) if len(each) > 5]
+        patterns += [re.escape(each) for each in known if len(each) > 5]
         patterns += [re.escape(word) for word in name.split() if min(word) >= "\u2e80"]
-        self._others = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+        self._others = "|".join(patterns) or "(?!)"
+        self._characters = [set(fold(re.sub(r"[\s./_-]", "", each))) for each in known if each]
 
     def __call__(self, text: str) -> str:
-        text = self._others.sub(MASK, text)
-        return _WORD.sub(lambda word: MASK if fold(word[0]) in self._names else word[0], text)
+        # Compiling a pattern for every hit would take longer than finding the hits.
+        if not text.isascii() or any(each <= set(text.lower()) for each in self._characters):
+            text = re.sub(self._others, MASK, text, flags=re.IGNORECASE)
+        return _WORD.sub(lambda word: MASK if self._is_name(word[0]) else word[0], text)
+
+    def _is_name(self, word: str) -> bool:
+        typed = unicodedata.normalize("NFC", word).lower().translate(_UMLAUTS)
+        return fold(word) in self._names or fold(typed) in self._names
 
 
 def excerpt(text: str, wanted: Iterable[str] = ()) -> str:

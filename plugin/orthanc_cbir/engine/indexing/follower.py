@@ -28,9 +28,11 @@ class Follower:
         archive: Archive,
         on_queued: Callable[[], None],
         on_missed: Callable[[], None],
+        on_studies: Callable[[list[str]], None],
     ) -> None:
+        """`on_studies` is told of new studies at once, however long their images have to wait."""
         self._generation, self._archive = generation, archive
-        self._on_queued, self._on_missed = on_queued, on_missed
+        self._on_queued, self._on_missed, self._on_studies = on_queued, on_missed, on_studies
         self._cursor: int | None = None
         self._gaps: deque[tuple[float, range]] = deque(maxlen=_MOST_GAPS)
         self._gaps_read_at = 0.0
@@ -103,6 +105,7 @@ class Follower:
             new = [change["ID"] for change in changes if change["ChangeType"] == "NewInstance"]
             # The position is stored after the work, and noticing twice is harmless.
             self._generation.notice(new)
+            self._on_studies([c["ID"] for c in changes if c["ChangeType"] == "NewStudy"])
             self._generation.note(_CURSOR, changes[-1]["Seq"])
             for before, after in pairwise([self._cursor, *(change["Seq"] for change in changes)]):
                 if after > before + 1:

@@ -69,7 +69,9 @@ class Pipeline:
             lambda: self.follower.started,
             wake,
         )
-        self.follower = Follower(self.generation, archive, wake, self.reconciler.request)
+        self.follower = Follower(
+            self.generation, archive, wake, self.reconciler.request, site.librarian.changed
+        )
         self.trainer: Trainer = Trainer(
             self.generation, archive, examiner, settings.Threads, lambda: self.reconciler.in_doubt
         )

@@ -58,7 +58,7 @@ class Judge:
             # Unless it is merely forbidden, the index has yet to learn of a change.
             self._pipeline.follower.tell([], [hit.instance])
             return Verdict.DROP_IMAGE
-        diagnosis = self._librarian.diagnosis(study)
+        diagnosis = self._librarian.diagnosis(study, self._caller)
         if not self._meets_filter(diagnosis) or self._is_withheld_match(entry.study, diagnosis):
             return Verdict.DROP_STUDY
         self.cleared[hit.instance] = Cleared(stored, same_patient, diagnosis)
@@ -71,8 +71,13 @@ class Judge:
         return set(map(fold, wanted.Labels or [])) <= set(map(fold, diagnosis.labels))
 
     def _is_withheld_match(self, study: str, diagnosis: Diagnosis) -> bool:
-        """For a moment after a conflict arises, the catalogue still holds the withheld words."""
-        if not (self._request.Text and diagnosis.conflict) or diagnosis.given:
+        """Whether words that the caller may not see could be what matched."""
+        if not self._request.Text:
             return False
+        if diagnosis.reports_forbidden:
+            return True
+        if diagnosis.given or not diagnosis.conflict:
+            return False
+        # For a moment after a conflict arises, the catalogue still holds the withheld words.
         card = self._librarian.catalogue.get(study)
         return card is not None and card.shows_given

@@ -15,6 +15,7 @@ from orthanc_cbir.engine.searching.links import Links
 # Names, IDs and birth dates are left out: a similar case needs none of them.
 _STUDY_TAGS = ("StudyInstanceUID", "AccessionNumber", "StudyDate", "StudyDescription", "PatientSex")
 _SERIES_TAGS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartExamined")
+_TYPED_TAGS = ("StudyDescription", "SeriesDescription")
 
 
 class Presenter:
@@ -28,7 +29,8 @@ class Presenter:
         series, study = self._caller.series(stored.series), self._caller.study_of(stored)
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
         tags = _tags(study, _STUDY_TAGS) | _tags(series, _SERIES_TAGS)
-        tags |= {"SOPInstanceUID": stored.uid, **age}
+        mask = Masker(study["PatientMainDicomTags"])
+        tags |= {"SOPInstanceUID": stored.uid, **age, **{n: mask(tags[n]) for n in _TYPED_TAGS}}
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
@@ -41,7 +43,7 @@ class Presenter:
             Study=study["ID"],
             Patient=study["ParentPatient"],
             Tags=tags,
-            Diagnosis=self._excerpt(cleared.diagnosis, study),
+            Diagnosis=self._excerpt(cleared.diagnosis, mask),
             Links=self._links.of(hit.instance, hit.frame, tags),
         )
 
@@ -62,10 +64,7 @@ class Presenter:
             ],
         )
 
-    def _excerpt(self, diagnosis: Diagnosis, study: Any) -> Excerpt:
-        if not (diagnosis.labels or diagnosis.text):
-            return Excerpt(Labels=[], Text="")
-        mask = Masker(study["PatientMainDicomTags"])
+    def _excerpt(self, diagnosis: Diagnosis, mask: Masker) -> Excerpt:
         text = excerpt(mask(diagnosis.text), self._words)
         return Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=text)
 

@@ -19,7 +19,7 @@ from orthanc_cbir.engine.workers.process import BACKGROUND, Worker, WorkerLost
 
 logger = logging.getLogger(__name__)
 
-_LOADING = "The network is loading, after a download of its weights if this is the first start"
+LOADING = "The network is loading, after a download of its weights if this is the first start"
 _LOAD_SECONDS, _BATCH_SECONDS, _QUERY_SECONDS = 3600, 60, 20
 _Waiting = deque[tuple[Picture, Future[NDArray[np.uint8]]]]
 
@@ -43,7 +43,7 @@ class BatchingEncoder:
 
     @property
     def problem(self) -> str | None:
-        return None if self.runtime else self._loop.problem or _LOADING
+        return None if self.runtime else self._loop.problem or LOADING
 
     def start(self) -> None:
         self._loop.start()
