@@ -19,6 +19,7 @@ from .strips import map_strips
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
+_CODING_STYLE = b"\xff\x52\x00"
 _CUT_SHORT = "The pixel data is cut short, or does not match the header"
 _SAMPLES = {
     **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
@@ -151,9 +152,15 @@ def _decode_compressed(
 ) -> tuple[NDArray[Any], str]:
     syntax = file.transfer_syntax
     with failing_as("The compressed frame is missing, or its fragments are damaged"):
-        source = encapsulate([_codestream(file, element, layout, index)])
+        codestream = _codestream(file, element, layout, index)
+        source = encapsulate([codestream])
     # The codestream, not the tag, says how the colour planes are laid out (PS3.5 8.2.1).
     single = replace(layout, number_of_frames=1, planar_configuration=0)
+    if syntax == uid.JPEGBaseline8Bit:
+        single = replace(single, bits_allocated=8, bits_stored=min(layout.bits_stored, 8))
+    is_colour_wavelet = syntax in uid.JPEG2000TransferSyntaxes and layout.samples_per_pixel == 3
+    if is_colour_wavelet and _undoes_colour_transform(codestream):
+        single = replace(single, photometric_interpretation="RGB")
     failure = f"The pixel data is damaged, or is not valid {syntax.name}"
     for plugin in _plugins(syntax, layout):
         with suppress(Unreadable), failing_as(failure):
@@ -180,6 +187,12 @@ def _codestream(file: DicomFile, element: PixelElement, layout: Layout, index: i
     if jpeg and data.rfind(_END_OF_IMAGE) <= data.find(_START_OF_SCAN):
         raise Unreadable("The JPEG stream is cut short: it has no end marker")
     return data
+
+
+def _undoes_colour_transform(codestream: bytes) -> bool:
+    """If so the codec gives RGB, whatever the tag says (ISO 15444-1 A.6.1, the COD marker)."""
+    marker = codestream.find(_CODING_STYLE)
+    return marker > 0 and codestream[marker + 8 : marker + 9] == b"\1"
 
 
 def _plugins(syntax: uid.UID, layout: Layout) -> tuple[str, ...]:

@@ -107,10 +107,8 @@ def _claims_hounsfield(header: Dataset, units: str | None) -> bool:
     ct_class = tags.text(header, "SOPClassUID") in (uid.CTImageStorage, uid.EnhancedCTImageStorage)
     if not ct_class and tags.code(header, "Modality") != "CT":
         return False
-    if units is None:
+    if units is None or (ct_class and tags.code(header, "ImageType") == "ORIGINAL"):
         return ct_class
-    if units == "US":
-        return ct_class and tags.code(header, "ImageType") == "ORIGINAL"
     return units == "" or units.startswith(("HU", "HOUNSFIELD"))
 
 

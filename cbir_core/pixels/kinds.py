@@ -74,12 +74,14 @@ _VOLUME_CLASSES = {
 }
 
 # Only CT has a standard Image Type for localisers, and dose screens have none, so scanners say
-# it in the Series Description. "Low dose chest" and "skeletal survey" must not match.
+# it in the Series Description. "Low dose screening", "skeletal survey" and "post scout" are real.
 _LOCALISER_NAME = re.compile(
-    r"(?<![A-Z])(LOCALI[SZ]ER|SCOUT|TOPOGRAM|SURVIEW|SCANOGRAM)S?(?![A-Z])"
+    r"(?<![A-Z])(?<!POST.)(?<!AFTER.)(LOCALI[SZ]ER|SCOUT|TOPOGRAM|SURVIEW|SCANOGRAM)S?(?![A-Z])"
     r"|^(SMART)?SURVEY|^3.?PL(ANE)?.?LOC"
 )
-_DOSE_NAME = re.compile(r"DOSE.?(REPORT|INFO|RECORD|SUMMARY|SCREEN|SHEET)|^PATIENT.?PROTOCOL$")
+_DOSE_NAME = re.compile(
+    r"(?<!LOW)(?<!LOW.)DOSE.?(REPORT|INFO|RECORD|SUMMARY|SCREEN(?!ING)|SHEET)|^PATIENT.?PROTOCOL$"
+)
 _DOSE_TYPES = {"DOSE_INFO", "DOSE REPORT", "DOSE_REPORT", "CT_SOM5 PROT"}
 
 

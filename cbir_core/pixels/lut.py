@@ -97,4 +97,7 @@ def _read(dataset: Dataset, descriptor_keyword: str, keyword: str, *, signed: bo
     entries = (words.view(np.uint8) if two_to_a_word and bits == 8 else words)[:count]
     if not entries.size:
         return None
-    return Lut(first, entries, max(min(bits, 16), int(entries.max()).bit_length(), 1))
+    # The stated depth is often wrong, either way. A table may well stop short of white, but not
+    # at a quarter of it.
+    used, stated = max(int(entries.max()).bit_length(), 1), min(bits, 16)
+    return Lut(first, entries, stated if used == stated - 1 else used)

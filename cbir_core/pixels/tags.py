@@ -33,17 +33,17 @@ def code(dataset: Dataset, keyword: str) -> str:
 
 
 def number(dataset: Dataset, keyword: str) -> float | None:
-    """The first value, if it is a finite number."""
+    """The first value, if it is a finite number. Some devices write a decimal comma."""
     try:
-        value = float(values(dataset, keyword)[0])
+        first = values(dataset, keyword)[0]
+        value = float(first.replace(",", ".") if isinstance(first, str) else first)
     except (IndexError, TypeError, ValueError, OverflowError):
         return None
     return value if math.isfinite(value) else None
 
 
-def integer(dataset: Dataset, keyword: str, default: int = 0) -> int:
-    value = number(dataset, keyword)
-    return default if value is None else int(value)
+def integer(dataset: Dataset, keyword: str) -> int:
+    return int(number(dataset, keyword) or 0)
 
 
 def item(dataset: Dataset, keyword: str, index: int = 0) -> Dataset | None:

@@ -154,6 +154,21 @@ def test_axes_come_from_the_tags(shape, colour):
     assert_near(features(source, len(frames) - 1), frames[-1], 0)
 
 
+@pytest.mark.parametrize("photometric", ["YBR_RCT", "YBR_FULL", "YBR_FULL_422"])
+def test_jpeg_2000_is_converted_to_rgb_exactly_once(photometric):
+    stream = picture_file(colours(), "JPEG2000", no_jp2=True, mct=1)
+    source = dataset(colours(), colour=True, PhotometricInterpretation=photometric)
+    awkward = with_codestreams(source, uid.JPEG2000Lossless, [stream])
+    assert_twins(awkward, dataset(colours(), colour=True))
+
+
+def test_an_eight_bit_jpeg_under_a_header_of_sixteen():
+    grey = ramp(0, 255, np.uint8)
+    stream, source = picture_file(grey, "JPEG", quality=98), dataset(ramp(0, 255), BitsStored=8)
+    awkward = with_codestreams(source, uid.JPEGBaseline8Bit, [stream])
+    assert_twins(awkward, dataset(grey), tolerance=2)
+
+
 def test_one_bit_frames_that_start_inside_a_byte():
     bits = np.random.default_rng(2).integers(0, 2, (3, 5, 3), np.uint8)
     packed = np.packbits(bits, bitorder="little").tobytes()

@@ -200,6 +200,25 @@ def test_ct_features_do_not_depend_on_how_the_units_are_stored():
     assert_twins(direct, ct(HOUNSFIELD))
 
 
+@pytest.mark.parametrize("units", ["US", "H.U.", "UNSPECIFIED"])
+def test_an_original_ct_is_in_hounsfield_units_whatever_it_calls_them(units):
+    values, window = ramp(-1000, 1000, np.int16), {"WindowCenter": -600, "WindowWidth": 1500}
+    assert_twins(
+        ct(values, RescaleType=units, ImageType="ORIGINAL", **window), ct(values, **window)
+    )
+
+
+def test_decimal_commas():
+    plain = encode(ct(ramp(-1000, 1000, np.int16), RescaleIntercept="-1024.0"))
+    assert_twins(plain.replace(b"-1024.0", b"-1024,0"), plain)
+
+
+def test_a_voi_lut_that_overstates_its_depth():
+    entries = np.arange(4096) * 4
+    awkward, plain = (dataset(ramp(), VOILUTSequence=[lut(entries, bits=n)]) for n in (16, 14))
+    assert_twins(awkward, plain)
+
+
 def test_ct_features_tell_lung_soft_tissue_and_bone_apart():
     air_lung_fat_water_liver_marrow_cortex = np.array([[-1000, -800, -100, 0, 60, 300, 1200]])
     greys = features(ct(air_lung_fat_water_liver_marrow_cortex))[0].astype(int)

@@ -73,6 +73,9 @@ def test_pictures_that_are_skipped_can_still_be_shown(attributes, reason):
     "attributes",
     [
         {"Modality": "CT", "SeriesDescription": "Low dose chest"},
+        {"Modality": "CT", "SeriesDescription": "Low Dose Screening 1.25mm"},
+        {"Modality": "CT", "SeriesDescription": "LUNG LOW-DOSE SCREEN"},
+        {"Modality": "MR", "SeriesDescription": "AX T2 post scout"},
         {"Modality": "CT", "SeriesDescription": "Skeletal survey"},
         {"Modality": "DX", "SeriesDescription": "Abdomen scout"},
         {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
