@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ class TableError(Exception):
 
 
 class Sheet:
-    """Title rows, empty rows, further columns, and the case and spaces of headings are ignored."""
+    """Title rows, empty rows, and the case and spaces of headings are ignored."""
 
     def __init__(self, path: Path, columns: Sequence[str], keys: Sequence[str]) -> None:
         """The header is the first line that has one of `keys`, which are among `columns`."""
@@ -30,10 +31,8 @@ class Sheet:
         self.header_line, header = next(self._rows())
         self.names = self._named(header)
         self._check_header()
-
-    @property
-    def ignored(self) -> list[str]:
-        return [name for name in self.names if name and name not in self._columns]
+        if ignored := [name for name in self.names if name and name not in columns]:
+            print(f"{path}: these columns are not read: {', '.join(ignored)}.", file=sys.stderr)
 
     def records(self) -> Iterator[tuple[int, Mapping[str, str] | str]]:
         """The line on which each row starts, and its cells by column, or what is wrong with it."""
@@ -87,7 +86,8 @@ class Sheet:
             # Ignoring a misspelt column would silently drop what it holds, a check perhaps.
             near = difflib.get_close_matches(column.lower(), others, cutoff=0.8)
             if near and column not in self.names:
-                raise TableError(f"{where}: unknown column '{near[0]}'. Rename it to '{column}'.")
+                advice = f"Rename it to '{column}' if it is that, or else remove it."
+                raise TableError(f"{where}: unknown column '{near[0]}'. {advice}")
 
 
 def _plain(heading: str) -> str:

@@ -1,7 +1,7 @@
 """A labelled folder, read as the indexer would read it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,7 +45,9 @@ class Collection:
         return Truth(labels, patients, spread(len(self.items), MOST_QUERIES))
 
 
-def read_collection(folder: Path) -> Collection:
+def read_collection(folder: Path, identifies: Callable[[str], bool] = bool) -> Collection:
+    """`identifies` says whether a PatientID is one patient's, and not a placeholder."""
+    spellings: dict[str, str] = {}
     items, left_out = [], {}
     images = read_labelled_folder(folder)
     for image in tqdm(images, f"Reading {folder.name}", unit="file", leave=False):
@@ -60,11 +62,16 @@ def read_collection(folder: Path) -> Collection:
             left_out[name] = str(error)
             continue
         facts = replace(facts, modality=facts.modality or image.modality or "OT")
-        patient = patient_id or name if image.patient == name else image.patient
-        items.append(Item(image.path, name, image.label, patient, facts, content, frame.digest))
-    if len({item.label for item in items}) < 2 or len({item.patient for item in items}) < 2:
+        patient = patient_id if image.patient == name and identifies(patient_id) else image.patient
+        label = spellings.setdefault(image.label.casefold(), image.label)
+        items.append(Item(image.path, name, label, patient, facts, content, frame.digest))
+    labels, patients = len(spellings), len({item.patient for item in items})
+    if labels < 2 or patients < 2:
         cause = "".join(f" {name}: {reason}." for name, reason in list(left_out.items())[:1])
-        raise LabelsError(f"{folder} needs images of two labels and two patients at least.{cause}")
+        raise LabelsError(
+            f"{folder} needs images of two labels and two patients at least, "
+            f"and has {labels} and {patients}.{cause}"
+        )
     return Collection(folder.resolve().name, items, left_out)
 
 

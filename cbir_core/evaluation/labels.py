@@ -1,20 +1,22 @@
 """Reads a folder of labelled images: one with a labels.csv, or with a sub-folder for each class."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom.misc import is_dicom
 
+from cbir_core.pixels import PixelError, open_image
 from cbir_core.spreadsheet import Sheet, TableError
 
-PICTURE_SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)
+PICTURE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 DICOM_SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
+_MODALITY = re.compile(r"(?!MRI$|XRAY$|PET$)[A-Z0-9_ ]{0,16}")
+"""A code string (PS3.5 6.2), but not the everyday names of MR, DX and PT."""
 
 
 class LabelsError(Exception):
@@ -78,7 +80,13 @@ def _is_image(path: Path, folder: Path) -> bool:
     hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
     if hidden or not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
-    return path.suffix.lower() in PICTURE_SUFFIXES | DICOM_SUFFIXES or is_dicom(path)
+    if path.suffix.lower() in PICTURE_SUFFIXES | DICOM_SUFFIXES:
+        return True
+    try:
+        with path.open("rb") as file:
+            return open_image(file).header is not None
+    except PixelError:
+        return is_dicom(path)
 
 
 def _read_table(table: Path) -> list[LabelledImage]:
@@ -111,11 +119,15 @@ def _image(record: Mapping[str, str], folder: Path, line: int) -> LabelledImage:
         raise LabelsError(
             f"line {line}: there is no file {written}. Paths start from the folder of labels.csv."
         )
+    modality = record["modality"].upper()
+    if not _MODALITY.fullmatch(modality):
+        advice = "Use a code such as DX, CT, MR or OT"
+        raise LabelsError(f"line {line}: '{modality}' is no DICOM modality. {advice}.")
     name = image_name(location, root)
     return LabelledImage(
         path=folder / name,
         label=record["label"],
         patient=record["patient"] or name,
-        modality=record["modality"].upper(),
+        modality=modality,
         text=record["text"],
     )

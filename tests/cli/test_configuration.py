@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from orthanc_cbir.cli.configuration import build_configuration, read_overlay
+from orthanc_cbir.cli.configuration import build_configuration, read_overlay, read_section
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import Installation, find_orthanc
 
@@ -40,14 +40,25 @@ def test_plugins_add_to_ours_without_loading_one_twice(tmp_path):
 def test_overlay_takes_comments_and_keeps_paths_relative_to_itself(tmp_path):
     file = tmp_path / "site.json"
     file.write_text(
-        """\ufeff{ /* block */ "LuaScripts": ["a.lua", "/b.lua", "${C}"], // line
+        """\ufeff{ /* block */ "LuaScripts": ["a.lua", "/b.lua"], // line
         "Cbir": {"PublicUrl": "https://pacs//", "DataDirectory": "index"}}""",
         encoding="utf-8",
     )
     assert read_overlay(file) == {
-        "LuaScripts": [str(tmp_path / "a.lua"), "/b.lua", "${C}"],
+        "LuaScripts": [str(tmp_path / "a.lua"), "/b.lua"],
         "Cbir": {"PublicUrl": "https://pacs//", "DataDirectory": str(tmp_path / "index")},
     }
+
+
+def test_variables_are_expanded_as_orthanc_does_it(launch, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIVEN", "here")
+    monkeypatch.setenv("EMPTY", "")
+    text = "${GIVEN} ${GIVEN:-no} [${UNSET}] [${EMPTY:-no}] ${UNSET:-plain} ${UNSET:-'quoted'}"
+    (file := tmp_path / "site.json").write_text(f'{{"Name": "{text}", "HttpPort": ${{P:-80}}}}')
+    name = launch(Name=text, PythonScript=None).get("/system")["Name"]
+    assert read_overlay(file) == {"Name": name, "HttpPort": 80}
+    with pytest.raises(CommandError, match='no "Cbir" section'):
+        read_section(file)
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{\n"a": 1\n"b"}', "line 3"), ("[]", "JSON object")])

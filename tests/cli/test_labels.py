@@ -54,12 +54,19 @@ def test_reads_a_table_however_a_spreadsheet_saved_it(folder, text):
         ("path,label\n\n,x", "line 3: there is no path"),
         ("path\nimg/c.png", "line 2: there is no file img/c.png"),
         ("path\nimg/a.png\nimg\\a.png", "line 3: .* already on line 2"),
+        ("path,modality\nimg/a.png,X-ray", "line 2: 'X-RAY' is no DICOM modality"),
+        ("path,modality\nimg/a.png,MRI", "line 2: 'MRI' is no DICOM modality"),
         ("path\n..\\outside.png", "line 2: .* out of the folder"),
     ],
 )
 def test_names_the_line_and_cause(folder, content, message):
     with pytest.raises(LabelsError, match=message):
         read(folder, content)
+
+
+def test_columns_that_are_not_read_are_named(folder, capsys):
+    read(folder, "path,Diagnosis,subject\nimg/a.png,cyst,7")
+    assert "not read: diagnosis, subject" in capsys.readouterr().err
 
 
 def test_neither_a_link_nor_an_absolute_path_leads_outside(folder):

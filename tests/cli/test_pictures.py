@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.pictures import picture_to_dataset
 
 PIXELS = np.arange(15, dtype=np.uint8).reshape(3, 5)
@@ -23,8 +22,3 @@ def test_uids_are_valid_and_distinct():
     uids = {dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPInstanceUID}
     assert len(uids) == 3
     assert all(uid.is_valid for uid in uids)
-
-
-def test_a_modality_that_dicom_cannot_hold_is_named():
-    with pytest.raises(CommandError, match="X-RAY"):
-        picture_to_dataset(PIXELS, collection="c", name="n", modality="X-RAY")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -131,6 +132,9 @@ class Existing(Pacs):
         etc = self.folder / "etc"
         etc.mkdir()
         (etc / "orthanc.json").write_text(json.dumps(own))
+        shutil.copy(ORTHANCS / self.version / "root/etc/orthanc/python.json", etc)
+        [step] = re.findall(r"^sudo (sed .*)", (ROOT / "docs/deployment.md").read_text(), re.M)
+        run("sh", "-c", step.replace("/etc/orthanc/python.json", "python.json"), cwd=etc)
         (etc / "cbir.json").write_text(self.printed)
         variables = {"PATH": os.defpath, "HOME": os.devnull, **self.variables}
         bare = ["env", "-i", "-C", "/", *map("=".join, variables.items())]

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 from pydicom import uid
@@ -13,13 +14,16 @@ from pydicom.pixels.decoders.base import get_decoder
 
 from cbir_core.features.vgg16 import check_pictures
 from cbir_core.features.weights import WeightsError
-from orthanc_cbir.cli.configuration import read_overlay
+from orthanc_cbir.cli.configuration import read_section
 from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.settings import Settings, read_settings
+from orthanc_cbir.engine.workers.encoder import LOADING
+from orthanc_cbir.host.answers import STARTING
 
+_START_SECONDS = 120
 _SYNTAXES = (
     uid.JPEGBaseline8Bit,
     uid.JPEGExtended12Bit,
@@ -54,8 +58,7 @@ class Checks:
     def _read_settings(self) -> str:
         if self._config is None:
             return "the defaults; give --config to check a file"
-        section = read_overlay(self._config).get("Cbir", {})
-        self._settings = read_settings(section, self._config.parent)
+        self._settings = read_settings(read_section(self._config), self._config.parent)
         if (python := self._settings.Python) and not shutil.which(python):
             raise CommandError(f"Cbir.Python is {python}, which cannot be run.")
         return f"{self._config} is valid"
@@ -92,7 +95,11 @@ class Checks:
 
     def _running_orthanc(self) -> str:
         client = connect(self._url or "", self._user)
+        deadline = time.monotonic() + _START_SECONDS
         code, status = client.call("GET", "/cbir/status")
+        while _is_starting(status) and time.monotonic() < deadline:
+            time.sleep(1)
+            code, status = client.call("GET", "/cbir/status")
         if code == 404:
             raise CommandError(
                 "It does not load the plugin. Add what `orthanc-cbir config` prints."
@@ -105,3 +112,7 @@ class Checks:
             raise CommandError(f"A search fails: {answer.get('Message', f'HTTP {code}')}")
         counts = ("Indexed", "Pending", "Skipped", "Failed")
         return "a search works; " + ", ".join(f"{status[n]:,} {n.lower()}" for n in counts)
+
+
+def _is_starting(status: dict[str, Any]) -> bool:
+    return status.get("Message") == STARTING or status.get("Problem") == LOADING

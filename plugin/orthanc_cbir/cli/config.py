@@ -15,7 +15,8 @@ Add these settings to Orthanc's configuration, or save them as a file of their o
 configuration folder, and restart Orthanc.
 - Orthanc must load its Python plugin (on Debian and Ubuntu, the package orthanc-python).
 - The user that Orthanc runs as must be able to read the script and run the interpreter.
-- Orthanc refuses a key that is in two of its files. Merge such sections by hand.
+- Orthanc does not start if a key is in two of its files. Debian's python.json has a PythonScript
+  that names sample.py: remove that line first. Merge other such sections by hand.
 - --explorer2 and --ohif add our button to those viewers. Links to Stone need no setting.
 - An OHIF that has a configuration script already gets the button by appending this to it:
     {ohif}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ Configuration = dict[str, Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 SCRIPT = _PACKAGE / "host" / "orthanc_cbir_script.py"
+_VARIABLE = re.compile(r"""\$\{(?P<name>[^:}]*)(:-(?P<quote>["']?)(?P<default>.*?)(?P=quote))?\}""")
 
 # Settings that hold a path or a list of paths, by section. The merged configuration is written to
 # another folder than the user's file, which would change what a relative path means.
@@ -65,6 +67,14 @@ def read_overlay(file: Path) -> Configuration:
     return overlay
 
 
+def read_section(file: Path) -> object:
+    """The `Cbir` section of a user's configuration."""
+    overlay = read_overlay(file)
+    if "Cbir" not in overlay:
+        raise CommandError(f'{file} has no "Cbir" section, spelt so.')
+    return overlay["Cbir"]
+
+
 def build_configuration(
     installation: Installation,
     data: Path,
@@ -104,7 +114,9 @@ def _defaults() -> Configuration:
 
 def _read(file: Path) -> Configuration:
     try:
-        configuration = json5.loads(file.read_text(encoding="utf-8-sig"))
+        configuration = json5.loads(_VARIABLE.sub(_expanded, file.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise CommandError(f"{file} is not UTF-8. Save it as that.") from None
     except ValueError as error:
         cause = str(error).replace("<string>:", "line ")
         raise CommandError(f"{file} is not valid JSON: {cause}") from error
@@ -113,11 +125,15 @@ def _read(file: Path) -> Configuration:
     return configuration
 
 
+def _expanded(variable: re.Match[str]) -> str:
+    """As Orthanc does it: in the text, before that is read as JSON."""
+    return os.environ.get(variable["name"], variable["default"] or "")
+
+
 def _anchor(value: object, folder: Path) -> object:
     if isinstance(value, list):
         return [_anchor(item, folder) for item in value]
-    # Orthanc expands ${VARIABLE} itself, perhaps to an absolute path.
-    if isinstance(value, str) and value and not value.startswith("${"):
+    if isinstance(value, str) and value:
         return str(folder / value)
     return value
 

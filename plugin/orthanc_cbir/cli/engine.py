@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orthanc_cbir.cli.configuration import read_overlay
+from orthanc_cbir.cli.configuration import read_section
 from orthanc_cbir.cli.errors import CommandError, reported
 
 
@@ -35,7 +35,7 @@ def engine(
 
     with reported():
         try:
-            settings = read_settings(read_overlay(config).get("Cbir", {}), config.parent)
+            settings = read_settings(read_section(config), config.parent)
             if certificate:
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate)
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

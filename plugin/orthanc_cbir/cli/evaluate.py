@@ -19,7 +19,7 @@ def evaluate(
     ],
     method: Annotated[
         list[str] | None,
-        typer.Option(help="Repeat it for several, or say 'all'. [default: both vgg16-fft methods]"),
+        typer.Option(help="Repeat it for several, or say 'all'. By default, both vgg16-fft ones."),
     ] = None,
     out: Annotated[
         Path, typer.Option(file_okay=False, help="Folder for results.json and report.html.")
@@ -41,7 +41,7 @@ def evaluate(
     from cbir_core.evaluation.labels import LabelsError
     from cbir_core.evaluation.report import summary, write_report
     from cbir_core.features.weights import WeightsError
-    from orthanc_cbir.cli.configuration import read_overlay
+    from orthanc_cbir.cli.configuration import read_section
     from orthanc_cbir.engine.settings import SettingsError, read_settings
 
     names = methods.NAMES if method == ["all"] else method or ["vgg16-fft", "vgg16-fft-paper"]
@@ -49,8 +49,8 @@ def evaluate(
         if unknown := [name for name in names if name not in methods.NAMES]:
             raise CommandError(f"No method is called {unknown[0]}. Try {', '.join(methods.NAMES)}.")
         try:
-            settings = read_settings(read_overlay(config).get("Cbir", {}) if config else {}, Path())
-            collections = [read_collection(folder) for folder in folders]
+            settings = read_settings(read_section(config) if config else {}, Path())
+            collections = [read_collection(folder, settings.identifies) for folder in folders]
             out.mkdir(parents=True, exist_ok=True)
             results = evaluation.evaluate(
                 collections,

@@ -28,7 +28,10 @@ def import_(
         client = connect(url, user)
         findings = find_sources(path, labelled=diagnoses)
         if not findings.sources and not findings.failures:
-            raise CommandError(f"There are no DICOM files or pictures in {path}.")
+            advice = " Give the folder that holds it." if path.suffix.lower() == ".csv" else ""
+            raise CommandError(f"There are no DICOM files or pictures in {path}.{advice}")
+        if diagnoses and not any(source.label or source.text for source in findings.sources):
+            raise CommandError(f"No image in {path} has a 'label' or a 'text' for --diagnoses.")
         tally = upload(findings, client)
         typer.echo(tally)
         refused = diagnoses and send(rows_of(findings.sources), client)

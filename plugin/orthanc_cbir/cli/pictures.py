@@ -11,10 +11,9 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, SecondaryCaptureImageStorag
 
 from orthanc_cbir.cli.errors import CommandError
 
-# PS3.5 6.2: the limits of the value representations US, LO and CS.
+# PS3.5 6.2: the limits of the value representations US and LO.
 _LARGEST_SIDE = 65535
 _LONGEST_ID = 64
-_CODE_STRING = re.compile(r"[A-Z0-9_ ]{1,16}")
 
 # Type 2: required, but may be empty.
 _UNKNOWN = (
@@ -44,8 +43,6 @@ def picture_to_dataset(
     often give the class away, so `name` only enters a digest. Equal arguments give equal UIDs.
     """
     modality = modality or "OT"
-    if not _CODE_STRING.fullmatch(modality):
-        raise CommandError(f"'{modality}' is no DICOM modality. Use a code such as DX, CT or OT.")
     if max(pixels.shape) > _LARGEST_SIDE:
         raise CommandError(f"DICOM holds at most {_LARGEST_SIDE} pixels a side.")
     content = hashlib.sha256(pixels.tobytes()).hexdigest()

@@ -1,6 +1,5 @@
 """`orthanc-cbir serve`"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +50,9 @@ def serve(
         overlay = read_overlay(config) if config else {}
         configuration = build_configuration(installation, data, http_port, dicom_port, overlay)
         require_free_ports(configuration)
+        for key in "StorageDirectory", "IndexDirectory", "PythonScript":
+            if key in overlay:
+                typer.echo(f"Note: {config} replaces our {key} with {overlay[key]}.", err=True)
         port = configuration["HttpPort"]
         scheme = "https" if configuration.get("SslEnabled") else "http"
         with claimed(data):
@@ -76,8 +78,7 @@ def _load(path: Path | None, url: str, configuration: Configuration) -> None:
     from orthanc_cbir.cli.upload import upload
 
     users = configuration.get("RegisteredUsers", {})
-    logins = ((user, os.path.expandvars(password)) for user, password in users.items())
-    client = Client(url, next(logins, None))
+    client = Client(url, next(iter(users.items()), None))
     try:
         if path:
             typer.echo(f"{path}: {upload(find_sources(path), client)}")

@@ -31,6 +31,13 @@ _OF_A_NODE = {
     "DiagnosisWriters",
 }
 
+_URL, _SECRET, _SCHEDULER = r"^https?://[^\s?#@]+$", r"^[!-~]{16,}$", r"^(tcp|tls)://[^/\s]+:\d+$"
+_SHAPES = {
+    _URL: "an http:// or https:// address, without a login or arguments",
+    _SECRET: "16 or more ASCII characters, without spaces",
+    _SCHEDULER: "tcp://host:port or tls://host:port",
+}
+
 
 class SettingsError(Trouble):
     """Names each unknown key and bad value."""
@@ -57,7 +64,7 @@ def _processors() -> int:
 
 
 Location = Annotated[Path, Field(strict=False), AfterValidator(_anchored)]
-Url = Annotated[str, Field(pattern=r"^https?://[^\s?#@]+$")]
+Url = Annotated[str, Field(pattern=_URL)]
 Rule = Annotated[dict[Annotated[str, AfterValidator(_keyword)], str], Field(min_length=1)]
 
 
@@ -75,10 +82,10 @@ class Settings(BaseModel):
     OrthancClientCertificate: Location | None = None
 
     Engine: Url | None = None
-    EngineSecret: str | None = Field(default=None, pattern=r"^[!-~]{16,}$")
+    EngineSecret: str | None = Field(default=None, pattern=_SECRET)
     EngineCaFile: Location | None = None
 
-    DaskScheduler: str | None = Field(default=None, pattern=r"^(tcp|tls)://[^/\s]+:\d+$")
+    DaskScheduler: str | None = Field(default=None, pattern=_SCHEDULER)
     DaskCaFile: Location | None = None
     DaskCertificate: Location | None = None
 
@@ -174,6 +181,8 @@ def is_private_channel(dask_address: str) -> bool:
 
 def _explain(problem: Any) -> str:
     name = ".".join(str(part) for part in ("Cbir", *problem["loc"]) if part != "[key]")
+    if problem["type"] == "string_pattern_mismatch":
+        return f"Bad setting {name}: it must be {_SHAPES[problem['ctx']['pattern']]}."
     if problem["type"] != "extra_forbidden":
         return f"Bad setting {name}: {problem['msg'].removeprefix('Value error, ')}."
     near = difflib.get_close_matches(str(problem["loc"][-1]), Settings.model_fields, 1)
