@@ -38,7 +38,8 @@ def sample(data: Path) -> list[Picture]:
 
 
 def activation_ranges(pictures: list[Picture]) -> list[float]:
-    source, activations, _ = vgg16_openvino.build(VGG16.load(None), None)
+    exact = vgg16_openvino.Precision.FLOAT32
+    source, activations, _ = vgg16_openvino.build(VGG16.load(None), exact, {})
     network = vgg16_openvino.compile_for_cpu(source, activations[:-1], 1)
     peaks = [[out.max() for out in network(vgg16_openvino.framed(p)).values()] for p in pictures]
     return [255.0, *(round(float(peak) * HEADROOM, 1) for peak in np.max(peaks, axis=0))]
@@ -47,7 +48,7 @@ def activation_ranges(pictures: list[Picture]) -> list[float]:
 def main(data: Path) -> None:
     pictures = sample(data)
     Path(str(vgg16_openvino.RANGES)).write_text(json.dumps(activation_ranges(pictures[::8])) + "\n")
-    compute = Compute(threads=os.cpu_count() or 1)
+    compute = Compute(threads=os.cpu_count() or 1, runtime="int8")
     maps = load_vgg16(compute)(pictures)
     axes = cells.fit_axes(np.vstack(list(cells.activations(maps.pool4))))
     np.savez_compressed(cells.AXES, allow_pickle=False, **axes)

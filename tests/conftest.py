@@ -3,7 +3,9 @@ import contextlib
 import pytest
 from hypothesis import settings
 
+from cbir_core.features.network import Compute
 from cbir_core.features.weights import VGG16
+from cbir_core.methods import Vgg16Fft
 from tests.pacs import VERSIONS, Pacs, eventually
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,7 +20,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def weights():
-    """Downloads on a fresh machine, so that no test waits for that."""
+    """Downloads and factors on a fresh machine, so that no test waits for that."""
+    Vgg16Fft().encoder(Compute())
     return VGG16.load(None)
 
 

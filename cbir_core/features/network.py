@@ -10,6 +10,8 @@ import numpy as np
 from cbir_core.arrays import Floats, Picture
 
 SIDE = 224
+BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
+"""The convolutions of each block, by their place in torchvision's `vgg16().features`."""
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 

@@ -1,13 +1,16 @@
 """Choosing the fastest way to run VGG-16 that gives the right answer on this machine."""
 
 import ctypes
+from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
 
-from cbir_core.arrays import Floats, Picture
+from cbir_core.arrays import Arrays, Floats, Picture
+from cbir_core.features.factoring import cached_factors
 from cbir_core.features.network import SIDE, Compute, Maps, Network
-from cbir_core.features.vgg16_openvino import OpenVinoVgg16
+from cbir_core.features.vgg16_openvino import OpenVinoVgg16, Precision, convolve
 from cbir_core.features.weights import VGG16
 
 LEAST_AGREEMENT = 0.99
@@ -15,27 +18,36 @@ LEAST_AGREEMENT = 0.99
 their int8 sums, and then fall far below it."""
 
 
-def load_vgg16(compute: Compute) -> Network:
-    tensors = VGG16.load(compute.weights)
+def load_vgg16(compute: Compute, *, may_factor: bool = False) -> Network:
+    tensors, threads = VGG16.load(compute.weights), compute.threads
+    exact = OpenVinoVgg16(tensors, threads, Precision.FLOAT32)
     if compute.runtime == "float32":
-        return OpenVinoVgg16(tensors, compute.threads, int8=False)
+        return exact
     pictures = check_pictures()
-    exact = OpenVinoVgg16(tensors, compute.threads, int8=False)
     expected = exact(pictures)
     refusals = []
-    network: Network
-    if compute.runtime == "cuda" or (compute.runtime == "auto" and has_gpu()):
-        try:
-            network = _on_gpu(tensors)
-            if agreement(network(pictures), expected) >= LEAST_AGREEMENT:
-                return network
-            refusals.append("the GPU gives wrong features")
-        except (AssertionError, RuntimeError) as error:
-            refusals.append(f"CUDA cannot be used: {str(error).splitlines()[0]}")
-    network = OpenVinoVgg16(tensors, compute.threads, int8=True)
-    if not agreement(network(pictures), expected) >= LEAST_AGREEMENT:
-        refusals.append("int8 gives wrong features on this processor")
-        network = exact
+
+    def is_right(network: Network) -> bool:
+        right = agreement(network(pictures), expected) >= LEAST_AGREEMENT
+        if not right:
+            refusals.append(f"{network.description} gives wrong features here")
+        return right
+
+    def fastest() -> Network:
+        if compute.runtime == "cuda" or (compute.runtime == "auto" and has_gpu()):
+            try:
+                if is_right(on_gpu := _on_gpu(tensors)):
+                    return on_gpu
+            except (AssertionError, RuntimeError) as error:
+                refusals.append(f"CUDA cannot be used: {str(error).splitlines()[0]}")
+        forms: list[Arrays] = [{}]
+        if may_factor and compute.runtime != "int8":
+            forms.insert(0, cached_factors(tensors, partial(convolve, threads=threads)))
+        kinds = product(forms, (Precision.INT8, Precision.NARROW))
+        networks = (OpenVinoVgg16(tensors, threads, precision, form) for form, precision in kinds)
+        return next(filter(is_right, networks), exact)
+
+    network = fastest()
     if refusals:
         network.description += f" ({'; '.join(refusals)})"
     return network

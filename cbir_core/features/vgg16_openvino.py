@@ -1,5 +1,6 @@
 """VGG-16 on the processor, in int8 or float32, built straight from the weights."""
 
+import enum
 import json
 from collections.abc import Sequence
 from importlib.resources import files
@@ -7,22 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from cbir_core.arrays import Floats, Picture
-from cbir_core.features.network import IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps, as_rgb
+from cbir_core.arrays import Arrays, Floats, Picture
+from cbir_core.features import network
+from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps
 from cbir_core.features.openvino_runtime import openvino, ops
 
-# The convolutions of each block, by their place in torchvision's `vgg16().features`.
-BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 RANGES = files("cbir_core.features") / "vgg16_ranges.json"
+"""The largest input that each convolution should expect."""
+
+
+class Precision(enum.StrEnum):
+    FLOAT32 = "float32"
+    INT8 = "int8"
+    NARROW = "int8 with 7-bit weights"
+    """Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights can overflow."""
 
 
 class OpenVinoVgg16:
     """One picture to a core at a time, which wastes less than sharing each among all cores."""
 
-    def __init__(self, tensors: dict[str, Floats], threads: int, *, int8: bool) -> None:
-        self.description = f"OpenVINO {'int8' if int8 else 'float32'}"
+    def __init__(
+        self,
+        tensors: dict[str, Floats],
+        threads: int,
+        precision: Precision,
+        factors: Arrays | None = None,
+    ) -> None:
+        self.description = f"OpenVINO {precision}{', factored' if factors else ''}"
         self.batch = 4 * threads
-        picture, _, pools = build(tensors, json.loads(RANGES.read_text()) if int8 else None)
+        picture, _, pools = build(tensors, precision, factors or {})
         outputs = [ops.transpose(pool, [0, 2, 3, 1]) for pool in pools[3:]]
         self._requests = openvino.AsyncInferQueue(compile_for_cpu(picture, outputs, threads))
 
@@ -48,48 +62,55 @@ def framed(picture: Picture) -> Picture:
     """(1, SIDE + 2, SIDE + 2, 3): the first layer's padding, in the colour that normalises to 0."""
     frame = np.empty((1, SIDE + 2, SIDE + 2, 3), np.uint8)
     frame[0, [0, -1]] = frame[0, :, [0, -1]] = IMAGENET_MEAN.round()
-    frame[0, 1:-1, 1:-1] = as_rgb(picture)
+    frame[0, 1:-1, 1:-1] = network.as_rgb(picture)
     return frame
 
 
 def build(
-    tensors: dict[str, Floats], ranges: list[float] | None
+    tensors: dict[str, Floats], precision: Precision, factors: Arrays
 ) -> tuple[Any, list[Any], list[Any]]:
-    """The input, each convolution's activations, and each block's pooled output.
-
-    `ranges` holds the largest input that each convolution should expect, and asks for int8.
-    """
+    """The input, each convolution's activations, and each block's pooled output."""
     picture = ops.parameter([1, SIDE + 2, SIDE + 2, 3], np.uint8)
-    node = ops.transpose(ops.convert(picture, "f32"), [0, 3, 1, 2])
-    if ranges:
-        node = _quantised(node, 0, ranges[0], 256)
-    activations: list[Any] = []
-    pools = []
+    ranges = iter(json.loads(RANGES.read_text()))
+
+    def in_bytes(node: Any, low: float, high: float | None) -> Any:
+        exact = precision is Precision.FLOAT32 or high is None
+        return node if exact else _quantised(node, low, high, 256)
+
+    node = in_bytes(ops.transpose(ops.convert(picture, "f32"), [0, 3, 1, 2]), 0, next(ranges))
+    activations, pools = [], []
     for block in BLOCKS:
         for layer in block:
             kernel, bias = tensors[f"features.{layer}.weight"], tensors[f"features.{layer}.bias"]
-            padding = [1, 1]
             if layer == 0:
                 # With the normalisation folded in, the pixels' own bytes are the int8 input.
-                kernel = kernel / IMAGENET_DEVIATION[:, None, None]
+                # It is rounded first, or its errors would be multiplied by the mean.
+                kernel = _rounded(kernel / IMAGENET_DEVIATION[:, None, None], precision)
                 bias = bias - (kernel * IMAGENET_MEAN[:, None, None]).sum(axis=(1, 2, 3))
-                padding = [0, 0]
-            weights = ops.constant(kernel)
-            if ranges:
-                largest = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
-                weights = _quantised(weights, -largest, largest, 255)
-                if layer == 0:
-                    # Rounding errors would be multiplied by the mean, which is far from 0.
-                    error = (kernel / largest * 127).round() * largest / 127 - kernel
-                    bias = bias - (error * IMAGENET_MEAN[:, None, None]).sum(axis=(1, 2, 3))
-            node = ops.convolution(node, weights, [1, 1], padding, padding, [1, 1])
-            node = ops.relu(ops.add(node, bias.reshape(1, -1, 1, 1)))
-            activations.append(node)
-            if ranges and len(activations) < len(ranges):
-                node = _quantised(node, 0, ranges[len(activations)], 256)
+            elif f"{layer}.vertical" in factors:
+                node = _convolution(node, factors[f"{layer}.vertical"], precision)
+                largest = float(factors[f"{layer}.range"])
+                node = in_bytes(node, -largest * 128 / 127, largest)
+                kernel, bias = factors[f"{layer}.horizontal"], factors[f"{layer}.bias"]
+            node = _convolution(node, kernel, precision, padded=layer > 0)
+            activations.append(ops.relu(ops.add(node, bias.reshape(1, -1, 1, 1))))
+            node = in_bytes(activations[-1], 0, next(ranges, None))
         node = ops.max_pool(node, [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]).output(0)
         pools.append(node)
     return picture, activations, pools
+
+
+def convolve(maps: Floats, kernel: Floats, threads: int) -> Floats:
+    """One convolution in float32, an image at a time."""
+    source = ops.parameter([1, *maps.shape[1:]], np.float32)
+    model = compile_for_cpu(source, [_convolution(source, kernel, Precision.FLOAT32)], threads)
+    requests = openvino.AsyncInferQueue(model)
+    result = np.empty((len(maps), len(kernel), *maps.shape[2:]), np.float32)
+    requests.set_callback(lambda done, at: np.copyto(result[at], done.get_output_tensor().data[0]))
+    for place, image in enumerate(maps):
+        requests.start_async(np.ascontiguousarray(image[None]), place)
+    requests.wait_all()
+    return result
 
 
 def compile_for_cpu(picture: Any, outputs: list[Any], threads: int) -> Any:
@@ -103,6 +124,26 @@ def compile_for_cpu(picture: Any, outputs: list[Any], threads: int) -> Any:
     return openvino.Core().compile_model(model, "CPU", settings)
 
 
-def _quantised(node: Any, low: float | Floats, high: float | Floats, levels: int) -> Any:
+def _convolution(node: Any, kernel: Floats, precision: Precision, *, padded: bool = True) -> Any:
+    weights = ops.constant(np.ascontiguousarray(kernel))
+    if precision is not Precision.FLOAT32:
+        bound = 127 * _step(kernel, precision)
+        weights = _quantised(weights, -bound, bound, 255)
+    padding = [side // 2 if padded else 0 for side in kernel.shape[2:]]
+    return ops.convolution(node, weights, [1, 1], padding, padding, [1, 1])
+
+
+def _step(kernel: Floats, precision: Precision) -> Floats:
+    """Between the values that each filter's weights can take."""
+    largest = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
+    return np.asarray(largest / (64 if precision is Precision.NARROW else 127))
+
+
+def _rounded(kernel: Floats, precision: Precision) -> Floats:
+    step = _step(kernel, precision)
+    return kernel if precision is Precision.FLOAT32 else (kernel / step).round() * step
+
+
+def _quantised(node: Any, low: object, high: object, levels: int) -> Any:
     bounds = [ops.constant(np.asarray(bound, np.float32)) for bound in (low, high)]
     return ops.fake_quantize(node, *bounds, *bounds, levels)

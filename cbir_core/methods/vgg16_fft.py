@@ -35,7 +35,7 @@ class Vgg16Fft(Pretrained):
     def encoder(self, compute: Compute) -> Encoder:
         from cbir_core.features.vgg16 import load_vgg16
 
-        network = load_vgg16(compute)
+        network = load_vgg16(compute, may_factor=True)
         return Encoder(
             lambda pictures: describe(network(pictures)),
             network.description,

@@ -1,6 +1,9 @@
+import os
+import platform
 import subprocess
 import sys
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
@@ -23,7 +26,7 @@ def reference(weights):
     return describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
 
 
-@pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98)])
+@pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98), ("auto", 0.95)])
 def test_every_runtime_gives_the_features_of_torchvision(reference, runtime, least):
     method = Vgg16Fft()
     features = method.encoder(Compute(threads=2, runtime=runtime)).describe(PICTURES)
@@ -31,13 +34,43 @@ def test_every_runtime_gives_the_features_of_torchvision(reference, runtime, lea
 
 
 def test_wrong_int8_sums_lead_to_float32_and_say_so(weights, monkeypatch):
-    def saturating(tensors, threads, *, int8):
+    def saturating(tensors, threads, precision, factors=None):
         clipped = {name: value.clip(-0.02, 0.02) for name, value in tensors.items()}
-        return OpenVinoVgg16(clipped if int8 else tensors, threads, int8=int8)
+        return OpenVinoVgg16(tensors if precision == "float32" else clipped, threads, precision)
 
     monkeypatch.setattr(vgg16, "OpenVinoVgg16", saturating)
-    network = vgg16.load_vgg16(Compute(runtime="int8"))
-    assert network.description == "OpenVINO float32 (int8 gives wrong features on this processor)"
+    description = vgg16.load_vgg16(Compute(runtime="int8")).description
+    assert description.startswith("OpenVINO float32 (OpenVINO int8 gives wrong features here;")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="VNNI is an x86 matter")
+def test_a_processor_without_vnni_gets_narrower_weights(weights):
+    program = """
+from cbir_core.features.vgg16 import Compute, load_vgg16
+print(load_vgg16(Compute(threads=2, runtime="int8")).description)
+"""
+    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    said = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
+    assert said.startswith("OpenVINO int8 with 7-bit weights (OpenVINO int8 gives wrong")
+
+
+def test_factors_are_the_same_each_time_and_a_damaged_cache_does_no_harm(
+    weights, tmp_path, monkeypatch
+):
+    def load():
+        return vgg16.load_vgg16(Compute(threads=2), may_factor=True)
+
+    monkeypatch.setattr(vgg16, "has_gpu", lambda: False)
+    expected = load()(PICTURES)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", tmp_path)
+    (file := tmp_path / "orthanc-cbir" / "vgg16-factors-1.npz").parent.mkdir()
+    file.write_bytes(b"PK\3\4 cut short")
+    network = load()
+    assert network.description.partition(" (")[0].endswith("factored")
+    assert vgg16.agreement(network(PICTURES), expected) > 0.998
+
+    np.savez(file, **{name: -part for name, part in np.load(file).items()})
+    assert "factored gives wrong features" in load().description
 
 
 @pytest.mark.skipif(vgg16.has_gpu(), reason="needs a machine without a GPU")

@@ -1,0 +1,134 @@
+"""VGG-16 at three quarters of the work: early 3 × 3 convolutions become a 3 × 1 and a 1 × 3.
+
+The vertical one keeps the directions that matter most for what the layer really sees (Tai et al.
+2016). The horizontal one is then fitted to what the whole network gives, and so also mends the
+errors of the layers before it (Zhang et al. 2016). Only drawn pictures are used.
+"""
+
+import contextlib
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import scipy.fft
+
+from cbir_core.arrays import Arrays, Floats, Positions
+from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, as_rgb
+from cbir_core.features.phantoms import phantom
+
+_VERSION = 1
+"""Goes up whenever `factor` would give other factors."""
+RANKS = {2: 32, 5: 64, 7: 96, 10: 128, 12: 192, 14: 256}
+"""The maps between the two, by layer. Later layers lose too much, and the first is cheap."""
+
+_PICTURES, _SIDE = 48, 96
+_MOST_SAMPLES = 25_000
+_ROUNDS = 4
+_RIDGE = 1e-4
+_RANGE_SHARE = 0.6
+"""Of the largest value seen. Clipping the rare ones above costs less than coarser steps."""
+_NEIGHBOURS = np.linalg.cholesky(np.array([[1, 0.5, 0.2], [0.5, 1, 0.5], [0.2, 0.5, 1]], "f4"))
+"""A root of the correlation between activations that lie side by side."""
+
+Convolve = Callable[[Floats, Floats], Floats]
+"""(images, maps, rows, columns) and a kernel, padded with zeros to keep the size."""
+
+
+def cached_factors(tensors: dict[str, Floats], convolve: Convolve) -> Arrays:
+    """Factoring takes some seconds and a gigabyte, so the result is kept where that is possible."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    path = Path(HF_ASSETS_CACHE, "orthanc-cbir", f"vgg16-factors-{_VERSION}.npz")
+    with contextlib.suppress(OSError, EOFError, ValueError, zipfile.BadZipFile):
+        return dict(np.load(path))
+    factors = factor(tensors, convolve)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(draft := path.with_suffix(f".{os.getpid()}.npz"), allow_pickle=False, **factors)
+        draft.replace(path)
+    return factors
+
+
+def factor(tensors: dict[str, Floats], convolve: Convolve) -> Arrays:
+    """For each layer of `RANKS`: `vertical`, the `range` of its output, `horizontal` and `bias`."""
+    pictures = np.stack([as_rgb(phantom(number, _SIDE)) for number in range(_PICTURES)])
+    true = ours = ((pictures - IMAGENET_MEAN) / IMAGENET_DEVIATION).transpose(0, 3, 1, 2)
+    factors: Arrays = {}
+    for block in BLOCKS[:3]:
+        for layer in block:
+            kernel, bias = tensors[f"features.{layer}.weight"], tensors[f"features.{layer}.bias"]
+            true = convolve(true, kernel)
+            true += bias[:, None, None]
+            if layer in RANKS:
+                parts, ours = _factor_layer(kernel, RANKS[layer], ours, true, convolve)
+                factors |= {f"{layer}.{name}": part for name, part in parts.items()}
+            else:
+                ours = true
+            true, ours = np.maximum(true, 0, out=true), np.maximum(ours, 0, out=ours)
+        true, ours = _pooled(true), _pooled(ours)
+    return factors
+
+
+def _factor_layer(
+    kernel: Floats, rank: int, inputs: Floats, wanted: Floats, convolve: Convolve
+) -> tuple[Arrays, Floats]:
+    """The factors, and what they make of `inputs`, which should be `wanted`."""
+    count = wanted[:, 0].size
+    places = np.unravel_index(
+        np.random.RandomState(0).permutation(count)[:_MOST_SAMPLES], wanted[:, 0].shape
+    )
+    columns = _neighbourhoods(inputs, places, down=1)
+    # A few bright edges would otherwise outweigh all the soft tissue.
+    energy = np.square(columns).sum(axis=1, keepdims=True)
+    weights = 1 / np.sqrt(energy + energy.mean() / 2)
+    vertical = _vertical(kernel, rank, (columns - columns.mean(axis=0)) * weights)
+    between = convolve(inputs, vertical)
+
+    rows = np.hstack([_neighbourhoods(between, places, across=1), np.ones_like(weights)])
+    targets = wanted[places[0], :, places[1], places[2]]
+    solution = _regression(rows * weights, targets * weights)
+    horizontal, bias = solution[:-1].T.reshape(len(kernel), rank, 1, 3), solution[-1]
+    outputs = convolve(between, horizontal)
+    outputs += bias[:, None, None]
+    largest = np.array(_RANGE_SHARE * max(between.max(), -between.min()), np.float32)
+    return {"vertical": vertical, "range": largest, "horizontal": horizontal, "bias": bias}, outputs
+
+
+def _vertical(kernel: Floats, rank: int, columns: Floats) -> Floats:
+    filters = np.einsum("xk,omyx->okmy", _NEIGHBOURS, kernel).reshape(3 * len(kernel), -1)
+    variances, axes = np.linalg.eigh(filters @ (columns.T @ columns) @ filters.T)
+    # Half whitened and then mixed, all maps have about one range, and lose equally little to int8.
+    axes = axes[:, -rank:] * (variances[-rank:] / variances[-1]) ** -0.25
+    mixed = scipy.fft.dct(axes, norm="ortho")
+    return np.asarray(mixed.T @ filters, np.float32).reshape(rank, -1, 3, 1)
+
+
+def _regression(rows: Floats, targets: Floats) -> Floats:
+    """Least squares, except that any negative value will do where ReLU cuts the target off."""
+    gram = (rows.T @ rows).astype(np.float64)
+    inverse = np.linalg.inv(gram + _RIDGE * np.diag(gram.diagonal()))
+    solution: Floats = (inverse @ (rows.T @ targets)).astype(np.float32)
+    for _ in range(_ROUNDS):
+        relaxed = np.where(targets > 0, targets, np.minimum(rows @ solution, 0))
+        solution = (inverse @ (rows.T @ relaxed)).astype(np.float32)
+    return solution
+
+
+def _neighbourhoods(
+    maps: Floats, places: tuple[Positions, ...], *, down: int = 0, across: int = 0
+) -> Floats:
+    """(places, maps × 3): each place between its two neighbours, with zeros beyond the edge."""
+    images, rows, columns = places
+    found = []
+    for step in -1, 0, 1:
+        y, x, side = rows + step * down, columns + step * across, maps.shape[-1]
+        inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < side)
+        found.append(maps[images, :, y % side, x % side] * inside[:, None])
+    return np.stack(found, axis=2).reshape(len(images), -1)
+
+
+def _pooled(maps: Floats) -> Floats:
+    rows = np.maximum(maps[:, :, 0::2], maps[:, :, 1::2])
+    return np.maximum(rows[..., 0::2], rows[..., 1::2])
