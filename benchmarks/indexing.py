@@ -49,7 +49,7 @@ def backlog(pacs, files):
     for file in files:
         pacs.store(file.read_bytes())
     status = pacs.status()
-    assert status["Pending"] >= len(files), status
+    assert (status["Pending"] - status["Reconciling"], status["Indexed"]) == (len(files), 0), status
     pacs.post("/cbir/admin/resume")
 
 

@@ -16,6 +16,8 @@ _POLL_SECONDS = 1.0
 _MOST_EVENTS = 200_000
 _RUSH = 30
 """Instances within a second."""
+_LULL = 0.4
+"""Seconds without an arrival that end a rush. The host tells of arrivals twice as often."""
 _GAP_SECONDS, _GAP_POLL_SECONDS, _MOST_GAPS = 30.0, 5.0, 100
 
 
@@ -51,8 +53,8 @@ class Follower:
     @property
     def rush(self) -> bool:
         """Whether images are pouring in."""
-        arrivals = self._arrivals
-        return len(arrivals) == _RUSH and time.monotonic() - arrivals[0] < 1
+        arrivals, now = self._arrivals, time.monotonic()
+        return len(arrivals) == _RUSH and now - arrivals[0] < 1 and now - arrivals[-1] < _LULL
 
     def rewind(self) -> None:
         """Look again at where the log ends, since the database may have been restored."""

@@ -12,7 +12,7 @@ from orthanc_cbir.engine.indexing.ledger import Lane
 from orthanc_cbir.engine.indexing.outcomes import Outcome
 
 _MOST_UNDER_WAY = 1024
-_COMMIT_SECONDS = 0.5
+_COMMIT_SECONDS, _LOOK_SECONDS = 0.5, 0.125
 _RATE_SECONDS = 60.0
 
 
@@ -61,7 +61,7 @@ class Indexer:
             while self._commits[0][0] < now - _RATE_SECONDS:
                 self._commits.popleft()
             return 0.0
-        return _COMMIT_SECONDS
+        return _LOOK_SECONDS
 
     def _begin(self, most: int) -> None:
         claimed = self._generation.claim(most, self.last_lane)
