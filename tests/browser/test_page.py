@@ -41,7 +41,7 @@ def site(tmp_path_factory, weights):
     with Pacs(tmp_path_factory.mktemp("page")) as pacs:
 
         def ct(seed, motifs, **tags):
-            sources = series([hounsfield(motif, seed) for motif in motifs], **CT, **tags)
+            sources = series([hounsfield(motif, seed) for motif in motifs], **CT | tags)
             stored = [pacs.store(source) for source in sources]
             return SimpleNamespace(
                 ids=[each["ID"] for each in stored],
@@ -52,12 +52,13 @@ def site(tmp_path_factory, weights):
         own = {"PatientID": "own", "PatientName": "Own^Olive"}
         woman = {"PatientSex": "F", "PatientAge": "054Y", "StudyDate": "20210304"}
         man = {"PatientSex": "M", "PatientAge": "071Y", "StudyDate": "20150607"}
+        head = {"BodyPartExamined": "HEAD", "WindowWidth": 80}
         site = SimpleNamespace(
             pacs=pacs,
             query=ct(1, SLICES, **own),
             earlier=ct(2, ["rings"], **own),
             alike=ct(3, ["bricks", "rings", "blobs"], PatientID="twin", **woman),
-            other=ct(4, ["stripes"], BodyPartExamined="HEAD", StudyDescription=MARKUP, **man),
+            other=ct(4, ["stripes"], StudyDescription=MARKUP, **head, **man),
             radiographs=[pacs.store(scene(MOTIFS[n % 4])) for n in range(RADIOGRAPHS)],
         )
         pacs.store(scene(pixels=np.zeros((64, 64), np.uint8)))
@@ -153,6 +154,25 @@ def test_scrolling_windowing_and_zoom(site, page, visit):
     expect_accessible(page)
 
 
+def test_cards_and_the_open_case_follow_the_window_of_the_query(site, page, visit):
+    visit()
+    preset = page.locator("#query").get_by_label("Window preset")
+    card = page.locator(".card canvas").first
+    read = "canvas => canvas.width && canvas.getContext('2d').getImageData(2, 2, 1, 1).data[0]"
+    preset.select_option("Lung")
+    eventually(lambda: card.evaluate(read) == round(255 * (700 / 1500 + 0.5)))
+    preset.select_option("Stored window")
+    assert not card.evaluate(read)
+
+    page.locator(f".card[data-instance='{site.other.ids[0]}'] .open").click()
+    windowing = page.locator("#hit .windowing")
+    expect(windowing).to_have_text("W 400 L 40")
+    page.locator("#hit").get_by_label("Window preset").select_option("Stored window")
+    expect(windowing).to_have_text("W 80 L 40")
+    press(page, "Reset")
+    expect(windowing).to_have_text("W 400 L 40")
+
+
 def test_a_marked_finding_is_searched_drawn_and_kept_in_the_address(site, page, visit):
     visit()
     with page.expect_request("**/cbir/search") as sent:
@@ -195,6 +215,14 @@ def test_feedback_and_words_steer_the_search(site, page, visit):
     keys(page, "Enter")
     expect_cases(page, site.alike)
     expect(page.locator(".similarity")).to_have_count(0)
+    expect(page.get_by_label("This patient")).to_be_hidden()
+
+
+def test_words_that_are_typed_but_not_entered_join_the_next_search(page, visit):
+    visit()
+    page.get_by_label("Words").fill("hamartoma")
+    drag(page, "#query", (0.3, 0.3), (0.7, 0.7))
+    expect(page.locator("#basis")).to_have_text("Like the marked finding · Favouring “hamartoma”")
 
 
 def test_filters(site, page, visit):
@@ -225,6 +253,23 @@ def test_filters(site, page, visit):
     )
     page.locator("[name=Modality]").select_option("Radiograph")
     expect(page.locator(".what").first).to_have_text("DX")
+
+
+def test_an_impossible_filter_is_pointed_out_and_can_be_cleared(page, visit):
+    visit()
+    press(page, "Filters")
+    oldest = page.get_by_label("Age to")
+    page.get_by_label("Age from").fill("70")
+    oldest.fill("40")
+    press(page, "Filters")
+    page.get_by_label("Diagnosed only").check()
+    expect(oldest).to_be_focused()
+    assert address(page)["Age"] == "70-"
+    oldest.fill("200")
+    press(page, "Clear filters")
+    page.get_by_label("Age from").fill("200")
+    press(page, "Clear filters")
+    expect(page.locator("#filters :invalid")).to_have_count(0)
 
 
 def test_more_cases_and_their_pictures_load_on_scrolling(site, page, visit):
@@ -281,6 +326,8 @@ def test_recording_a_diagnosis_never_overwrites_another_unseen(site, page, visit
     visit()
     page.locator(".open").last.click()
     press(page, "Record a diagnosis")
+    page.set_viewport_size({"width": 1080, "height": 1800})
+    expect(page.get_by_role("button", name="Save")).to_be_in_viewport(ratio=1)
     page.get_by_label("Labels, with").fill("Cyst; benign")
     page.get_by_role("textbox", name="Text").fill("No change in a year")
     press(page, "Previous case")
@@ -372,6 +419,34 @@ def test_the_keyboard_alone(site, page, visit):
     expect_accessible(page)
     keys(page, "Escape", "/")
     expect(page.get_by_label("Words")).to_be_focused()
+
+
+def test_keys_act_on_what_is_in_sight(page, visit):
+    visit()
+    expect(page.locator("#query .position")).to_have_text("3 / 5")
+    keys(page, "ArrowDown")
+    expect(page.locator("#query .position")).to_have_text("4 / 5")
+    page.locator(".open").first.click()
+    page.locator("#hit").get_by_role("slider").click()
+    keys(page, "ArrowRight")
+    expect(page.locator("#rank")).to_have_text("2 of 2")
+    press(page, "Status")
+    before = address(page)
+    keys(page, "ArrowLeft", "n")
+    assert address(page) == before
+
+
+def test_nothing_is_close_at_a_higher_similarity_for_ct(site, page, visit):
+    def middling(route):
+        answer = route.fetch().json()
+        results = [result | {"Similarity": 0.45} for result in answer["Results"]]
+        route.fulfill(json=answer | {"Results": results, "More": False})
+
+    page.route("**/cbir/search", middling)
+    visit()
+    expect(page.locator("#notices")).to_contain_text("Nothing is close")
+    visit(Instance=site.radiographs[0]["ID"])
+    expect(page.locator("#notices")).not_to_contain_text("Nothing is close")
 
 
 def test_every_request_carries_the_token_and_stays_in_orthanc(site, page, visit):

@@ -10,9 +10,20 @@ const fields = form.elements;
 let shown = null;
 
 export function watchFilters(changed, cleared) {
-  const apply = () => form.checkValidity() && changed(read());
+  const apply = ({ target }) => {
+    boundRanges();
+    if (form.checkValidity()) return changed(read());
+    // A date changes with each digit of its year.
+    if (target.type === "date") return;
+    open(true);
+    form.reportValidity();
+  };
   for (const field of fields) field.onchange = apply;
-  byId("clear-filters").onclick = cleared;
+  byId("clear-filters").onclick = () => {
+    // A value that was refused is not in the address, so nothing else would clear it.
+    shown = null;
+    cleared();
+  };
   toggle.onclick = () => open(form.hidden);
 }
 
@@ -29,7 +40,7 @@ export function showFilters(filters) {
   const spelled = (each) => JSON.stringify(Object.entries(each).filter(([, value]) => value).sort());
   if (shown === spelled(filters)) return;
   shown = spelled(filters);
-  if (shown === spelled(read())) return;
+  if (shown === spelled(read()) && form.checkValidity()) return;
 
   const { Modality = "" } = filters;
   if (![...fields.Modality.options].some(({ value }) => value === Modality)) fields.Modality.add(new Option(Modality));
@@ -37,6 +48,7 @@ export function showFilters(filters) {
   for (const name of SWITCHES) fields[name].checked = filters[name] === "true";
   [fields.youngest.value, fields.oldest.value] = ends(filters.Age);
   [fields.earliest.value, fields.latest.value] = ends(filters.StudyDate).map((day) => day.replace(/^(....)(..)/, "$1-$2-"));
+  boundRanges();
 }
 
 /** Offers the values that the cases on the page have. */
@@ -49,6 +61,11 @@ export function suggestFrom(results) {
 function open(opened) {
   form.hidden = !opened;
   toggle.ariaExpanded = String(opened);
+}
+
+function boundRanges() {
+  fields.oldest.min = fields.youngest.value || fields.youngest.min;
+  fields.latest.min = fields.earliest.value || fields.earliest.min;
 }
 
 function read() {

@@ -19,7 +19,8 @@ export function ageAndSex({ PatientAge = "", PatientSex }) {
 
 export function patient({ PatientName = "", PatientID }) {
   const [family, ...others] = PatientName.split("=")[0].split("^");
-  return joined([family, others.join(" ").trim()].filter(Boolean).join(", "), PatientID);
+  const name = [family, others.join(" ").trim()].filter(Boolean).join(", ");
+  return joined(name, PatientID !== name && PatientID);
 }
 
 export function duration(seconds) {

@@ -40,13 +40,13 @@ function go(change, options) {
   render();
 }
 
-/** Changes the question, which closes whatever answered the old one. */
+/** Changes the question, which takes in any words typed and closes whatever answered the old one. */
 function ask(change) {
   const { examples = state.examples } = change;
   const liked = examples.filter(({ kind }) => kind !== "Less");
   if (Math.max(liked.length, examples.length - liked.length) > MOST_EXAMPLES) return remark(`A search takes at most ${MOST_EXAMPLES} examples.`);
   remarks = [];
-  go({ ...change, examples: liked.length ? examples : [], hit: null, status: false });
+  go({ text: words.value.trim(), ...change, examples: liked.length ? examples : [], hit: null, status: false });
 }
 
 function remark(text) {
@@ -77,6 +77,10 @@ async function step(by) {
   if (hit.result === from) open(search.results[place], { replace: true });
 }
 
+function scroll(by) {
+  (hit.result ? hit : query).viewer.scrollBy(by);
+}
+
 async function takeFiles(files, adds) {
   try {
     const ids = await Promise.all(files.slice(0, MOST_EXAMPLES + 1).map(hold));
@@ -103,6 +107,7 @@ function render() {
     search?.extend(state.hit ? state.rank : 0);
   }
   showFilters(state.filters);
+  byId("same-patient").hidden = !state.examples.some(({ kind }) => kind === "Also");
   byId("search").hidden = state.status;
   status.show(state.status);
   draw();
@@ -132,6 +137,8 @@ watchShortcuts({
   "/": () => words.select(),
   "?": () => byId("help").showModal(),
   Escape: () => (state.status ? go({ status: false }) : close()),
+});
+watchShortcuts({
   ArrowLeft: () => step(-1),
   ArrowRight: () => step(1),
   f() {
@@ -143,10 +150,11 @@ watchShortcuts({
   m: () => query.viewer.startMark(),
   q: () => query.viewer.focus(),
   r: () => (hit.result ? close() : results.focus(0)),
-});
+}, () => !state.status);
+watchShortcuts({ ArrowUp: () => scroll(-1), ArrowDown: () => scroll(1) }, (focused) => !state.status && focused !== byId("report"));
 byId("words").onsubmit = (event) => {
   event.preventDefault();
-  ask({ text: words.value.trim() });
+  ask({});
 };
 words.oninput = () => !words.value && state.text && ask({ text: "" });
 byId("names").onchange = (event) => {

@@ -8,6 +8,7 @@ import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
 import { sameSlice } from "./viewer/frame.js";
 import { Viewer } from "./viewer/viewer.js";
+import { windowCards } from "./windowed.js";
 
 const VERDICTS = { More: "More like", Less: "Not like" };
 const spelled = (example) => JSON.stringify(example && [example.kind, example.key, example.value, example.frame, example.region]);
@@ -29,6 +30,7 @@ export class QueryPane {
     this.viewer = new Viewer(byId("query-viewer"), "Query image", {
       mark: (region) => this.#replace(this.#onScreen(region)),
       moved: () => this.#showActions(),
+      painted: windowCards,
     });
     byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
     byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, key: "Series", value: this.viewer.stack.series });

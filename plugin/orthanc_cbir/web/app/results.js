@@ -5,6 +5,7 @@ import { ageAndSex, date, description, joined, number } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
 import { nameOf } from "./studies.js";
 import { thumbnail } from "./thumbnails.js";
+import { windowed } from "./windowed.js";
 
 export const sliceOf = (result) => ({ instance: result.Instance, frame: result.Frame });
 
@@ -92,7 +93,7 @@ export class Results {
     const labels = Diagnosis.Labels.join(" · ");
     const open = fill(
       button("", () => this.#actions.open(result), ".open"),
-      thumbnail(sliceOf(result), result.Region),
+      thumbnail(sliceOf(result), result.Region, Tags.Modality === "CT" && windowed(sliceOf(result))),
       result.SamePatient && element("span.badge", {}, "Same patient"),
       element("span.line", {},
         element("span.what", { title: description(Tags) }, description(Tags) || "No description"),

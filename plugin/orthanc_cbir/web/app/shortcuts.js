@@ -2,7 +2,8 @@
 
 const TYPING = "textarea, select, dialog, #report form, input:not([type=checkbox])";
 
-export function watchShortcuts(shortcuts) {
+/** The keys work while `applies(element with the focus)`. */
+export function watchShortcuts(shortcuts, applies = () => true) {
   addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
     if (event.target.closest?.(TYPING)) {
@@ -10,7 +11,7 @@ export function watchShortcuts(shortcuts) {
       return;
     }
     const action = shortcuts[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!action) return;
+    if (!action || !applies(event.target)) return;
     event.preventDefault();
     action();
   });

@@ -4,7 +4,7 @@ import { button, byId, fill, notice } from "./dom.js";
 import { counted, date, joined } from "./format.js";
 
 // docs/using.md says how this was chosen. Other methods score on other scales.
-const CLOSE = { "vgg16-fft": 0.5 };
+const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
 
 /** `actions` has again(), more(), widen() and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
@@ -24,7 +24,7 @@ function basis({ examples, text, filters }) {
   const given = examples.filter(({ kind }) => kind === "Also");
   const judged = examples.length - given.length;
   const like = given.length > 1 ? `Like ${given.length} examples` : given.length && `Like the ${noun(given[0])}`;
-  return joined(like, text && `With “${text}”`, judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
+  return joined(like, text && `${examples.length ? "Favouring" : "With"} “${text}”`, judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
 function conditions({ Modality, BodyPartExamined, PatientSex, Age, StudyDate, Labels }) {
@@ -48,12 +48,13 @@ function notices({ answer, failure, results }, state, actions) {
   const { IncludeSamePatient, Modality, ...narrowing } = state.filters;
   const filtered = Object.keys(narrowing).length > 0 || (Modality && Modality !== "*");
   const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
-  const best = Math.max(...results.map((result) => result.Similarity ?? 1));
+  const least = CLOSE[answer.Method];
+  const distant = least && results.every(({ Similarity, Tags }) => (Similarity ?? 1) < (least[Tags.Modality] ?? least.other));
   const plain = state.examples.length === 1 && !state.examples[0].region && !state.text;
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
-    !results.length && notice("plain", filtered ? "No case passes the filters." : "No other case was found.", widen),
-    results.length > 0 && plain && best < CLOSE[answer.Method] && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
+    !results.length && notice("plain", filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
+    results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),
     !answer.Complete && notice("warning", "The search ran out of time, so there may be more cases. A filter makes it quicker."),
   ];

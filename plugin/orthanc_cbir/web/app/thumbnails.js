@@ -11,10 +11,10 @@ const loaders = new WeakMap();
 const inSight = new WeakSet();
 const watcher = new IntersectionObserver(onSight, { rootMargin: "400px", scrollMargin: "400px" });
 
-/** A square that holds the slice, with `region` drawn on it. */
-export function thumbnail(slice, region) {
+/** A square that holds the slice, with `overlay` and `region` drawn on it. */
+export function thumbnail(slice, region, overlay) {
   const picture = slice.file ? element("canvas") : element("img", { alt: "", draggable: false });
-  const fitted = element("span.fitted", { hidden: true }, picture, placeRegion(element("span.region"), region));
+  const fitted = element("span.fitted", { hidden: true }, picture, overlay, placeRegion(element("span.region"), region));
   const square = element("span.thumbnail", {}, fitted);
   const fit = (width, height) => {
     const percent = (side) => `${(100 * side) / Math.max(width, height)}%`;

@@ -16,7 +16,7 @@ const HINTS = { Mark: "Drag around a finding to search for it", Window: "Drag to
 export class Controls {
   /** What a drag with the main button does. */
   tool;
-  #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Own window"));
+  #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Custom window"));
 
   constructor(viewer, tools) {
     const choose = (tool) => {

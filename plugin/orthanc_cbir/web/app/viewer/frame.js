@@ -1,6 +1,7 @@
 // A frame's real values: fetching them, and turning them into greys.
 //
 // A slice names a frame: { instance, frame } in the archive, or { file, frame } outside it.
+// With a `size`, it names a copy of at most that many pixels a side.
 
 import { request } from "../api.js";
 import { queued } from "../queue.js";
@@ -13,7 +14,7 @@ const cache = new Map();
 const loading = new Map();
 let cachedBytes = 0;
 
-const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}`;
+const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}`;
 export const sameSlice = (a, b) => Boolean(a && b) && keyOf(a) === keyOf(b);
 
 export function cachedFrame(slice) {
@@ -36,7 +37,7 @@ export function loadFrame(slice, priority) {
 async function download(slice) {
   const response = slice.file
     ? await request("cbir/values", { method: "POST", body: { Image: upload(slice.file).base64, Frame: slice.frame } })
-    : await request(`instances/${slice.instance}/cbir/values?frame=${slice.frame}`);
+    : await request(`instances/${slice.instance}/cbir/values?frame=${slice.frame}${slice.size ? `&size=${slice.size}` : ""}`);
   const frame = await unpack(await response.arrayBuffer());
   cache.set(keyOf(slice), frame);
   cachedBytes += frame.levels.byteLength;

@@ -51,13 +51,14 @@ export class Viewer {
   #value = element("span.corner.value");
   #hint = element("span.corner.hint");
 
-  /** `events` may have moved() and, if regions can be marked, mark(region). */
+  /** `events` may have moved(), painted(the reader's CT window or null) and, if regions can be marked, mark(region). */
   constructor(root, label, events) {
     this.#events = events;
     this.stage = new Stage(label);
     this.controls = new Controls(this, events.mark ? ["Mark", "Window", "Pan"] : ["Window", "Pan"]);
     this.#slider.ariaLabel = `${label}: slice`;
     this.#slider.oninput = () => this.scrollBy(this.#slider.valueAsNumber - 1 - this.#place);
+    this.#slider.onpointerup = () => this.focus();
     this.stage.picture.append(this.#regions);
     this.stage.root.append(this.#position, this.#windowing, this.#value, this.#hint, this.#message);
     fill(root, element("div.screen", {}, this.stage.root, this.#slider), this.controls.root);
@@ -114,6 +115,7 @@ export class Viewer {
   reset() {
     this.stage.reset();
     this.setWindow(null);
+    this.#alignWindows();
   }
 
   setWindow(window) {
@@ -179,6 +181,13 @@ export class Viewer {
     return this.frame?.Units === "HU" && this.#partner?.frame?.Units === "HU";
   }
 
+  #alignWindows() {
+    if (!this.#sharesWindow()) return;
+    const leader = this.#leader ?? this;
+    leader.#partner.#window = leader.#window ?? leader.frame.window;
+    leader.#partner.#paint();
+  }
+
   async #moveTo(place) {
     const { stack } = this;
     this.#place = clamp(place, 0, stack.slices.length - 1);
@@ -212,7 +221,7 @@ export class Viewer {
   #put(slice, frame, message) {
     const isFirst = !this.frame;
     Object.assign(this, { slice, frame });
-    if (isFirst && this.#leader && this.#sharesWindow()) this.#window = this.#leader.#window ?? this.#leader.frame.window;
+    if (isFirst) this.#alignWindows();
     this.#message.textContent = message;
     this.#value.textContent = "";
     this.stage.hold(frame);
@@ -225,6 +234,7 @@ export class Viewer {
       paint(this.stage.canvas, this.frame, this.#window ?? this.frame.window);
       this.controls.show(this.frame, this.#window);
     }
+    this.#events.painted?.(this.frame?.Units === "HU" ? this.#window : null);
     this.#annotate();
   }
 
