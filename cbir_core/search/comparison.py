@@ -15,9 +15,6 @@ from cbir_core.index.vocabulary import wildcards
 from cbir_core.learning.model import WEIGHT
 from cbir_core.search.query import Query
 
-UNLIKE_WEIGHT = 0.4
-"""Of the examples to move away from, beside 1 for those to move towards."""
-
 
 @dataclass(frozen=True)
 class Part:
@@ -35,7 +32,7 @@ class Comparison:
         self._boxes = [example.region for example in examples for _ in example.features]
         bounds = pairwise(accumulate((len(example.features) for example in examples), initial=0))
         weights = [1 / len(query.like) for _ in query.like]
-        weights += [-UNLIKE_WEIGHT / len(query.unlike) for _ in query.unlike]
+        weights += [-1 / len(query.unlike) for _ in query.unlike]
         self.parts = [Part(slice(*pair), w) for pair, w in zip(bounds, weights, strict=True)]
         self._whole = np.array([box is None for box in self._boxes])
         self._liked = np.arange(len(self._images)) < self.parts[len(query.like) - 1].images.stop
@@ -87,6 +84,8 @@ class Comparison:
             if (model := self.partitions[number].model) and beliefs is not None:
                 theirs = model.beliefs(self._method.vectors(candidates[sources == number]))
                 scores[:, sources == number] += WEIGHT * beliefs @ theirs.T
+        if not self._liked.all():
+            scores[~self._liked] = self._lead_of_unlike(scores)
         return visual, scores / np.float32(self._scale)
 
     def region_in(self, candidate: Features) -> Box | None:
@@ -96,6 +95,16 @@ class Comparison:
                 _, found = _regions(self._codec).match(self._images[place, None], box, candidate)
                 return Box(*found[0].tolist())
         return None
+
+    def _lead_of_unlike(self, scores: Floats) -> Floats:
+        """By how much a candidate is nearer to each image to move away from than to the query.
+
+        The nearness itself would also count against all that resembles the query, as a rejected
+        hit does, and so lift what resembles neither.
+        """
+        best = [p.weight * scores[p.images].max(axis=0) for p in self.parts if p.weight > 0]
+        liked = np.nan_to_num(best, neginf=0).sum(axis=0)
+        return np.asarray(np.maximum(scores[~self._liked] - liked, 0), np.float32)
 
     @property
     def _codec(self) -> Codec:

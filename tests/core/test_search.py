@@ -178,3 +178,20 @@ def test_a_removed_image_is_not_found_and_an_identical_one_scores_one(index):
     remove(index, [gone])
     [hit] = search(index, Query(like(features[0])), 5).hits
     assert (hit.instance, hit.similarity) == ("kept/s/0", pytest.approx(1, abs=1e-5))
+
+
+def test_a_rejected_hit_takes_its_own_kind_down_and_lifts_nothing(index):
+    random = np.random.default_rng(2)
+    [query] = random_features(random, 1)
+    rejected, cousin = random_features(random, 2, query, spread=40)
+    add(index, "its kind", random_features(random, 1, rejected))
+    add(index, "cousin", random_features(random, 1, cousin))
+    add(index, "unrelated", 255 - rejected[None])
+    before, after = (
+        dict(zip(studies(hits), (hit.score for hit in hits), strict=True))
+        for unlike in ([], like(rejected))
+        for hits in [search(index, Query(like(query), unlike), 3).hits]
+    )
+    assert after["its kind"] < before["its kind"] - 0.05
+    assert after["cousin"] == pytest.approx(before["cousin"], abs=1e-5)
+    assert after["unrelated"] <= before["unrelated"] + 1e-5
