@@ -144,6 +144,34 @@ def test_a_stranger_who_comes_later_gets_nothing_by_a_row_or_an_export(pacs, tmp
     assert pacs.get(route(first))["Masked"] == {"Labels": ["fracture"], "Text": ""}
 
 
+@pytest.mark.parametrize("check", [{}, {"PatientID": "alice"}])
+def test_an_absent_patients_diagnosis_stays_hers_through_all_writes(pacs, check):
+    alice = scene(PatientID="alice")
+    study = pacs.store(alice)["ParentStudy"]
+    diagnose(pacs, alice, "first", **check)
+    diagnose(pacs, alice, "misdirected", PatientID="typo")
+    pacs.delete(f"/studies/{study}")
+    diagnose(pacs, alice, "hiv")
+    write_row(pacs, StudyInstanceUID=alice.StudyInstanceUID, Text="addendum")
+    study = pacs.store(scene(StudyInstanceUID=alice.StudyInstanceUID))["ParentStudy"]
+    assert pacs.http.get(route(alice)).status_code == 409
+    assert diagnose(pacs, alice, "fracture") == "Shown"
+    pacs.delete(f"/studies/{study}")
+    pacs.store(alice)
+    assert pacs.get(route(alice))["Masked"] == {"Labels": ["hiv"], "Text": "addendum"}
+
+
+def test_words_return_when_a_twin_goes_before_it_was_indexed(pacs):
+    study = pacs.store(source := scene())["ParentStudy"]
+    diagnose(pacs, source, "gout")
+    pacs.settled()
+    pacs.post("/cbir/admin/pause")
+    twin = pacs.store(scene(StudyInstanceUID=source.StudyInstanceUID))
+    eventually(lambda: pacs.get("/cbir/admin/diagnoses", state="Conflict")["Items"])
+    pacs.delete(f"/studies/{twin['ParentStudy']}")
+    eventually(lambda: by_text(pacs, "gout") == [study])
+
+
 def test_what_was_replaced_before_the_images_came_does_not_return(pacs):
     source = scene(PatientID="temporary")
     diagnose(pacs, source, "carcinoma")

@@ -19,6 +19,10 @@ _HUNG_AFTER = 3
 """Time-outs in a row."""
 
 
+def _no_events() -> dict[str, list[str]]:
+    return {"Stored": [], "Deleted": [], "DeletedStudies": []}
+
+
 class Courier:
     """Events only hasten what the change log and reconciliation would find anyway."""
 
@@ -29,7 +33,7 @@ class Courier:
         self._on_hang = on_hang
         self._lock = threading.Lock()
         self._delivering = threading.Lock()
-        self._events: dict[str, list[str]] = {"Stored": [], "Deleted": []}
+        self._events = _no_events()
         self._missed = False
         self._wake = threading.Event()
         self._stopping = threading.Event()
@@ -43,10 +47,10 @@ class Courier:
         self._wake.set()
         self._thread.join(_TIMEOUT_SECONDS)
 
-    def tell(self, kind: str, instance: str) -> None:
+    def tell(self, kind: str, resource: str) -> None:
         with self._lock:
             if len(self._events[kind]) < _MOST_EVENTS:
-                self._events[kind].append(instance)
+                self._events[kind].append(resource)
             else:
                 self._missed = True
         self._wake.set()
@@ -77,7 +81,7 @@ class Courier:
 
     def _deliver(self, timeout: float) -> dict[str, float] | None:
         with self._lock:
-            events, self._events = self._events, {"Stored": [], "Deleted": []}
+            events, self._events = self._events, _no_events()
             missed, self._missed = self._missed, False
         body = json.dumps({**self.node, **events, "Missed": missed}).encode()
         with contextlib.suppress(Refusal):

@@ -23,6 +23,7 @@ from .supervisor import Supervisor
 _PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
 
 _LIVING: list[Plugin] = []
+_STUDY_DELETED = orthanc.ChangeType.DELETED, orthanc.ResourceType.STUDY
 
 
 class Plugin:
@@ -54,6 +55,8 @@ class Plugin:
                 self._courier.tell("Stored", resource)
             elif change == orthanc.ChangeType.DELETED:
                 self._courier.tell("Deleted", resource)
+        elif self._courier and (change, level) == _STUDY_DELETED:
+            self._courier.tell("DeletedStudies", resource)
 
     def _start(self) -> None:
         configuration = json.loads(orthanc.GetConfiguration())

@@ -17,6 +17,7 @@ class Events(BaseModel):
     Settings: Any
     Stored: list[str]
     Deleted: list[str]
+    DeletedStudies: list[str]
     Missed: bool
 
 
@@ -27,6 +28,7 @@ def events(events: Events, engine: TheEngine) -> dict[str, float]:
     for pipeline in engine.keeper.pipelines:
         pipeline.follower.tell(events.Stored, events.Deleted)
     engine.site.librarian.deleted(events.Deleted)
+    engine.site.librarian.changed(events.DeletedStudies)
     if events.Missed:
         engine.reconcile()
     status = known_status(engine)

@@ -68,10 +68,10 @@ class Desk:
             raise ApiError(400, "BadRequest", f"{error}.") from None
         with self._store.transaction():
             self._require(uid, if_match)
-            draft.commit(self._store)
+            given = draft.put()
             tag = self._tag(uid)
         self._changed("Diagnosis written", draft.studies)
-        return self._state(draft.given), tag
+        return self._state(given), tag
 
     def erase(self, uid: str, if_match: str | None) -> None:
         studies = self._stored(uid)
@@ -97,14 +97,13 @@ class Desk:
                 drafts[place] = draft
             except _BadRow as error:
                 results[place] = Written(StudyInstanceUID=None, State="Refused", Reason=str(error))
+        givens = {place: draft.given for place, draft in drafts.items()}
         if not dry_run:
             with self._store.transaction():
                 for place, draft in drafts.items():
-                    mentioned = rows[place].model_fields_set
-                    drafts[place] = draft.completed(self._store, self._sources, mentioned)
-                    drafts[place].commit(self._store)
+                    givens[place] = draft.patch(rows[place].model_fields_set)
             self._changed("Diagnoses written", [s for d in drafts.values() for s in d.studies])
-        results |= {place: self._state(draft.given) for place, draft in drafts.items()}
+        results |= {place: self._state(given) for place, given in givens.items()}
         return [results[place] for place in range(len(rows))]
 
     def listed(self, uid: str) -> list[Listed] | None:
@@ -112,11 +111,11 @@ class Desk:
         if not self._readable(uid) and self._sources.studies(uid):
             return None
         items: list[Listed] = []
-        for given in self._store.get(uid):
+        for given in (records := self._store.get(uid)):
             item = Listed.model_validate(dict(self._state(given)) | _fields(given))
-            if item.State == "Conflict" and given.owner:
+            if given.owner and (item.State == "Conflict" or len(records) > 1):
                 # Or importing an export would hand it to whoever has the UID.
-                item.PatientID = given.owner.patient_id or UNKNOWN_PATIENT
+                item.PatientID = given.whose or UNKNOWN_PATIENT
             superseded = item.State == "Shown" and any(newer.State == "Shown" for newer in items)
             items += [] if superseded else [item]
         return items[::-1]
@@ -126,7 +125,7 @@ class Desk:
         # Orthanc also stores studies whose UIDs break the standard.
         if not _PROPER_UID.fullmatch(uid) and not any(self._caller.study(s["ID"]) for s in studies):
             raise _BadRow("This is no StudyInstanceUID, which has only digits and dots")
-        return Draft.of(_given(uid, diagnosis), studies, named, self._sources)
+        return Draft.of(_given(uid, diagnosis), studies, named, self._store, self._sources)
 
     def _study_for(self, row: Row) -> tuple[str, Any]:
         """The UID, and the study if the accession number names it."""
@@ -136,7 +135,7 @@ class Desk:
             stated = [s["MainDicomTags"].get("AccessionNumber", "").strip() for s in studies]
             if any(stated) and accession not in stated:
                 raise _BadRow("The study with this UID has another accession number")
-            return uid, None
+            return uid, studies[stated.index(accession)] if stated.count(accession) == 1 else None
         if not accession:
             raise _BadRow("It needs a StudyInstanceUID or an AccessionNumber")
         # All studies count, readable or not: the one that the caller sees may be the wrong one.

@@ -15,16 +15,19 @@ class Draft:
     """All that have its UID."""
     study: Any
     """The one of them that it is for, or None."""
+    store: DiagnosisStore
+    sources: Sources
 
     @classmethod
-    def of(cls, given: Given, studies: list[Any], named: Any, sources: Sources) -> "Draft":
+    def of(
+        cls, given: Given, studies: list[Any], named: Any, store: DiagnosisStore, sources: Sources
+    ) -> "Draft":
         """`named` is the study that an accession number picked out, or None."""
         if len(studies) > 1 and not given.patient_id:
             given = replace(given, patient_id=(named and patient_id_of(named)) or UNKNOWN_PATIENT)
         study = next((each for each in studies if not sources.mismatch(given, each)), None)
-        if study and not given.patient_id:
-            given = replace(given, owner=sources.as_owner(study))
-        return cls(given, studies, study)
+        owner = sources.as_owner(study) if study else None
+        return cls(replace(given, owner=owner), studies, study, store, sources)
 
     @property
     def place(self) -> tuple[str, str]:
@@ -32,35 +35,41 @@ class Draft:
         patient_id = patient_id_of(self.study) if self.study else self.given.patient_id
         return self.given.study_uid, patient_id
 
-    def completed(
-        self, store: DiagnosisStore, sources: Sources, mentioned: Container[str]
-    ) -> "Draft":
-        """With what is not `mentioned` taken from the same patient's record."""
-        given = self.given
-        for old in store.get(given.study_uid):
-            if self._continues(old, sources):
-                patient_id = given.patient_id or old.patient_id
-                whole = replace(
-                    given,
-                    labels=given.labels if "Labels" in mentioned else old.labels,
-                    text=given.text if "Text" in mentioned else old.text,
-                    patient_id=patient_id,
-                    owner=None if patient_id else given.owner or old.owner,
-                )
-                return replace(self, given=whole)
-        return self
+    def put(self) -> Given:
+        """Replace the patient's record, and any conflict that is not known to be a stranger's."""
+        if self.study and len(self.studies) == 1:
+            for old in self.store.get(self.given.study_uid):
+                if old.owner is None or self.sources.is_owner(old.owner, self.study):
+                    self.store.delete_record(old)
+        return self._write(self.given, self._predecessors())
 
-    def commit(self, store: DiagnosisStore) -> None:
-        """It replaces the UID's other records only where it is known to be the right one."""
-        is_for_the_only_study = self.study and len(self.studies) == 1
-        if is_for_the_only_study or not (self.studies or self.given.patient_id):
-            store.delete(self.given.study_uid)
-        store.put(self.given)
+    def patch(self, mentioned: Container[str]) -> Given:
+        """Replace the patient's record alone, and keep from it what is not `mentioned`."""
+        given, predecessors = self.given, self._predecessors()
+        for old in predecessors[:1]:
+            given = replace(
+                given,
+                labels=given.labels if "Labels" in mentioned else old.labels,
+                text=given.text if "Text" in mentioned else old.text,
+                patient_id=given.patient_id or old.patient_id,
+            )
+        return self._write(given, predecessors)
 
-    def _continues(self, old: Given, sources: Sources) -> bool:
+    def _write(self, given: Given, predecessors: list[Given]) -> Given:
+        for old in predecessors:
+            given = replace(given, owner=given.owner or old.owner)
+            self.store.delete_record(old)
+        self.store.add(given)
+        return given
+
+    def _predecessors(self) -> list[Given]:
+        """The records that are the same patient's, newest first."""
+        records, patient_id = self.store.get(self.given.study_uid), self.given.patient_id
         if self.study:
-            return not sources.mismatch(old, self.study)
-        patient_id = self.given.patient_id
-        if self.studies or (patient_id and old.patient_id):
-            return old.patient_id == patient_id
-        return old.owner is None or patient_id in ("", old.owner.patient_id)
+            return [old for old in records if not self.sources.mismatch(old, self.study)]
+        if self.studies:
+            return [old for old in records if old.patient_id == patient_id]
+        if patient_id:
+            return [old for old in records if old.whose in ("", patient_id)]
+        # With neither a study nor a PatientID to go by, it is for whoever had the UID last.
+        return sorted(records, key=lambda old: old.owner is None)[:1]

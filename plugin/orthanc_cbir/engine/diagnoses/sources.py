@@ -57,12 +57,13 @@ class Sources:
             return NO_OWNER
         if given.patient_id:
             return None if given.patient_id == patient_id_of(study) else OTHER_PATIENT
-        owner = given.owner
-        if owner is None or owner.study in (study["ID"], study.get("ModifiedFrom")):
-            return None
-        # With a corrected PatientID the series are the same ones. A stranger's are not.
-        same_series = set(owner.series_uids) & set(self.as_owner(study).series_uids)
-        return None if same_series else OTHER_OWNER
+        return None if given.owner is None or self.is_owner(given.owner, study) else OTHER_OWNER
+
+    def is_owner(self, owner: Owner, study: Any) -> bool:
+        """With a corrected PatientID the series are the same ones. A stranger's are not."""
+        if owner.study in (study["ID"], study.get("ModifiedFrom")):
+            return True
+        return not set(owner.series_uids).isdisjoint(self.as_owner(study).series_uids)
 
     def bind(self, shown: Given, study: Any) -> None:
         """Remember whose it is, and erase the older records of this patient that it replaces."""
@@ -70,10 +71,9 @@ class Sources:
         for older in records[records.index(shown) + 1 :] if shown in records else ():
             if not self.mismatch(older, study):
                 self._store.delete_record(older)
-        if not shown.patient_id:
-            owner = self.as_owner(study)
-            if owner.series_uids and owner != shown.owner:
-                self._store.set_owner(shown, owner)
+        owner = self.as_owner(study)
+        if owner.series_uids and owner != shown.owner:
+            self._store.set_owner(shown, owner)
 
     def as_owner(self, study: Any) -> Owner:
         series = self._archive.get(f"/studies/{study['ID']}/series") or []

@@ -19,9 +19,9 @@ CREATE TABLE diagnoses (
     revision TEXT NOT NULL,
     absent_since REAL,         -- when its study was first seen to be missing, in seconds since 1970
     owner TEXT,                -- a JSON list of the fields of `Owner`
-    serial INTEGER PRIMARY KEY AUTOINCREMENT,
-    UNIQUE (study_uid, patient_id)
-)"""
+    serial INTEGER PRIMARY KEY AUTOINCREMENT
+);
+CREATE INDEX by_uid ON diagnoses (study_uid)"""
 _PAGE = 500
 
 
@@ -43,14 +43,19 @@ class Given:
     revision: str = ""
     absent_since: float | None = None
     owner: Owner | None = None
-    """Only where there is no `patient_id`, and once its study has been seen."""
+    """None until its study has been seen."""
+
+    @property
+    def whose(self) -> str:
+        """The PatientID that it was given with or shown with, if either."""
+        return self.patient_id or (self.owner.patient_id if self.owner else "")
 
 
 class DiagnosisStore:
     """Keyed by StudyInstanceUID, which outlasts an overwrite and a corrected PatientID.
 
-    A UID has one record for each PatientID given with it, so that a write meant for another
-    patient cannot destroy the right one's.
+    A UID has one record for each patient, so that a write meant for another cannot destroy the
+    right one's.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -63,9 +68,9 @@ class DiagnosisStore:
         statement = "SELECT * FROM diagnoses WHERE study_uid = ? ORDER BY serial DESC"
         return list(map(_given, self._query(statement, study_uid)))
 
-    def put(self, given: Given) -> None:
+    def add(self, given: Given) -> None:
         values = given.study_uid, json.dumps(given.labels), given.text, given.patient_id
-        statement = "REPLACE INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL, ?, NULL)"
+        statement = "INSERT INTO diagnoses VALUES (?, ?, ?, ?, ?, NULL, ?, NULL)"
         self._query(statement, *values, secrets.token_hex(8), _json(given.owner))
 
     def delete(self, study_uid: str) -> None:
