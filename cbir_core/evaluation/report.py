@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
-import cv2
 import jinja2
 
 from cbir_core.evaluation import plots
@@ -66,6 +65,5 @@ def summary(results: Sequence[CollectionResult]) -> str:
 
 
 def _thumbnail(item: Item) -> str:
-    picture = item.frame().for_display(_THUMBNAIL_SIDE)
-    jpeg = cv2.imencode(".jpg", picture[..., ::-1] if picture.ndim == 3 else picture)[1]
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"
+    jpeg = item.frame().as_jpeg(_THUMBNAIL_SIDE)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

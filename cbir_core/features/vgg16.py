@@ -42,7 +42,10 @@ def load_vgg16(compute: Compute, *, may_factor: bool = False) -> Network:
                 refusals.append(f"CUDA cannot be used: {str(error).splitlines()[0]}")
         forms: list[Arrays] = [{}]
         if may_factor and compute.runtime != "int8":
-            forms.insert(0, cached_factors(tensors, partial(convolve, threads=threads)))
+            try:
+                forms.insert(0, cached_factors(tensors, partial(convolve, threads=threads)))
+            except MemoryError:
+                refusals.append("there is too little memory for factoring")
         kinds = product(forms, (Precision.INT8, Precision.NARROW))
         networks = (OpenVinoVgg16(tensors, threads, precision, form) for form, precision in kinds)
         return next(filter(is_right, networks), exact)

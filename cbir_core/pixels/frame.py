@@ -15,6 +15,7 @@ from .levels import Levels, colour_levels, grey_levels
 
 PIPELINE_VERSION = 1
 """Goes up whenever the same file would give other frames, digests or `for_features` pixels."""
+_JPEG_QUALITY = 90
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,12 @@ class Frame:
         if self._stored.ndim == 3:
             return _resize(self._colour(), width, height)
         return _resize(render.grey_for_display(self._stored, self._scale), width, height)
+
+    def as_jpeg(self, longest_side: int, aspect: float = 1.0) -> bytes:
+        """`for_display`, as a file."""
+        picture = self.for_display(longest_side, aspect)
+        stored = picture[..., ::-1] if picture.ndim == 3 else picture
+        return cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
     def for_windowing(self, longest_side: int) -> Levels:
         """The frame's values and how to show them, never enlarged."""

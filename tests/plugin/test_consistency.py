@@ -84,6 +84,22 @@ def test_recycling_and_changes_behind_the_plugins_back(launch, version):
         assert [transaction.count(t) for t in ("images", "blocks", "digests", "entries")] == [0] * 4
 
 
+def test_what_is_deleted_behind_the_plugins_back_while_it_waits_leaves_the_queue(launch):
+    pacs = launch()
+    eventually(lambda: pacs.post("/cbir/admin/pause"))
+    stored = [pacs.store(scene())["ID"] for _ in range(5)]
+    eventually(lambda: pacs.status()["Pending"] == 5)
+    pacs.kill()
+    pacs.settings["PythonScript"] = None
+    pacs.start()
+    for instance in stored[1::2]:
+        pacs.delete(f"/instances/{instance}")
+    pacs.kill()
+    del pacs.settings["PythonScript"]
+    pacs.start()
+    eventually(lambda: (status := pacs.status())["Pending"] == 3 and not status["Reconciling"])
+
+
 def test_a_lost_or_damaged_index_is_built_again(launch):
     pacs = launch()
     fill(pacs, 8)
@@ -111,7 +127,7 @@ def test_a_lost_or_damaged_index_is_built_again(launch):
         eventually(lambda: assert_index_equals_archive(pacs) or True)
 
     for folder in pacs.data / "index", pacs.data:
-        shutil.rmtree(folder)
+        folder.rename(pacs.folder / f"lost-{folder.name}")
         eventually(lambda: database(pacs) if list(pacs.data.glob("index/*/data.mdb")) else None)
         assert_index_equals_archive(pacs)
 

@@ -72,7 +72,7 @@ def test_a_file_that_storage_withholds_is_tried_until_it_comes(launch):
     # Nor does a rebuild that cannot read the files replace the index that has them.
     file.rename(away)
     pacs.post("/cbir/admin/reindex")
-    eventually(lambda: pacs.status()["Rebuild"]["Failed"] == 1)
+    eventually(lambda: (pacs.status()["Rebuild"] or {})["Failed"] == 1)
     time.sleep(1)
     assert pacs.status()["Indexed"] == 1
 
@@ -116,7 +116,7 @@ def test_a_full_disk(launch, tmp_path):
 def test_missing_weights(launch, tmp_path, weights):
     pacs = launch(Cbir={"Weights": str(tmp_path)})
     instance = pacs.store(scene())["ID"]
-    eventually(lambda: "weights are missing" in pacs.status()["Problem"])
+    eventually(lambda: "weights are missing" in (pacs.status()["Problem"] or ""))
     assert not pacs.status()["Ready"]
     refused = pacs.http.get(f"/instances/{instance}/similar")
     assert refused.status_code == 503 and "weights are missing" in refused.json()["Message"]

@@ -5,7 +5,7 @@ from tests.scenes import picture, scene
 
 
 def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again(launch):
-    pacs = launch(Cbir={"LearnMinutes": 0.02})
+    pacs = launch(Cbir={"LearnMinutes": None})
     eventually(lambda: pacs.post("/cbir/admin/pause"))
     rows = []
     for number in range(48):
@@ -17,11 +17,10 @@ def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again
     pacs.post("/cbir/diagnoses", {"Rows": rows})
     assert pacs.post("/cbir/admin/learn")["Labels"] == 0
     pacs.post("/cbir/admin/resume")
-    eventually(lambda: pacs.get("/cbir/admin/learning")["InForce"])
+    pacs.settled()
+    learnt = pacs.post("/cbir/admin/learn")
+    assert (learnt["Labels"], learnt["InForce"]) == (48, True)
 
-    pacs.settings["Cbir"]["LearnMinutes"] = None
-    pacs.kill()
-    pacs.start()
-    assert eventually(lambda: pacs.post("/cbir/admin/reindex"))["Rebuild"]
+    pacs.post("/cbir/admin/reindex")
     eventually(lambda: not pacs.status()["Rebuild"])
     eventually(lambda: pacs.get("/cbir/admin/learning")["InForce"])

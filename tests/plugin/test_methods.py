@@ -24,7 +24,7 @@ def test_changing_the_method(launch):
         pacs.settings["Cbir"] = {"Method": method, **more}
         pacs.kill()
         pacs.start()
-        eventually(lambda m=method: pacs.status()["Rebuild"]["Method"] == m)
+        eventually(lambda m=method: (pacs.status()["Rebuild"] or {})["Method"] == m)
         assert pacs.search(query)["Method"] == previous
         pacs.post("/cbir/admin/resume")
         eventually(lambda m=method: pacs.search(query)["Method"] == m, 300)

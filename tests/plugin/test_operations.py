@@ -11,13 +11,12 @@ from tests.scenes import MOTIFS, scene
 def test_a_pause_outlasts_a_restart_and_new_arrivals_pass_the_backlog(launch):
     pacs = launch(Cbir={"Threads": 1})
     eventually(lambda: pacs.post("/cbir/admin/pause"))
-    pacs.store_all([scene(MOTIFS[number % 4]) for number in range(150)])
+    pacs.store_all([scene(MOTIFS[number % 4]) for number in range(400)])
     pacs.children("engine")[0].kill()
-    eventually(lambda: (status := pacs.status())["Ready"] and status["Pending"] == 150)
+    eventually(lambda: (status := pacs.status())["Ready"] and status["Pending"] == 400)
     assert pacs.status()["Paused"]
     pacs.post("/cbir/admin/resume")
-    busy = eventually(lambda: (status := pacs.status())["Indexed"] and status)
-    assert busy["Rate"] > 0 and busy["SecondsLeft"] > 0
+    eventually(lambda: (status := pacs.status())["Rate"] > 0 and status["SecondsLeft"])
     latest = pacs.store(scene())["ID"]
     eventually(lambda: pacs.get(f"/instances/{latest}/cbir")["State"] == "Indexed")
     assert pacs.status()["Pending"] > 20

@@ -190,5 +190,5 @@ def test_a_backfill_on_dask_survives_a_worker_and_the_scheduler(launch, spawn, c
     assert sum(encoder.cpu_times()[:2]) - idle < 0.5
     scheduler.kill()
     assert pacs.settled()["Indexed"] == 160
-    eventually(lambda: "encodes alone" in pacs.status()["Problem"])
+    eventually(lambda: "encodes alone" in (pacs.status()["Problem"] or ""))
     assert index() == pytest.approx(embedded, abs=1e-4)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 
-from cbir_core.index import Closed, Index, Partition
+from cbir_core.index import Closed, Damaged, Index, Partition
 from cbir_core.learning import training
 from cbir_core.learning.lessons import Labelled, indexed, lesson_of
 from orthanc_cbir.engine.background import Loop, explain
@@ -96,7 +96,7 @@ class Learner:
             try:
                 if self._is_due():
                     self._learn(self._keeper.live)
-            except Closed:  # the index was replaced meanwhile
+            except (Closed, Damaged):  # the index is being replaced
                 pass
             except Exception as error:  # too costly to try again soon
                 self._problem = explain(error)
@@ -109,7 +109,8 @@ class Learner:
         counts, minutes = live.counts(), self._site.settings.LearnMinutes
         if last.Undone or self._site.paused() or counts[State.PENDING] > counts[State.INDEXED] / 10:
             return False
-        if last.Time is None and self._learnt.exists() and not self._site.librarian.walking:
+        is_new = last.Time is None and counts[State.INDEXED] > 0
+        if is_new and self._learnt.exists() and not self._site.librarian.walking:
             return True
         if minutes is None or time.monotonic() - self._counted_at < 60 * minutes:
             return False

@@ -1,5 +1,6 @@
 """The engine as a service of its own, shared by Orthanc nodes over TCP."""
 
+import contextlib
 import os
 import signal
 from dataclasses import dataclass
@@ -34,7 +35,10 @@ def run_service(settings: Settings, listener: Listener) -> None:
     fall_back_to_cache(settings.DataDirectory / "downloads")
     # With no host to tell of a crash, any end but an orderly one counts as one.
     running = settings.DataDirectory / "running"
-    engine = Engine(settings, Archive(settings), settings.DataDirectory, crashed=running.exists())
+    crashed = running.exists()
+    with contextlib.suppress(FileNotFoundError):  # opening a damaged index can itself crash
+        running.touch()
+    engine = Engine(settings, Archive(settings), settings.DataDirectory, crashed=crashed)
     running.touch()
 
     def stop(*_: object) -> None:

@@ -22,12 +22,13 @@ class Indexer:
         generation: Generation,
         examiner: Examiner,
         appetite: Callable[[], int],
+        paused: Callable[[], bool],
         require_room: Callable[[], None],
     ) -> None:
         """`appetite` is how many instances should be under way now: 0 to begin none."""
         self.last_lane = Lane.BACKLOG
         self._generation, self._examiner = generation, examiner
-        self._appetite, self._require_room = appetite, require_room
+        self._appetite, self._paused, self._require_room = appetite, paused, require_room
         self._threads = ThreadPoolExecutor(_MOST_UNDER_WAY, "examiner")
         self._under_way: dict[str, Future[Outcome]] = {}
         self._finished: dict[str, Outcome] = {}
@@ -65,6 +66,9 @@ class Indexer:
 
     def _begin(self, most: int) -> None:
         claimed = self._generation.claim(most, self.last_lane)
+        if self._paused():  # since the appetite was asked for: a claim can wait long for its lock
+            self._generation.release(claimed)
+            return
         try:
             if claimed:
                 self._require_room()

@@ -65,7 +65,7 @@ class Keeper:
                 old, self.live, self.next = self.live, self.next, None
                 self._retire(old)
             # An index on its way out takes new arrivals, and leaves the backlog to its successor.
-            self.live.indexer.last_lane = Lane.ARRIVAL if self.next else Lane.BACKLOG
+            self.live.indexer.last_lane = Lane.RETRY if self.next else Lane.BACKLOG
         return 0.5
 
     def _has_caught_up(self, following: Pipeline) -> bool:

@@ -25,10 +25,10 @@ class Lane(enum.IntEnum):
     """The parts of the queue, in the order in which they are served."""
 
     ASKED_FOR = 0
-    RETRY = 1
-    """Each when its time comes."""
-    ARRIVAL = 2
+    ARRIVAL = 1
     """Newest first, so that today's study does not wait behind a migration."""
+    RETRY = 2
+    """Each when its time comes."""
     BACKLOG = 3
 
 
@@ -92,6 +92,10 @@ class Ledger:
                 if int.from_bytes(place[1:7]) > now:
                     break
                 yield _unpacked(instance)
+
+    def queue_after(self, place: bytes) -> Iterator[tuple[bytes, str]]:
+        for key, instance in self._transaction.scan(_QUEUE, start=place + b"\0"):
+            yield key, _unpacked(instance)
 
     def count(self, state: State) -> int:
         return int(self.note(state) or 0)

@@ -49,6 +49,7 @@ class Pipeline:
         settings, archive = site.settings, site.archive
         self._site, self.frozen = site, frozen
         self._trickled_at = 0.0
+        self._tried: dict[str, object] = {}
         self.generation = Generation(
             folder, as_trained(method, folder), archive, site.librarian.changed
         )
@@ -59,7 +60,9 @@ class Pipeline:
         examiner = Examiner(
             archive, site.files, rules, site.decoders, self._cluster.describe, method.view
         )
-        self.indexer = Indexer(self.generation, examiner, self._appetite, site.folder.require_room)
+        self.indexer = Indexer(
+            self.generation, examiner, self._appetite, site.paused, site.folder.require_room
+        )
         wake = self.indexer.loop.wake
         self.reconciler: Reconciler = Reconciler(
             self.generation,
@@ -146,7 +149,12 @@ class Pipeline:
     def _fit(self) -> float:
         index, at_rest = self.generation.index, not self.counts()[State.PENDING]
         for partition in index.partitions.values():
-            if fitting.is_due(partition, at_rest=at_rest):
+            keys = partition.table.columns["key"]
+            state = len(partition.table), keys[-1:].tobytes()
+            # One of many images but few series stays due, and is not sampled again unchanged.
+            changed = state != self._tried.get(partition.name)
+            if changed and fitting.is_due(partition, at_rest=at_rest):
                 self._site.folder.require_room()
                 fitting.fit(index, partition)
+                self._tried[partition.name] = state
         return 1.0

@@ -1,7 +1,10 @@
 """Compares the index with the whole archive, for all that events and the change log cannot tell."""
 
+import contextlib
+import logging
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +13,14 @@ from orthanc_cbir.engine.archive import Archive, FileUnreadable, is_listed
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.ledger import Entry, Lane, State
+from orthanc_cbir.engine.nodes import ArchiveDown
 from orthanc_cbir.engine.rules import EXCLUDED, Rules
+
+logger = logging.getLogger(__name__)
 
 _RULES = "rules"
 _BATCH = 500
+_TRIES = 3
 _COUNT_SECONDS = 30.0
 
 
@@ -35,7 +42,7 @@ class Reconciler:
         self._requested, self._served = 1, 0
         self._walked_at = time.monotonic()
         self.archive_size = 0
-        self._last_gap = 0
+        self._last_gap = self._walked_for = 0
         self.loop = Loop("reconciler", self._step)
 
     def request(self) -> None:
@@ -55,20 +62,22 @@ class Reconciler:
             self._served, self._walked_at = requested, time.monotonic()
             return 0.0
         began = time.monotonic()
-        gap = self._count_archive() - sum(self._generation.counts().values())
+        gap = self._gap()
         # Counts taken moments apart differ by chance, but not by the same amount twice.
-        if gap and gap == self._last_gap:
-            self.request()
-            gap = 0
+        if gap == self._last_gap != self._walked_for:
+            self._walked_for = gap  # if a walk does not close it, another would not
+            if gap:
+                self.request()
         self._last_gap = gap
         return min(max(_COUNT_SECONDS, 200 * (time.monotonic() - began)), self._interval)
 
-    def _count_archive(self) -> int:
+    def _gap(self) -> int:
+        """How many more instances Orthanc holds than the ledger."""
         self.archive_size = int(self._archive.get("/statistics")["CountInstances"])
-        return self.archive_size
+        return self.archive_size - sum(self._generation.counts().values())
 
     def _walk(self) -> None:
-        self._count_archive()
+        self._gap()
         with self._generation.ledger() as view:
             rules_changed = view.note(_RULES) != self._rules.stamp
         studies = self._archive.studies()
@@ -76,7 +85,7 @@ class Reconciler:
         flushed = time.monotonic()
         for study in studies[::-1]:
             began = time.monotonic()
-            unknown += self._compare(study.decode(), rules_changed)
+            unknown += self._compare_patiently(study.decode(), rules_changed)
             if len(unknown) >= _BATCH or began - flushed > 1:
                 self._queue(unknown)
                 flushed = began
@@ -86,6 +95,7 @@ class Reconciler:
         self._queue(unknown)
         for absent in self._known_studies_outside(np.sort(studies)):
             self._generation.notice(self._compare(absent, rules_changed), Lane.BACKLOG)
+        self._drop_deleted_from_queue()
         if rules_changed:
             self._generation.note(_RULES, self._rules.stamp)
         self._on_queued()
@@ -94,6 +104,33 @@ class Reconciler:
         self._generation.notice(instances, Lane.BACKLOG)
         instances.clear()
         self._on_queued()
+
+    def _drop_deleted_from_queue(self) -> None:
+        """An instance that waits has no study yet, so comparing studies does not find it."""
+        place, excess = b"", -self._gap()
+        while excess > 0 and not self.loop.stopping.is_set():
+            with self._generation.ledger() as view:
+                waiting = dict(islice(view.queue_after(place), _BATCH))
+            if not waiting:
+                return
+            gone = [instance for instance in waiting.values() if not self._archive.stored(instance)]
+            self._generation.notice_deleted(gone)
+            place, excess = max(waiting), excess - len(gone)
+
+    def _compare_patiently(self, study: str, rules_changed: bool) -> list[str]:
+        """A walk can take hours, and neither an outage nor one broken study may end it."""
+        failures = 0
+        while failures < _TRIES and not self.loop.stopping.is_set():
+            try:
+                return self._compare(study, rules_changed)
+            except ArchiveDown:
+                self.loop.stopping.wait(1)
+            with contextlib.suppress(ArchiveDown):  # if so, the study is not to blame
+                self._archive.get("/changes?last")
+                failures += 1
+        if failures == _TRIES:
+            logger.warning("Study %s is not reconciled: Orthanc cannot list its instances", study)
+        return []
 
     def _compare(self, study: str, rules_changed: bool) -> list[str]:
         """Drop what the study no longer holds, and return what is new or overwritten in it."""

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-
 from cbir_core.arrays import Picture, spread
 from cbir_core.features.view import View
 from cbir_core.pixels import (
@@ -25,7 +23,7 @@ from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
 from orthanc_cbir.engine.workers.packing import packed
 
 Source = bytes | Path
-_JPEG_QUALITY = 90
+_IDENTIFIERS = ("PatientID", "StudyInstanceUID")
 
 
 class NoSuchFrame(PixelError):
@@ -70,14 +68,9 @@ def shots(
             raise NotSearchable("The image is blank")
 
 
-_IDENTIFIERS = ("PatientID", "StudyInstanceUID")
-
-
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with _opened(source) as image:
-        picture = _frame(image, index).for_display(longest_side, pixel_aspect(image.header, index))
-        stored = picture[..., ::-1] if picture.ndim == 3 else picture
-        yield cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+        yield _frame(image, index).as_jpeg(longest_side, pixel_aspect(image.header, index))
 
 
 def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
