@@ -190,7 +190,7 @@ def test_a_rejected_hit_takes_its_own_kind_down_and_lifts_nothing(index):
     before, after = (
         dict(zip(studies(hits), (hit.score for hit in hits), strict=True))
         for unlike in ([], like(rejected))
-        for hits in [search(index, Query(like(query), unlike), 3).hits]
+        for hits in [search(index, Query(like(query), unlike=unlike), 3).hits]
     )
     assert after["its kind"] < before["its kind"] - 0.05
     assert after["cousin"] == pytest.approx(before["cousin"], abs=1e-5)
