@@ -1,4 +1,5 @@
 import contextlib
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -49,3 +50,16 @@ def launch(tmp_path, weights):
             return stack.enter_context(Pacs(tmp_path / name, version, **settings))
 
         yield launch
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """One file that is the key, the certificate and its own authority."""
+    key, signed = tmp_path / "key", tmp_path / "signed"
+    request = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=t"
+    )
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", signed]
+    subprocess.run([*request.split(), *options], check=True, capture_output=True)
+    (both := tmp_path / "both.pem").write_text(key.read_text() + signed.read_text())
+    return str(both)

@@ -1,8 +1,8 @@
 """VGG-16 at three quarters of the work: early 3 × 3 convolutions become a 3 × 1 and a 1 × 3.
 
-The vertical one keeps the directions that matter most for what the layer really sees (Tai et al.
-2016). The horizontal one is then fitted to what the whole network gives, and so also mends the
-errors of the layers before it (Zhang et al. 2016). Only drawn pictures are used.
+The vertical one keeps the directions that matter most for what the layer really sees. The
+horizontal one is then fitted to what the whole network gives, and so also mends the errors of the
+layers before it. Only drawn pictures are used.
 """
 
 import contextlib

@@ -58,19 +58,6 @@ def postgresql():
         run("pg_ctl", "-m", "immediate", "stop")
 
 
-@pytest.fixture
-def certificate(tmp_path):
-    """One file that is the key, the certificate and its own authority."""
-    key, signed = tmp_path / "key", tmp_path / "signed"
-    request = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=t"
-    )
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", signed]
-    subprocess.run([*request.split(), *options], check=True, capture_output=True)
-    (both := tmp_path / "both.pem").write_text(key.read_text() + signed.read_text())
-    return str(both)
-
-
 def test_two_nodes_share_one_engine(postgresql, launch, spawn, certificate, tmp_path):
     [port] = free_ports(1)
     settings = tmp_path / "engine.json"

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
-import urllib3
 from numpy.typing import NDArray
 
-from orthanc_cbir.engine.nodes import ArchiveDown, Node, Nodes
+from orthanc_cbir.engine.node import ArchiveDown, Node, Reply
+from orthanc_cbir.engine.nodes import Nodes
 from orthanc_cbir.engine.settings import Settings
 
 # Orthanc 1.10 compresses so slowly that gzip would cut file reads thirty-fold.
 _PLAIN = {"accept": "application/json", "accept-encoding": "identity"}
-_CHUNK_BYTES = 1 << 20
 _LEVELS = {"StudyInstanceUID": "Study", "SeriesInstanceUID": "Series", "SOPInstanceUID": "Instance"}
 _MOST_MATCHES = 200
 _PAGE, _OVERLAP = 5000, 500
@@ -99,15 +98,15 @@ class Archive:
         # Without being told, Orthanc gives null for a report's text of over 256 characters.
         path = f"/instances/{instance}/simplified-tags?ignore-length=0040-a160"
         with self._from_storage(path) as response:
-            return json.loads(response.data)
+            return json.loads(response.read())
 
     def download(self, instance: str, file: IO[bytes]) -> None:
         with self._from_storage(f"/instances/{instance}/file") as response:
-            file.writelines(response.stream(_CHUNK_BYTES))
+            file.writelines(response.chunks)
             file.flush()
 
     @contextmanager
-    def _from_storage(self, path: str) -> Iterator[urllib3.BaseHTTPResponse]:
+    def _from_storage(self, path: str) -> Iterator[Reply]:
         with self._request("GET", path, None) as response:
             if response.status != 200:
                 raise FileUnreadable(f"Orthanc cannot read the file (status {response.status})")
@@ -119,12 +118,10 @@ class Archive:
                 return None
             if response.status != 200:
                 raise ArchiveDown(f"Orthanc answers with status {response.status}")
-            return json.loads(response.data)
+            return json.loads(response.read())
 
     @contextmanager
-    def _request(
-        self, method: str, path: str, body: str | None
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
+    def _request(self, method: str, path: str, body: str | None) -> Iterator[Reply]:
         with ExitStack() as held:
             for node in (nodes := self.nodes.in_order()):
                 try:
@@ -152,4 +149,4 @@ def ask_as(node: Node, headers: Mapping[str, str], path: str, body: object = Non
     with node.request(method, path, sent, {**headers, **_PLAIN}) as response:
         if response.status == 503:
             raise ArchiveDown("Orthanc is too busy to answer")
-        return json.loads(response.data) if response.status == 200 else None
+        return json.loads(response.read()) if response.status == 200 else None

@@ -13,7 +13,7 @@ from orthanc_cbir.engine.archive import Archive, FileUnreadable, is_listed
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.ledger import Entry, Lane, State
-from orthanc_cbir.engine.nodes import ArchiveDown
+from orthanc_cbir.engine.node import ArchiveDown
 from orthanc_cbir.engine.rules import EXCLUDED, Rules
 
 logger = logging.getLogger(__name__)

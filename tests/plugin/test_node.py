@@ -1,0 +1,63 @@
+"""The engine's requests to Orthanc, against a server that misbehaves on demand."""
+
+import io
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.node import ArchiveDown
+from orthanc_cbir.engine.settings import Settings
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        port = str(self.client_address[1]).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", len(port) + ("cut" in self.path))
+        self.end_headers()
+        self.wfile.write(port)
+        self.close_connection = "cut" in self.path or "last" in self.path
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(params=["http", "https"])
+def url(request, certificate):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if request.param == "https":
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"{request.param}://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def archive_at(url, **settings):
+    archive = Archive(Settings(**settings))
+    archive.nodes.add(url, "token")
+    return archive
+
+
+def test_a_connection_is_used_again_until_the_server_closes_it(url, certificate):
+    archive = archive_at(url, OrthancCaFile=certificate)
+    assert archive.get("/first") == archive.get("/last") != archive.get("/next")
+
+
+def test_a_file_that_is_cut_short_is_not_taken_for_a_damaged_one(url, certificate):
+    archive = archive_at(url, OrthancCaFile=certificate)
+    with pytest.raises(ArchiveDown, match="cannot be reached"):
+        archive.download("cut", io.BytesIO())
+    assert archive.get("/next")
+
+
+@pytest.mark.parametrize("url", ["https"], indirect=True)
+def test_an_unknown_certificate_is_refused(url):
+    with pytest.raises(ArchiveDown, match="SSLCertVerificationError"):
+        archive_at(url).get("/first")
