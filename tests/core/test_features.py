@@ -26,7 +26,7 @@ def reference(weights):
     return describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
 
 
-@pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98), ("auto", 0.95)])
+@pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98), ("auto", 0.98)])
 def test_every_runtime_gives_the_features_of_torchvision(reference, runtime, least):
     method = Vgg16Fft()
     features = method.encoder(Compute(threads=2, runtime=runtime)).describe(PICTURES)
@@ -40,7 +40,10 @@ def test_wrong_int8_sums_lead_to_float32_and_say_so(weights, monkeypatch):
 
     monkeypatch.setattr(vgg16, "OpenVinoVgg16", saturating)
     description = vgg16.load_vgg16(Compute(runtime="int8")).description
-    assert description.startswith("OpenVINO float32 (OpenVINO int8 gives wrong features here;")
+    assert description == (
+        "OpenVINO float32 (OpenVINO int8 gives wrong features here; "
+        "OpenVINO int8 with 7-bit weights gives wrong features here)"
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="VNNI is an x86 matter")

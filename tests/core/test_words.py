@@ -32,11 +32,12 @@ def test_an_excerpt_shows_the_word_that_was_asked_for():
 def catalogue(tmp_path_factory):
     catalogue = Catalogue(tmp_path_factory.mktemp("catalogue") / "catalogue.sqlite")
     catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="needle"))
-    catalogue.put(Card("other", "1.3", "patient", "", [], "", None, text="前頭葉に髄膜腫を認める"))
     return catalogue
 
 
-def test_a_word_is_found_in_text_without_spaces(catalogue):
+def test_a_word_is_found_in_text_without_spaces(tmp_path):
+    catalogue = Catalogue(tmp_path / "catalogue.sqlite")
+    catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="前頭葉に髄膜腫を認める"))
     assert [len(catalogue.matching(word)) for word in ("髄膜腫", "髄膜炎")] == [1, 0]
 
 
@@ -44,4 +45,4 @@ def test_a_word_is_found_in_text_without_spaces(catalogue):
     st.text() | st.lists(st.sampled_from([*'"*^:(){}+-\0', "AND ", "NOT ", "NEAR"])).map("".join)
 )
 def test_whatever_is_typed_is_words(catalogue, typed):
-    assert "study" in dict(catalogue.matching(f"needle {typed}"))
+    assert [study for study, _ in catalogue.matching(f"needle {typed}")] == ["study"]

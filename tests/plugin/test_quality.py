@@ -63,7 +63,7 @@ def test_radiographs_through_rest_and_by_evaluate(radiographs, tmp_path):
 
 def test_labels_on_half_the_patients_help_the_others(radiographs):
     pacs, images = radiographs
-    labelled, queries = list(images)[::2], list(images)[1::8]
+    labelled, queries = list(images)[::2], list(images)[1::6]
     before = precision_at_10(pacs, images, queries)
     rows = [
         {
