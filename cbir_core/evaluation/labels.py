@@ -80,13 +80,13 @@ def _is_image(path: Path, folder: Path) -> bool:
     hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
     if hidden or not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
-    if path.suffix.lower() in PICTURE_SUFFIXES | DICOM_SUFFIXES:
+    if path.suffix.lower() in PICTURE_SUFFIXES | DICOM_SUFFIXES or is_dicom(path):
         return True
-    try:
+    try:  # DICOM without a preamble
         with path.open("rb") as file:
             return open_image(file).header is not None
     except PixelError:
-        return is_dicom(path)
+        return False
 
 
 def _read_table(table: Path) -> list[LabelledImage]:

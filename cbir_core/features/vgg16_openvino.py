@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbir_core.arrays import Arrays, Floats, Picture
-from cbir_core.features import network
-from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps
+from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps, as_rgb
 from cbir_core.features.openvino_runtime import openvino, ops
 
 RANGES = files("cbir_core.features") / "vgg16_ranges.json"
@@ -62,7 +61,7 @@ def framed(picture: Picture) -> Picture:
     """(1, SIDE + 2, SIDE + 2, 3): the first layer's padding, in the colour that normalises to 0."""
     frame = np.empty((1, SIDE + 2, SIDE + 2, 3), np.uint8)
     frame[0, [0, -1]] = frame[0, :, [0, -1]] = IMAGENET_MEAN.round()
-    frame[0, 1:-1, 1:-1] = network.as_rgb(picture)
+    frame[0, 1:-1, 1:-1] = as_rgb(picture)
     return frame
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -72,11 +72,15 @@ class Caller:
 
     def find(self, tag: str, value: str) -> list[str]:
         """All that have this UID or accession number, readable or not where that can be known."""
-        if tag == "AccessionNumber" and "authorization" in self._archive.get("/plugins"):
+        if tag == "AccessionNumber" and self._under_authorization_plugin:
             # That plugin answers queries by the user's profile, and the engine has none.
             as_caller = partial(ask_as, self._node, self._headers, "/tools/find")
             return self._archive.find(tag, value, as_caller)
         return self._archive.find(tag, value)
+
+    @cached_property
+    def _under_authorization_plugin(self) -> bool:
+        return "authorization" in self._archive.get("/plugins")
 
     def _look(self, level: str, identifier: str) -> Any:
         if (level, identifier) not in self._seen:

@@ -33,7 +33,7 @@ class Cards:
         text = "\n\n".join(dict.fromkeys(documents.values()))[: reports.MOST_CHARACTERS]
         diagnosis = self._sources.of(study, mask(text))
         if diagnosis.given:
-            self._sources.bind(diagnosis.given, study)
+            self._sources.bind(diagnosis.given, study, series)
         described = (r["MainDicomTags"].get(tag) for r in [study, *series] for tag in _DESCRIPTIONS)
         identified = self._settings.identifies(patient_id_of(study))
         return Card(

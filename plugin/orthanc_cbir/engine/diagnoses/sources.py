@@ -65,20 +65,18 @@ class Sources:
             return True
         return not set(owner.series_uids).isdisjoint(self.as_owner(study).series_uids)
 
-    def bind(self, shown: Given, study: Any) -> None:
+    def bind(self, shown: Given, study: Any, series: list[Any]) -> None:
         """Remember whose it is, and erase the older records of this patient that it replaces."""
         records = self._store.get(shown.study_uid)
         for older in records[records.index(shown) + 1 :] if shown in records else ():
             if not self.mismatch(older, study):
                 self._store.delete_record(older)
-        owner = self.as_owner(study)
+        owner = _owner(study, series)
         if owner.series_uids and owner != shown.owner:
             self._store.set_owner(shown, owner)
 
     def as_owner(self, study: Any) -> Owner:
-        series = self._archive.get(f"/studies/{study['ID']}/series") or []
-        uids = {each["MainDicomTags"].get("SeriesInstanceUID", "") for each in series}
-        return Owner(study["ID"], patient_id_of(study), sorted(uids))
+        return _owner(study, self._archive.get(f"/studies/{study['ID']}/series") or [])
 
     def studies(self, uid: str) -> list[str]:
         return self._archive.find("StudyInstanceUID", uid)
@@ -91,6 +89,11 @@ class Sources:
         if self._prefix is None or not label.startswith(self._prefix):
             return None
         return label.removeprefix(self._prefix)
+
+
+def _owner(study: Any, series: list[Any]) -> Owner:
+    uids = {each["MainDicomTags"].get("SeriesInstanceUID", "") for each in series}
+    return Owner(study["ID"], patient_id_of(study), sorted(uids))
 
 
 def uid_of(study: Any) -> str:

@@ -65,11 +65,13 @@ class Masker:
 
     def __call__(self, text: str) -> str:
         # Compiling a pattern for every hit would take longer than finding the hits.
-        if not text.isascii() or any(each <= set(text.lower()) for each in self._characters):
+        if not text.isascii() or any(map(set(text.lower()).issuperset, self._characters)):
             text = re.sub(self._others, MASK, text, flags=re.IGNORECASE)
         return _WORD.sub(lambda word: MASK if self._is_name(word[0]) else word[0], text)
 
     def _is_name(self, word: str) -> bool:
+        if word.isascii():
+            return word.lower() in self._names
         typed = unicodedata.normalize("NFC", word).lower().translate(_UMLAUTS)
         return fold(word) in self._names or fold(typed) in self._names
 

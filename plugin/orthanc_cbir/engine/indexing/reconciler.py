@@ -71,13 +71,16 @@ class Reconciler:
         self._last_gap = gap
         return min(max(_COUNT_SECONDS, 200 * (time.monotonic() - began)), self._interval)
 
+    def _count_archive(self) -> int:
+        self.archive_size = int(self._archive.get("/statistics")["CountInstances"])
+        return self.archive_size
+
     def _gap(self) -> int:
         """How many more instances Orthanc holds than the ledger."""
-        self.archive_size = int(self._archive.get("/statistics")["CountInstances"])
-        return self.archive_size - sum(self._generation.counts().values())
+        return self._count_archive() - sum(self._generation.counts().values())
 
     def _walk(self) -> None:
-        self._gap()
+        self._count_archive()
         with self._generation.ledger() as view:
             rules_changed = view.note(_RULES) != self._rules.stamp
         studies = self._archive.studies()
