@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue
-from orthanc_cbir.engine.diagnoses.words import Masker, excerpt
+from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
+from orthanc_cbir.engine.diagnoses.words import excerpt
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ from orthanc_cbir.engine.diagnoses.words import Masker, excerpt
     ],
 )
 def test_masking(name, patient_id, text, masked):
-    assert Masker({"PatientName": name, "PatientID": patient_id})(text) == masked
+    assert Masker([Identity.of({"PatientName": name, "PatientID": patient_id})])(text) == masked
 
 
 def test_an_excerpt_shows_the_word_that_was_asked_for():

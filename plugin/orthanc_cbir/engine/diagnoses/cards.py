@@ -5,9 +5,9 @@ from typing import Any
 from orthanc_cbir.engine.archive import Archive, FileUnreadable
 from orthanc_cbir.engine.diagnoses import reports
 from orthanc_cbir.engine.diagnoses.catalogue import Card, label_key
+from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 from orthanc_cbir.engine.diagnoses.sources import Sources, patient_id_of, uid_of
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore
-from orthanc_cbir.engine.diagnoses.words import Masker
 from orthanc_cbir.engine.settings import Settings
 
 _MOST_REPORTS = 50
@@ -29,7 +29,7 @@ class Cards:
         stamp = self._stamp(study)  # first, so that a change made meanwhile leaves it outdated
         series = self._archive.get(f"/studies/{identifier}/series") or []
         documents, all_read = self._documents(series)
-        mask = Masker(study["PatientMainDicomTags"])
+        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
         text = "\n\n".join(dict.fromkeys(documents.values()))[: reports.MOST_CHARACTERS]
         diagnosis = self._sources.of(study, mask(text))
         if diagnosis.given:
@@ -45,7 +45,7 @@ class Cards:
             reports=diagnosis.reports,
             conflict=diagnosis.conflict,
             shows_given=diagnosis.given is not None,
-            labels=list(map(mask, diagnosis.labels)),
+            labels=list(map(mask.label, diagnosis.labels)),
             text=mask(diagnosis.text),
             description=mask(" ".join(dict.fromkeys(filter(None, described)))),
             label_keys=list(map(label_key, diagnosis.labels)),

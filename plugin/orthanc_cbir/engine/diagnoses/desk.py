@@ -18,9 +18,10 @@ from orthanc_cbir.engine.diagnoses.forms import (
     State,
     Written,
 )
+from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, UNKNOWN_PATIENT, uid_of
 from orthanc_cbir.engine.diagnoses.store import Given
-from orthanc_cbir.engine.diagnoses.words import Masker, distinct
+from orthanc_cbir.engine.diagnoses.words import distinct
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Site
 from orthanc_cbir.engine.searching.answer import Excerpt
@@ -47,7 +48,7 @@ class Desk:
             raise unknown("study")
         tag = self._tag(uid)  # first, so that a write in between makes it stale and not the text
         diagnosis = self._librarian.diagnosis(studies[0], self._caller)
-        given, mask = diagnosis.given, Masker(studies[0]["PatientMainDicomTags"])
+        given, mask = diagnosis.given, Masker([Identity.of(studies[0]["PatientMainDicomTags"])])
         if (diagnosis.conflict and not given) or len(studies) > 1:
             reason = diagnosis.conflict or SEVERAL_PATIENTS
             raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
@@ -57,7 +58,9 @@ class Desk:
         return Record(
             Labels=diagnosis.labels,
             Text=diagnosis.text,
-            Masked=Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=mask(diagnosis.text)),
+            Masked=Excerpt(
+                Labels=list(map(mask.label, diagnosis.labels)), Text=mask(diagnosis.text)
+            ),
             Sources=BySource(Given=own, Reports=diagnosis.reports, OrthancLabels=diagnosis.tagged),
         ), tag
 

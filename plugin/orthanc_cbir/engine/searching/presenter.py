@@ -5,8 +5,9 @@ from typing import Any
 from cbir_core.codes.regions import Box
 from cbir_core.search import Example, Hit
 from orthanc_cbir.engine.caller import Caller
+from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 from orthanc_cbir.engine.diagnoses.sources import Diagnosis
-from orthanc_cbir.engine.diagnoses.words import Masker, excerpt, words
+from orthanc_cbir.engine.diagnoses.words import excerpt, words
 from orthanc_cbir.engine.searching.answer import Excerpt, Result, UsedExample, UsedImage
 from orthanc_cbir.engine.searching.examples import Resolved
 from orthanc_cbir.engine.searching.judge import Cleared
@@ -29,7 +30,7 @@ class Presenter:
         series, study = self._caller.series(stored.series), self._caller.study_of(stored)
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
         tags = _tags(study, _STUDY_TAGS) | _tags(series, _SERIES_TAGS)
-        mask = Masker(study["PatientMainDicomTags"])
+        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
         tags |= {"SOPInstanceUID": stored.uid, **age, **{n: mask(tags[n]) for n in _TYPED_TAGS}}
         return Result(
             Score=round(hit.score, 5),
@@ -66,7 +67,7 @@ class Presenter:
 
     def _excerpt(self, diagnosis: Diagnosis, mask: Masker) -> Excerpt:
         text = excerpt(mask(diagnosis.text), self._words)
-        return Excerpt(Labels=list(map(mask, diagnosis.labels)), Text=text)
+        return Excerpt(Labels=list(map(mask.label, diagnosis.labels)), Text=text)
 
 
 def _rounded(box: Box | None) -> list[float] | None:
