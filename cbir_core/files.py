@@ -41,7 +41,7 @@ def _replace(target: Path, data: bytes, mode: int) -> None:
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     handle, draft = tempfile.mkstemp(".partial", f".{target.name[:48]}.", target.parent)
     try:
-        with open(handle, "wb") as file:
+        with os.fdopen(handle, "wb") as file:
             # What root replaces stays its owner's.
             with contextlib.suppress(OSError):
                 old = target.stat()
@@ -50,7 +50,7 @@ def _replace(target: Path, data: bytes, mode: int) -> None:
             file.write(data)
             file.flush()
             os.fsync(handle)
-        os.replace(draft, target)
+        Path(draft).replace(target)
     finally:
         Path(draft).unlink(missing_ok=True)
     folder = os.open(target.parent, os.O_RDONLY)

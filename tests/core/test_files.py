@@ -63,7 +63,7 @@ def test_standard_output_is_written_to_whatever_is_behind_it(old):
 
 def test_a_pipe_stays_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_atomically(pipe, "new")
         assert reader.read() == b"new" and pipe.is_fifo()
 
