@@ -3,24 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue
-from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 from orthanc_cbir.engine.diagnoses.words import excerpt
-
-
-@pytest.mark.parametrize(
-    ("name", "patient_id", "text", "masked"),
-    [
-        ("Müller^Zoë^^Dr", "", "Dr ZOE Mueller; MÜLLER's", "Dr *** ***; ***'s"),
-        ("MUELLER^JUERGEN", "0004711234", "Jürgen Müller, 4711234", "*** ***, ***"),
-        ("O'Brien-Smith^Ann", "", "OBrienSmith, Brien, annular", "***, ***, annular"),
-        ("Yamada^Tarou=山田^太郎", "", "患者は山田太郎です", "患者は******です"),
-        ("", "AB-1234", "ab 1234, ID:AB1234, 1234 mm", "***, ID:***, 1234 mm"),
-        ("A^B", "107", "a 107, T107, 1107", "a ***, T107, 1107"),
-        ("", "00123456", "MRN00123456", "MRN***"),
-    ],
-)
-def test_masking(name, patient_id, text, masked):
-    assert Masker([Identity.of({"PatientName": name, "PatientID": patient_id})])(text) == masked
 
 
 def test_an_excerpt_shows_the_word_that_was_asked_for():

@@ -1,14 +1,19 @@
-"""Hides a patient's name and IDs in text."""
+"""Hides a patient's name, IDs and birth date in text."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from orthanc_cbir.engine.diagnoses.words import WORD, fold, words
+from orthanc_cbir.engine.diagnoses.birth_dates import find_date
+from orthanc_cbir.engine.diagnoses.names import Name
+from orthanc_cbir.engine.diagnoses.patient_ids import PatientIds
+from orthanc_cbir.engine.diagnoses.tokens import TOKEN
+from orthanc_cbir.engine.diagnoses.vocabulary import is_medical
+from orthanc_cbir.engine.diagnoses.words import fold
 
 MASK = "***"
-_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
+_LONGEST_NAME = 200
+"""PS3.5 6.2: three groups of 64 characters."""
 
 
 @dataclass(frozen=True)
@@ -29,41 +34,55 @@ class Identity:
 
 
 class Masker:
-    """Hides the names and IDs that a study's patient has had, however cased or accented."""
+    """Hides every identity that a study's patient has had, and leaves medical words readable."""
 
     def __init__(self, identities: Iterable[Identity]) -> None:
-        identities = list(identities)
-        # PS3.5 6.2.1: family, given and middle name. The prefix and suffix are titles.
-        groups = [group for each in identities for group in each.name.split("=")]
-        parts = [part for group in groups for part in group.split("^")[:3]]
-        name = unicodedata.normalize("NFC", " ".join(parts)).lower()
-        joined = ["".join(words(word)) for word in name.split()]
-        spellings = {*words(name), *words(name.translate(_UMLAUTS)), *joined}
-        self._names = {word for word in spellings if len(word) > 1 or not word.isascii()}
-        known = [each for identity in identities for each in identity.ids]
-        known += [short for each in known if len(short := each.lstrip("0")) > 4]
-        patterns = [
-            r"(?<![^\W_])" + r"[\s./_-]?".join(map(re.escape, pieces)) + r"(?![^\W_])"
-            for pieces in (re.findall(r"[^\s./_-]", each) for each in known)
-            if len(pieces) > 2  # a shorter one would hide grades and sizes, and nobody
-        ]
-        # A long ID is hidden even inside a word, and so is a name in a script without spaces.
-        patterns += [re.escape(each) for each in known if len(each) > 5]
-        patterns += [re.escape(word) for word in name.split() if min(word) >= "\u2e80"]
-        self._others = "|".join(patterns) or "(?!)"
-        self._characters = [set(fold(re.sub(r"[\s./_-]", "", each))) for each in known if each]
+        identities = list(dict.fromkeys(identities))
+        named = list(map(_read_name, identities))
+        self._names = [name for name, _ in named]
+        ids = [each for identity in identities for each in identity.ids]
+        ids += [number for _, numbers in named for number in numbers]
+        self._ids = PatientIds(each for each in ids if not is_medical(fold(each)))
+        self._birth_dates = {identity.birth_date for identity in identities}
 
     def __call__(self, text: str) -> str:
-        # Compiling a pattern for every hit would take longer than finding the hits.
-        if not text.isascii() or any(map(set(text.lower()).issuperset, self._characters)):
-            text = re.sub(self._others, MASK, text, flags=re.IGNORECASE)
-        return WORD.sub(lambda word: MASK if self._is_name(word[0]) else word[0], text)
+        """Masks prose or a description."""
+        return self._masked(text, is_label=False)
 
     def label(self, label: str) -> str:
-        return self(label)
+        """Masks a label, in which a capital or a word by itself is no sign of a name."""
+        return self._masked(label, is_label=True)
 
-    def _is_name(self, word: str) -> bool:
-        if word.isascii():
-            return word.lower() in self._names
-        typed = unicodedata.normalize("NFC", word).lower().translate(_UMLAUTS)
-        return fold(word) in self._names or fold(typed) in self._names
+    def accession_number(self, number: str) -> str:
+        """The number unchanged, or empty if it gives the patient away.
+
+        It is never masked in part: in a DICOM query `***` would match other patients' studies.
+        """
+        return "" if self._ids.are_in_code(number) or self.label(number) != number else number
+
+    def _masked(self, text: str, *, is_label: bool) -> str:
+        if not text:
+            return text
+        spans = list(self._ids.find(text))
+        spans += [span for name in self._names for span in name.find(text, is_label=is_label)]
+        spans += [span for date in self._birth_dates for span in find_date(text, date)]
+        pieces, done = [], 0
+        for start, end in sorted(spans):
+            if start >= done:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+
+def _read_name(identity: Identity) -> tuple[Name, list[str]]:
+    """The words of a PatientName, and those of its parts that are numbers and so count as IDs."""
+    name, folder = identity.name[:_LONGEST_NAME], ""
+    # `orthanc-cbir import` gives a picture the ID and the name "<folder>-<patient>".
+    if "-" in name and name in (re.sub(r"[\^=]", " ", each) for each in identity.ids):
+        folder, _, name = name.rpartition("-")
+        if re.search(r"\d", name):
+            return Name([], TOKEN.findall(folder)), [name] if len(name) > 3 else []
+    # PS3.5 6.2.1: family, given and middle name. The prefix and suffix are titles.
+    parts = [part for group in name.split("=") for part in group.split("^")[:3]]
+    numbers = [word for part in parts for word in part.split() if re.search(r"\d", word)]
+    return Name(parts, TOKEN.findall(folder)), numbers

@@ -16,7 +16,7 @@ from orthanc_cbir.engine.searching.links import Links
 # Names, IDs and birth dates are left out: a similar case needs none of them.
 _STUDY_TAGS = ("StudyInstanceUID", "AccessionNumber", "StudyDate", "StudyDescription", "PatientSex")
 _SERIES_TAGS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartExamined")
-_TYPED_TAGS = ("StudyDescription", "SeriesDescription")
+_TYPED_TAGS = ("StudyDescription", "SeriesDescription", "BodyPartExamined")
 
 
 class Presenter:
@@ -31,7 +31,7 @@ class Presenter:
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
         tags = _tags(study, _STUDY_TAGS) | _tags(series, _SERIES_TAGS)
         mask = Masker([Identity.of(study["PatientMainDicomTags"])])
-        tags |= {"SOPInstanceUID": stored.uid, **age, **{n: mask(tags[n]) for n in _TYPED_TAGS}}
+        tags |= {"SOPInstanceUID": stored.uid, **age}
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
@@ -43,7 +43,7 @@ class Presenter:
             Series=stored.series,
             Study=study["ID"],
             Patient=study["ParentPatient"],
-            Tags=tags,
+            Tags=_masked(tags, mask),
             Diagnosis=self._excerpt(cleared.diagnosis, mask),
             Links=self._links.of(hit.instance, hit.frame, tags),
         )
@@ -53,7 +53,7 @@ class Presenter:
         return UsedExample(
             Study=study,
             Region=_rounded(resolved.region),
-            Tags=_tags(self._caller.study(study), _STUDY_TAGS) if study else {},
+            Tags=self._study_tags(study) if study else {},
             Images=[
                 UsedImage(
                     Instance=image.instance,
@@ -65,6 +65,11 @@ class Presenter:
             ],
         )
 
+    def _study_tags(self, identifier: str) -> dict[str, str]:
+        study = self._caller.study(identifier)
+        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
+        return _masked(_tags(study, _STUDY_TAGS), mask)
+
     def _excerpt(self, diagnosis: Diagnosis, mask: Masker) -> Excerpt:
         text = excerpt(mask(diagnosis.text), self._words)
         return Excerpt(Labels=list(map(mask.label, diagnosis.labels)), Text=text)
@@ -72,6 +77,11 @@ class Presenter:
 
 def _rounded(box: Box | None) -> list[float] | None:
     return [round(value, 4) for value in box] if box else None
+
+
+def _masked(tags: dict[str, str], mask: Masker) -> dict[str, str]:
+    typed = {name: mask(tags[name]) for name in _TYPED_TAGS if name in tags}
+    return tags | typed | {"AccessionNumber": mask.accession_number(tags["AccessionNumber"])}
 
 
 def _tags(resource: Any, names: tuple[str, ...]) -> dict[str, str]:
