@@ -156,7 +156,8 @@ class Pacs:
 
         def done():
             status = self.status()
-            assert status["Ready"] and not status["Pending"], f"{status}\n{self.log[-3000:]}"
+            pending = status["Pending"] or status["PendingText"]
+            assert status["Ready"] and not pending, f"{status}\n{self.log[-3000:]}"
             return status
 
         return eventually(done, seconds)

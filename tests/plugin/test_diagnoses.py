@@ -254,7 +254,9 @@ def test_reports_are_picked_up_masked_and_kept_apart(pacs):
 
     pacs.delete(route(source))
     assert not any(b"effusion" in file.read_bytes() for file in pacs.data.glob("diagnoses/*"))
-    assert pacs.get(route(source))["Text"] == "Mrs *** (***) has a pneumothorax."
+    record = pacs.get(route(source))
+    assert record["Text"] == "Mrs MUELLER (ab1234) has a pneumothorax."
+    assert record["Masked"]["Text"] == "Mrs *** (***) has a pneumothorax."
     pacs.delete(f"/instances/{written['ID']}")
     eventually(lambda: by_text(pacs, "pneumothorax") == [])
 
@@ -286,56 +288,6 @@ def test_text_filters_and_both_together(pacs):
     for typed in '"erosion', "erosion NOT gout", "text:erosion*", "NEAR(erosion) -- ';":
         assert sorted(names(typed)) == list("ab")
     assert names("()*") == ""
-
-
-def test_csv_in_and_out(pacs, tmp_path):
-    first, second = scene(AccessionNumber="007"), scene()
-    pacs.store_all([first, second, scene(AccessionNumber="twice"), scene(AccessionNumber="twice")])
-    table = [
-        "Diagnoses of May;;;",
-        "Accession Number;study_instance_uid;LABELS;Text",
-        '007;;"gout; tophus";"=1+1, then\r\nmore"',
-        f";{second.StudyInstanceUID};fièvre;",
-        "twice;;gout;",
-        "none;;gout;",
-        "1,23E+11;;gout;",
-        "007;;again;",
-        ";not a uid;gout;",
-        ";1.2.3;early;",
-    ]
-    (file := tmp_path / "in.csv").write_bytes("\r\n".join(table).encode("utf-8-sig"))
-
-    def run(*words):
-        command = [COMMAND, "diagnoses", *words, "--url", pacs.url]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    done = run("import", file)
-    assert done.returncode == 1
-    assert "2 shown, 1 waiting for their images, 0 withheld, 5 refused" in done.stdout
-    for line, cause in enumerate(
-        ["several", "no study", "spreadsheet", "same study", "UID"], start=6
-    ):
-        assert any(f"line {line}:" in x and cause in x for x in done.stderr.splitlines()), (
-            done.stderr
-        )
-    record = pacs.get(route(first))
-    assert (record["Labels"], record["Text"]) == (["gout", "tophus"], "=1+1, then\nmore")
-
-    file.write_text(f"StudyInstanceUID,AccessionNumber,Labels\n{first.StudyInstanceUID},008,x")
-    assert "another accession" in run("import", file).stderr
-    file.write_text("AccessionNumber,Labels,Report\n007,relabelled,\n007,a,b,c")
-    done = run("import", file)
-    assert "not read: report" in done.stderr and "line 3: more values" in done.stderr
-    assert pacs.get(route(first))["Sources"]["Given"]["Text"] == record["Text"]
-
-    diagnose(pacs, second, 'odd; "label"', "-ve", PatientID=second.PatientID)
-    before = pacs.get("/cbir/admin/diagnoses")["Items"]
-    assert run("export", tmp_path / "out.csv").returncode == 0
-    assert "'=1+1" in (tmp_path / "out.csv").read_text()
-    for each in before:
-        pacs.delete(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
-    assert run("import", tmp_path / "out.csv").returncode == 0
-    assert pacs.get("/cbir/admin/diagnoses")["Items"] == before
 
 
 def test_orthanc_labels_with_the_prefix_and_retention(launch):

@@ -8,13 +8,25 @@ from pydantic import Field
 from orthanc_cbir.engine.api.context import TheCaller, TheEngine
 from orthanc_cbir.engine.diagnoses import retention
 from orthanc_cbir.engine.diagnoses.desk import Desk
-from orthanc_cbir.engine.diagnoses.forms import UID_PATTERN, Diagnosis, Listed, Record, Row, Written
+from orthanc_cbir.engine.diagnoses.forms import (
+    UID_PATTERN,
+    Diagnosis,
+    History,
+    Listed,
+    Record,
+    Restoration,
+    Row,
+    Written,
+    WrittenRow,
+)
+from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.searching.answer import Answer
 from orthanc_cbir.engine.searching.request import Body
 
 router = APIRouter(tags=["Diagnoses"])
 
 MOST_ROWS = 500
+_CATCH_UP_SECONDS = 60
 
 StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=UID_PATTERN)]
 IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
@@ -49,9 +61,30 @@ def put_diagnosis(
 def delete_diagnosis(
     uid: StudyUid, engine: TheEngine, caller: TheCaller, if_match: IfMatch = None
 ) -> dict[str, str]:
-    """Erase what was given. Reports and Orthanc's labels stay."""
+    """Erase what was given, with all its earlier versions. Reports and Orthanc's labels stay."""
     Desk(engine.site, caller).erase(uid, if_match)
     return {}
+
+
+@router.get("/cbir/diagnoses/{StudyInstanceUID}/history")
+def diagnosis_history(uid: StudyUid, engine: TheEngine, caller: TheCaller) -> History:
+    """Every version of what was given, with who wrote it and when."""
+    return Desk(engine.site, caller).history(uid)
+
+
+@router.post("/cbir/diagnoses/{StudyInstanceUID}/restore")
+def restore_diagnosis(
+    uid: StudyUid,
+    wanted: Restoration,
+    engine: TheEngine,
+    caller: TheCaller,
+    response: Response,
+    if_match: IfMatch = None,
+) -> Written:
+    """Undo an overwrite, by writing an earlier version again."""
+    desk = Desk(engine.site, caller)
+    written, response.headers["ETag"] = desk.restore(uid, wanted.Revision, if_match)
+    return written
 
 
 class Batch(Body):
@@ -61,7 +94,7 @@ class Batch(Body):
 
 
 class Receipt(Answer):
-    Rows: list[Written]
+    Rows: list[WrittenRow]
 
 
 @router.post("/cbir/diagnoses")
@@ -75,6 +108,8 @@ class Listing(Answer):
     Forbidden: int
     """How many were left out because the caller may not read their studies."""
     Next: int | None
+    NextAfter: str | None
+    """The `after` of the next page. Unlike `since`, it skips nothing when others are erased."""
 
 
 @router.get("/cbir/admin/diagnoses")
@@ -82,16 +117,22 @@ def list_diagnoses(
     engine: TheEngine,
     caller: TheCaller,
     state: Literal["Conflict"] | None = None,
+    after: Annotated[str, Query(max_length=256)] = "",
     since: Since = 0,
     limit: Limit = 100,
 ) -> Listing:
     """All that was given, also for absent studies; or only what is withheld."""
     librarian, desk = engine.site.librarian, Desk(engine.site, caller)
-    uids = (librarian.catalogue.conflicts if state else librarian.store.page)(since, limit)
+    uids = (librarian.catalogue.conflicts if state else librarian.store.page)(after, since, limit)
     found = list(map(desk.listed, uids))
     items = [item for listed in found for item in listed or [] if state in (None, item.State)]
-    following = since + limit if len(uids) == limit else None
-    return Listing(Items=items, Forbidden=found.count(None), Next=following)
+    more = len(uids) == limit
+    return Listing(
+        Items=items,
+        Forbidden=found.count(None),
+        Next=since + limit if more else None,
+        NextAfter=uids[-1] if more else None,
+    )
 
 
 class Purge(Body):
@@ -106,6 +147,11 @@ class Purged(Answer):
 @router.post("/cbir/admin/purge")
 def purge(engine: TheEngine, options: Purge | None = None) -> Purged:
     """Erase for good the diagnoses whose studies Orthanc does not hold."""
+    # A study that has been given new UIDs must have been seen, or it would count as absent.
+    librarian = engine.site.librarian
+    caught_up = engine.keeper.live.follower.catch_up(_CATCH_UP_SECONDS)
+    if not (caught_up and librarian.catch_up(_CATCH_UP_SECONDS, and_walk=True)):
+        raise ApiError(503, "Busy", "The archive's changes are still being read. Try again later.")
     return Purged(
         Erased=retention.purge(engine.site.librarian, options.AbsentDays if options else 0)
     )

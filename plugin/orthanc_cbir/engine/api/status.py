@@ -39,6 +39,8 @@ class Status(Progress):
     Ready: bool
     """Whether every kind of search can be answered."""
     Paused: bool
+    PendingText: int
+    """Studies whose words and labels may not be found yet."""
     Rebuild: Progress | None
     """The index that is being built beside the one that answers."""
 
@@ -48,6 +50,7 @@ def status(engine: TheEngine, _: TheCaller) -> Status:
     caught_up = False
     with contextlib.suppress(Trouble, StoreError):  # the follower reports these as its problem
         caught_up = engine.keeper.live.follower.catch_up(_CATCH_UP_SECONDS)
+    engine.site.librarian.catch_up(_CATCH_UP_SECONDS)
     known = known_status(engine)
     return known if caught_up else known.model_copy(update={"Pending": max(known.Pending, 1)})
 
@@ -61,6 +64,7 @@ def known_status(engine: Engine) -> Status:
         **dict(progress),
         Ready=live.encoder.problem is None and not live.lost,
         Paused=engine.site.paused(),
+        PendingText=engine.site.librarian.pending,
         Rebuild=_progress(following[0]) if following else None,
     )
 

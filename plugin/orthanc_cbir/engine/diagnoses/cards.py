@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from orthanc_cbir.engine.archive import Archive, FileUnreadable
-from orthanc_cbir.engine.diagnoses import reports
+from orthanc_cbir.engine.archive import Archive
 from orthanc_cbir.engine.diagnoses.catalogue import Card, label_key
-from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
+from orthanc_cbir.engine.diagnoses.reports import read_reports
 from orthanc_cbir.engine.diagnoses.sources import Sources, patient_id_of, uid_of
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore
 from orthanc_cbir.engine.settings import Settings
 
-_MOST_REPORTS = 50
 _DESCRIPTIONS = ("StudyDescription", "SeriesDescription", "BodyPartExamined")
 
 
@@ -28,46 +26,37 @@ class Cards:
             return None
         stamp = self._stamp(study)  # first, so that a change made meanwhile leaves it outdated
         series = self._archive.get(f"/studies/{identifier}/series") or []
-        documents, all_read = self._documents(series)
-        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
-        text = "\n\n".join(dict.fromkeys(documents.values()))[: reports.MOST_CHARACTERS]
-        diagnosis = self._sources.of(study, mask(text))
+        structured = (s for s in series if s["MainDicomTags"].get("Modality") == "SR")
+        reports = read_reports(self._archive, (i for s in structured for i in s["Instances"]))
+        described = (r["MainDicomTags"].get(tag) for r in [study, *series] for tag in _DESCRIPTIONS)
+        description = " ".join(dict.fromkeys(filter(None, described)))
+        accession = study["MainDicomTags"].get("AccessionNumber") or ""
+        self._sources.remember_identities(study, [reports.text, description, accession])
+        diagnosis = self._sources.of(study, reports.text)
         if diagnosis.given:
             self._sources.bind(diagnosis.given, study, series)
-        described = (r["MainDicomTags"].get(tag) for r in [study, *series] for tag in _DESCRIPTIONS)
+        mask = diagnosis.mask
         identified = self._settings.identifies(patient_id_of(study))
         return Card(
             study=identifier,
             uid=uid_of(study),
             patient=study["ParentPatient"] if identified else identifier,
-            stamp=stamp if all_read else "",
+            stamp=stamp if reports.complete else "",
             tagged=diagnosis.tagged,
-            reports=diagnosis.reports,
+            reports=mask(reports.text),
             conflict=diagnosis.conflict,
             shows_given=diagnosis.given is not None,
             labels=list(map(mask.label, diagnosis.labels)),
             text=mask(diagnosis.text),
-            description=mask(" ".join(dict.fromkeys(filter(None, described)))),
+            description=mask(description),
             label_keys=list(map(label_key, diagnosis.labels)),
-            documents=list(documents),
+            documents=reports.instances,
+            modified_from=study.get("ModifiedFrom"),
         )
 
     def is_current(self, card: Card | None) -> bool:
         study = self._archive.get(f"/studies/{card.study}") if card and card.stamp else None
         return bool(card and study and card.stamp == self._stamp(study))
-
-    def _documents(self, series: list[Any]) -> tuple[dict[str, str], bool]:
-        """The text of each report, and whether Orthanc's storage gave them all."""
-        structured = (s for s in series if s["MainDicomTags"].get("Modality") == "SR")
-        texts, all_read = {}, True
-        for instance in sorted(i for s in structured for i in s["Instances"])[:_MOST_REPORTS]:
-            stored = self._archive.stored(instance)
-            if stored and stored.size <= reports.MOST_BYTES:
-                try:
-                    texts[instance] = reports.report_text(self._archive.tags(instance))
-                except (FileUnreadable, RecursionError, ValueError):
-                    all_read = False
-        return {instance: text for instance, text in texts.items() if text}, all_read
 
     def _stamp(self, study: Any) -> str:
         """Empty while images may still arrive, since `LastUpdate` counts whole seconds."""

@@ -14,8 +14,7 @@ from cbir_core.learning.lessons import Labelled
 from orthanc_cbir.engine.diagnoses.database import Database, DatabaseError
 from orthanc_cbir.engine.diagnoses.words import fold, spaced, words
 
-FORMAT = 1
-_SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE studies (
     number INTEGER PRIMARY KEY,  -- as in the index, but signed
     id TEXT NOT NULL,
@@ -39,6 +38,13 @@ CREATE INDEX documents_by_study ON documents (number);
 CREATE TABLE rows (row INTEGER PRIMARY KEY, number INTEGER UNIQUE);
 CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'porter unicode61')
 """
+# Without a stamp every study is read again, and its old entry answers until then.
+_FORMAT_2 = """
+ALTER TABLE studies ADD COLUMN modified_from TEXT;
+CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NULL;
+UPDATE studies SET stamp = ''
+"""
+_MIGRATIONS = _FORMAT_1, _FORMAT_2
 MOST_MATCHES = 20_000
 _MOST_WORDS = 64
 _PAGE = 1000
@@ -67,15 +73,16 @@ class Card:
     """Of the labels before masking, which filters and learning must tell apart."""
     documents: Sequence[str] = ()
     """The instances that `reports` was read from."""
+    modified_from: str | None = None
 
 
 class Catalogue:
     def __init__(self, path: Path) -> None:
         try:
-            self._database = Database(path, FORMAT, _SCHEMA, durable=False)
+            self._database = Database(path, _MIGRATIONS, durable=False)
         except DatabaseError:
             discard(path)
-            self._database = Database(path, FORMAT, _SCHEMA, durable=False)
+            self._database = Database(path, _MIGRATIONS, durable=False)
         self._query = self._database.query
         self.transaction = self._database.transaction
 
@@ -87,8 +94,8 @@ class Catalogue:
         self.delete(card.study)
         number, diagnosed = _signed(card.study), bool(card.labels or card.text)
         head = number, card.study, card.uid, card.patient, card.stamp, json.dumps(card.tagged)
-        rest = card.reports, diagnosed, card.conflict, card.shows_given
-        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
+        rest = card.reports, diagnosed, card.conflict, card.shows_given, card.modified_from
+        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
         for key in card.label_keys:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
         for instance in card.documents:
@@ -125,6 +132,9 @@ class Catalogue:
     def with_uid(self, uid: str) -> list[str]:
         return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
 
+    def modified_from(self, source: str) -> list[str]:
+        return [s for (s,) in self._query("SELECT id FROM studies WHERE modified_from = ?", source)]
+
     def quoting(self, instance: str) -> list[str]:
         statement = "SELECT id FROM documents JOIN studies USING (number) WHERE instance = ?"
         return [study for (study,) in self._query(statement, instance)]
@@ -140,10 +150,11 @@ class Catalogue:
         rows = self._query("SELECT id, tagged FROM studies WHERE tagged != '[]'")
         return {study: json.loads(labels) for study, labels in rows}
 
-    def conflicts(self, offset: int, limit: int) -> list[str]:
+    def conflicts(self, after: str, offset: int, limit: int) -> list[str]:
         """The UIDs whose diagnoses are withheld."""
-        statement = "SELECT DISTINCT uid FROM studies WHERE conflict IS NOT NULL ORDER BY uid"
-        return [uid for (uid,) in self._query(f"{statement} LIMIT ? OFFSET ?", limit, offset)]
+        statement = "SELECT DISTINCT uid FROM studies WHERE conflict IS NOT NULL AND uid > ?"
+        rows = self._query(f"{statement} ORDER BY uid LIMIT ? OFFSET ?", after, limit, offset)
+        return [uid for (uid,) in rows]
 
     def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
         """The studies that have all of `labels`, or with none given, any diagnosis."""

@@ -1,26 +1,33 @@
 """The diagnoses as one caller may read and write them."""
 
+import contextlib
+import datetime
 import json
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from orthanc_cbir.engine.background import Trouble
 from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.diagnoses.drafts import Draft
+from orthanc_cbir.engine.diagnoses import sources
+from orthanc_cbir.engine.diagnoses.drafts import Change, Draft
 from orthanc_cbir.engine.diagnoses.forms import (
     BySource,
     Diagnosis,
+    History,
     Listed,
+    PastVersion,
     Record,
     Row,
     State,
     Written,
+    WrittenRow,
 )
-from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
+from orthanc_cbir.engine.diagnoses.masking import Masker
 from orthanc_cbir.engine.diagnoses.sources import SEVERAL_PATIENTS, UNKNOWN_PATIENT, uid_of
-from orthanc_cbir.engine.diagnoses.store import Given
+from orthanc_cbir.engine.diagnoses.store import Given, Signature
 from orthanc_cbir.engine.diagnoses.words import distinct
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Site
@@ -43,79 +50,107 @@ class Desk:
 
     def read(self, uid: str) -> tuple[Record, str]:
         """The record and its ETag."""
-        studies = self._readable(uid)
-        if not studies:
-            raise unknown("study")
         tag = self._tag(uid)  # first, so that a write in between makes it stale and not the text
-        diagnosis = self._librarian.diagnosis(studies[0], self._caller)
-        given, mask = diagnosis.given, Masker([Identity.of(studies[0]["PatientMainDicomTags"])])
-        if (diagnosis.conflict and not given) or len(studies) > 1:
-            reason = diagnosis.conflict or SEVERAL_PATIENTS
-            raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
-        if not (given or diagnosis.labels or diagnosis.text):
-            raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.")
-        own = Diagnosis.model_validate(_fields(given)) if given else None
+        study, diagnosis = self._shown(uid)
+        if not (diagnosis.labels or diagnosis.text):
+            etag = {"ETag": tag} if diagnosis.given else None
+            raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.", etag)
+        hide, own = self._sources.anonymiser(study), None
+        if given := diagnosis.given:
+            hidden = _masked(given.labels, given.text, hide)
+            own = Diagnosis.model_construct(**dict(hidden), PatientID=given.patient_id or None)
         return Record(
-            Labels=diagnosis.labels,
-            Text=diagnosis.text,
-            Masked=Excerpt(
-                Labels=list(map(mask.label, diagnosis.labels)), Text=mask(diagnosis.text)
+            **dict(_masked(diagnosis.labels, diagnosis.text, hide)),
+            Masked=_masked(diagnosis.labels, diagnosis.text, diagnosis.mask),
+            Sources=BySource(
+                Given=own, Reports=hide(diagnosis.reports), OrthancLabels=diagnosis.tagged
             ),
-            Sources=BySource(Given=own, Reports=diagnosis.reports, OrthancLabels=diagnosis.tagged),
         ), tag
+
+    def history(self, uid: str) -> History:
+        study, diagnosis = self._shown(uid)
+        versions = self._store.history(diagnosis.given) if diagnosis.given else []
+        hide = self._sources.anonymiser(study)
+        return History(
+            Versions=[
+                PastVersion(
+                    Revision=version.revision,
+                    Author=version.signature.author,
+                    Time=version.signature.time,
+                    EnteredBy=version.signature.entered_by,
+                    Current=place == 0,
+                    **dict(_masked(version.labels, version.text, hide)),
+                    Masked=_masked(version.labels, version.text, diagnosis.mask),
+                )
+                for place, version in enumerate(versions)
+            ]
+        )
+
+    def restore(self, uid: str, revision: str, if_match: str | None) -> tuple[Written, str]:
+        """Write an earlier version again, as the newest."""
+        given = self._shown(uid)[1].given
+        for version in self._store.history(given) if given else []:
+            if given and version.revision == revision:
+                old = Diagnosis.model_construct(
+                    Labels=list(version.labels), Text=version.text, PatientID=given.patient_id
+                )
+                return self.write(uid, old, if_match)
+        raise ApiError(404, "UnknownRevision", "The diagnosis has no such version.")
 
     def write(self, uid: str, diagnosis: Diagnosis, if_match: str | None) -> tuple[Written, str]:
         try:
-            draft = self._draft(uid, diagnosis)
+            draft = self._draft(uid, diagnosis, self._writable(uid))
         except _BadRow as error:
             raise ApiError(400, "BadRequest", f"{error}.") from None
         with self._store.transaction():
             self._require(uid, if_match)
-            given = draft.put()
+            change = draft.put()
             tag = self._tag(uid)
         self._changed("Diagnosis written", draft.studies)
-        return self._state(given), tag
+        with contextlib.suppress(Trouble):  # it stays due
+            self._librarian.moves.take_fingerprints([draft.study["ID"]] if draft.study else [])
+        return self._state(change.after, draft.studies), tag
 
     def erase(self, uid: str, if_match: str | None) -> None:
-        studies = self._stored(uid)
+        studies = self._writable(uid)
         with self._store.transaction():
             self._require(uid, if_match)
             self._store.delete(uid)
+            if not studies:  # otherwise, those that its reports hold are still needed
+                self._sources.identities.delete(uid)
         self._changed("Diagnosis erased", studies)
-        self._store.wipe_log()
 
-    def write_rows(self, rows: Sequence[Row], *, dry_run: bool) -> list[Written]:
-        results: dict[int, Written] = {}
+    def write_rows(self, rows: Sequence[Row], *, dry_run: bool) -> list[WrittenRow]:
+        results: dict[int, WrittenRow] = {}
         drafts: dict[int, Draft] = {}
         taken: set[tuple[str, str]] = set()
         for place, row in enumerate(rows):
             try:
-                if not {"Labels", "Text"} & row.model_fields_set:
-                    raise _BadRow("It has neither Labels nor Text")
-                uid, named = self._study_for(row)
-                draft = self._draft(uid, row, named)
+                draft = self._row_draft(row)
                 if draft.place in taken:
                     raise _BadRow("An earlier row is for the same study")
                 taken.add(draft.place)
                 drafts[place] = draft
             except _BadRow as error:
-                results[place] = Written(StudyInstanceUID=None, State="Refused", Reason=str(error))
-        givens = {place: draft.given for place, draft in drafts.items()}
+                reason = str(error)
+                results[place] = WrittenRow(StudyInstanceUID=None, State="Refused", Reason=reason)
+        with contextlib.nullcontext() if dry_run else self._store.transaction():
+            changes = {
+                place: draft.patch(rows[place].model_fields_set, dry_run=dry_run)
+                for place, draft in drafts.items()
+            }
         if not dry_run:
-            with self._store.transaction():
-                for place, draft in drafts.items():
-                    givens[place] = draft.patch(rows[place].model_fields_set)
             self._changed("Diagnoses written", [s for d in drafts.values() for s in d.studies])
-        results |= {place: self._state(given) for place, given in givens.items()}
+        results |= {place: self._receipt(changes[place], draft) for place, draft in drafts.items()}
         return [results[place] for place in range(len(rows))]
 
     def listed(self, uid: str) -> list[Listed] | None:
         """Oldest first. None if the study is stored but the caller may not read it."""
-        if not self._readable(uid) and self._sources.studies(uid):
+        if (studies := self._permitted(uid)) is None:
             return None
         items: list[Listed] = []
         for given in (records := self._store.get(uid)):
-            item = Listed.model_validate(dict(self._state(given)) | _fields(given))
+            item = Listed.model_validate(dict(self._state(given, studies)) | _fields(given))
             if given.owner and (item.State == "Conflict" or len(records) > 1):
                 # Or importing an export would hand it to whoever has the UID.
                 item.PatientID = given.whose or UNKNOWN_PATIENT
@@ -123,12 +158,38 @@ class Desk:
             items += [] if superseded else [item]
         return items[::-1]
 
-    def _draft(self, uid: str, diagnosis: Diagnosis, named: Any = None) -> Draft:
-        studies = self._stored(uid)
+    def _shown(self, uid: str) -> tuple[Any, sources.Diagnosis]:
+        """The study, and its diagnosis as it was written."""
+        studies = self._readable(uid)
+        if not studies:
+            raise unknown("study")
+        diagnosis = self._librarian.diagnosis(studies[0], self._caller, as_written=True)
+        if (diagnosis.conflict and not diagnosis.given) or len(studies) > 1:
+            reason = diagnosis.conflict or SEVERAL_PATIENTS
+            raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
+        return studies[0], diagnosis
+
+    def _row_draft(self, row: Row) -> Draft:
+        if not {"Labels", "Text"} & row.model_fields_set:
+            raise _BadRow("It has neither Labels nor Text")
+        uid, named = self._study_for(row)
+        if (studies := self._permitted(uid)) is None:
+            raise _BadRow(str(unknown("study")).rstrip("."))
+        return self._draft(uid, row, studies, named)
+
+    def _draft(
+        self, uid: str, diagnosis: Diagnosis, studies: list[Any], named: Any = None
+    ) -> Draft:
+        row = diagnosis if isinstance(diagnosis, Row) else Row()
         # Orthanc also stores studies whose UIDs break the standard.
-        if not _PROPER_UID.fullmatch(uid) and not any(self._caller.study(s["ID"]) for s in studies):
+        if not (_PROPER_UID.fullmatch(uid) or studies or row.Verbatim or self._store.get(uid)):
             raise _BadRow("This is no StudyInstanceUID, which has only digits and dots")
-        return Draft.of(_given(uid, diagnosis), studies, named, self._store, self._sources)
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        signature = Signature(self._caller.user, now)
+        if row.Author or row.Time:
+            signature = Signature(row.Author, row.Time or now, entered_by=self._caller.user)
+        given = replace(_given(uid, diagnosis), signature=signature)
+        return Draft.of(given, studies, named, self._store, self._sources)
 
     def _study_for(self, row: Row) -> tuple[str, Any]:
         """The UID, and the study if the accession number names it."""
@@ -149,18 +210,37 @@ class Desk:
             raise _BadRow(f"The accession number fits {fits}")
         return uid_of(studies[0]), studies[0]
 
-    def _state(self, given: Given) -> Written:
-        studies = self._readable(given.study_uid)
-        conflict = self._sources.conflict(given, studies[0]) if studies else None
+    def _state(self, given: Given, studies: list[Any]) -> Written:
+        conflict = SEVERAL_PATIENTS if len(studies) > 1 else None
+        if len(studies) == 1:
+            conflict = self._sources.mismatch(given, studies[0])
         state: State = "Conflict" if conflict else "Shown" if studies else "Waiting"
         return Written(StudyInstanceUID=given.study_uid, State=state, Reason=conflict)
+
+    def _receipt(self, change: Change, draft: Draft) -> WrittenRow:
+        receipt = WrittenRow(**dict(self._state(change.after, draft.studies)), Change="Added")
+        if before := change.before:
+            receipt.Change = "Unchanged" if before.says_the_same(change.after) else "Replaced"
+            if receipt.Change == "Replaced" and draft.study:
+                hide = self._sources.anonymiser(draft.study)
+                receipt.Replaced = _masked(before.labels, before.text, hide)
+        return receipt
 
     def _readable(self, uid: str) -> list[Any]:
         return list(filter(None, map(self._caller.study, self._sources.studies(uid))))
 
-    def _stored(self, uid: str) -> list[Any]:
-        found = (self._archive.get(f"/studies/{study}") for study in self._sources.studies(uid))
-        return list(filter(None, found))
+    def _permitted(self, uid: str) -> list[Any] | None:
+        """All studies with this UID, or None if the caller may not read one of them."""
+        seen = {study: self._caller.study(study) for study in self._sources.studies(uid)}
+        refused = (study for study, resource in seen.items() if not resource)
+        if any(self._archive.get(f"/studies/{study}") for study in refused):
+            return None
+        return list(filter(None, seen.values()))
+
+    def _writable(self, uid: str) -> list[Any]:
+        if (studies := self._permitted(uid)) is None:
+            raise unknown("study")
+        return studies
 
     def _tag(self, uid: str) -> str:
         return next((f'"{given.revision}"' for given in self._store.get(uid)), _NO_RECORD)
@@ -190,4 +270,14 @@ def _given(uid: str, diagnosis: Diagnosis) -> Given:
 
 
 def _fields(given: Given) -> dict[str, object]:
-    return {"Labels": list(given.labels), "Text": given.text, "PatientID": given.patient_id or None}
+    return {
+        "Labels": list(given.labels),
+        "Text": given.text,
+        "PatientID": given.patient_id or None,
+        "Author": given.signature.author,
+        "Time": given.signature.time,
+    }
+
+
+def _masked(labels: Sequence[str], text: str, mask: Masker) -> Excerpt:
+    return Excerpt(Labels=list(map(mask.label, labels)), Text=mask(text))

@@ -9,6 +9,12 @@ from orthanc_cbir.engine.diagnoses.store import DiagnosisStore, Given
 
 
 @dataclass(frozen=True)
+class Change:
+    before: Given | None
+    after: Given
+
+
+@dataclass(frozen=True)
 class Draft:
     given: Given
     studies: list[Any]
@@ -35,15 +41,20 @@ class Draft:
         patient_id = patient_id_of(self.study) if self.study else self.given.patient_id
         return self.given.study_uid, patient_id
 
-    def put(self) -> Given:
+    def put(self) -> Change:
         """Replace the patient's record, and any conflict that is not known to be a stranger's."""
+        predecessors = self._predecessors()
         if self.study and len(self.studies) == 1:
             for old in self.store.get(self.given.study_uid):
-                if old.owner is None or self.sources.is_owner(old.owner, self.study):
+                if old in predecessors:
+                    continue
+                if old.owner is None:
                     self.store.delete_record(old)
-        return self._write(self.given, self._predecessors())
+                elif self.sources.is_owner(old.owner, self.study):
+                    predecessors.append(old)
+        return self._write(self.given, predecessors, dry_run=False)
 
-    def patch(self, mentioned: Container[str]) -> Given:
+    def patch(self, mentioned: Container[str], *, dry_run: bool) -> Change:
         """Replace the patient's record alone, and keep from it what is not `mentioned`."""
         given, predecessors = self.given, self._predecessors()
         for old in predecessors[:1]:
@@ -53,14 +64,16 @@ class Draft:
                 text=given.text if "Text" in mentioned else old.text,
                 patient_id=given.patient_id or old.patient_id,
             )
-        return self._write(given, predecessors)
+        return self._write(given, predecessors, dry_run=dry_run)
 
-    def _write(self, given: Given, predecessors: list[Given]) -> Given:
-        for old in predecessors:
-            given = replace(given, owner=given.owner or old.owner)
-            self.store.delete_record(old)
-        self.store.add(given)
-        return given
+    def _write(self, given: Given, predecessors: list[Given], *, dry_run: bool) -> Change:
+        before = next(iter(predecessors), None)
+        owners = (each.owner for each in (given, *predecessors))
+        given = replace(given, owner=next(filter(None, owners), None))
+        repeats = before and before.says_the_same(given) and before.patient_id == given.patient_id
+        if not (dry_run or (repeats and len(predecessors) == 1)):
+            self.store.add(given, predecessors)
+        return Change(before, given)
 
     def _predecessors(self) -> list[Given]:
         """The records that are the same patient's, newest first."""

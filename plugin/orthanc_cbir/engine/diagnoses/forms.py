@@ -1,8 +1,10 @@
 """Diagnoses as JSON."""
 
-from typing import Annotated, Literal
+import datetime
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from orthanc_cbir.engine.diagnoses.reports import MOST_CHARACTERS
 from orthanc_cbir.engine.searching.answer import Answer, Excerpt
@@ -15,6 +17,14 @@ Trimmed = Annotated[str, StringConstraints(strip_whitespace=True, max_length=128
 State = Literal["Shown", "Waiting", "Conflict", "Refused"]
 
 
+def _in_utc(text: str) -> str:
+    try:
+        time = datetime.datetime.fromisoformat(text)
+        return time.astimezone(datetime.UTC).isoformat(timespec="seconds")
+    except (OverflowError, ValueError):
+        raise ValueError("must be a time such as 2020-01-31T12:00:00+00:00") from None
+
+
 class Diagnosis(Body):
     Labels: Annotated[list[Label], Field(max_length=MOST_LABELS)] = []
     Text: Annotated[str, Field(max_length=MOST_CHARACTERS)] = ""
@@ -25,21 +35,63 @@ class Diagnosis(Body):
 class Row(Diagnosis):
     """Unlike a PUT, a row leaves as it is what it does not mention."""
 
-    StudyInstanceUID: Annotated[str, Field(pattern=UID_PATTERN)] | None = None
+    StudyInstanceUID: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     AccessionNumber: Trimmed | None = None
+    Verbatim: bool = False
+    """The UID is as Orthanc had it, so it is taken even if it breaks the standard."""
+    Author: Annotated[str, Field(max_length=256)] | None = None
+    """Who wrote it, where that is not the caller."""
+    Time: Annotated[str, Field(max_length=64), AfterValidator(_in_utc)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_usable_uid(self) -> Self:
+        uid = self.StudyInstanceUID
+        if uid and not (uid.isprintable() if self.Verbatim else re.fullmatch(UID_PATTERN, uid)):
+            raise ValueError("StudyInstanceUID has characters that no UID has")
+        return self
+
+
+class Restoration(Body):
+    Revision: Annotated[str, Field(max_length=64)]
 
 
 class Written(Answer):
     StudyInstanceUID: str | None
     State: State
-    """`Waiting` until Orthanc holds a study with this UID that the caller may read."""
+    """`Waiting` until Orthanc holds a study with this UID."""
     Reason: str | None = None
+
+
+class WrittenRow(Written):
+    Change: Literal["Added", "Replaced", "Unchanged"] | None = None
+    Replaced: Excerpt | None = None
+    """What the row replaced, unless its study is absent, so that nobody's right to it is known."""
 
 
 class Listed(Written):
     Labels: list[str]
     Text: str
     PatientID: str | None
+    Author: str | None
+    Time: str | None
+
+
+class PastVersion(Answer):
+    Revision: str
+    Author: str | None
+    """Null where Orthanc knows no user."""
+    Time: str | None
+    EnteredBy: str | None
+    """The user who imported it under another's name."""
+    Current: bool
+    Labels: list[str]
+    Text: str
+    Masked: Excerpt
+
+
+class History(Answer):
+    Versions: list[PastVersion]
+    """Newest first."""
 
 
 class BySource(Answer):

@@ -16,6 +16,10 @@ from orthanc_cbir.engine.background import Loop, Trouble, explain
 from orthanc_cbir.engine.caller import Caller
 from orthanc_cbir.engine.diagnoses.cards import Cards
 from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue, discard
+from orthanc_cbir.engine.diagnoses.labels import labels_by_study
+from orthanc_cbir.engine.diagnoses.masking import Masker
+from orthanc_cbir.engine.diagnoses.moves import Moves
+from orthanc_cbir.engine.diagnoses.reports import read_reports
 from orthanc_cbir.engine.diagnoses.sources import Diagnosis, Sources
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore
 from orthanc_cbir.engine.indexing.folder import DataFolder
@@ -23,7 +27,7 @@ from orthanc_cbir.engine.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_AT_A_TIME = 50
+_AT_A_TIME, _FINGERPRINTS_AT_A_TIME = 50, 10
 _LABEL_SECONDS = 3.0
 _MOST_DELETIONS = 200_000
 
@@ -31,14 +35,16 @@ _MOST_DELETIONS = 200_000
 class Librarian:
     def __init__(self, settings: Settings, folder: DataFolder, archive: Archive) -> None:
         self._settings, self._archive = settings, archive
-        self.store = DiagnosisStore(folder.path / "diagnoses")
+        self.store = DiagnosisStore(folder.path)
         self.sources = Sources(archive, self.store, settings.LabelPrefix)
         self._cards = Cards(settings, archive, self.store, self.sources)
         self._path = folder.index / "catalogue.sqlite"
         self.catalogue = Catalogue(self._path)
-        self._lock, self._marking = threading.Lock(), threading.Lock()
-        self._stale: dict[str, object] = {}
-        """Each with a mark that is replaced when it goes stale again."""
+        self.moves = Moves(archive, self.sources, lambda s: self.catalogue.modified_from(s))
+        self._lock, self._marking = threading.Lock(), threading.Condition()
+        self._stale: dict[str, float] = {}
+        """The studies to read again, each with the time since when, oldest first."""
+        self._reading: dict[str, float] = {}
         self._deleted: deque[str] = deque(maxlen=_MOST_DELETIONS)
         self._walk: Iterator[str] | None = None
         self._walked_at = self._labels_due = 0.0
@@ -49,18 +55,48 @@ class Librarian:
 
     @property
     def behind(self) -> bool:
-        return bool(self.walking or self._deleted or self._stale) or self.catalogue.lost
+        return (
+            bool(self.walking or self._deleted or self._stale or self._reading)
+            or self.catalogue.lost
+        )
 
-    def diagnosis(self, study: Any, caller: Caller) -> Diagnosis:
-        """Of a study as Orthanc describes it. A site may forbid the reports and not the images."""
+    @property
+    def pending(self) -> int:
+        """How many studies may not yet be found by their words."""
+        return max(len(self._stale) + len(self._reading), self.behind)
+
+    def catch_up(self, seconds: float, *, and_walk: bool = False) -> bool:
+        """Wait until all that has changed so far can be found. False if the time ran out."""
+        now = time.monotonic()
+
+        def is_done() -> bool:
+            waiting = (next(iter(each.values()), now) for each in (self._reading, self._stale))
+            return not (self._deleted or (and_walk and self.walking)) and min(waiting) >= now
+
+        with self._marking:
+            return self._marking.wait_for(is_done, seconds)
+
+    def masker(self, study: Any) -> Masker:
+        return self.sources.masker(study)
+
+    def diagnosis(self, study: Any, caller: Caller, *, as_written: bool = False) -> Diagnosis:
+        """Of a study as Orthanc describes it. A site may forbid the reports and not the images.
+
+        The catalogue holds reports masked. With `as_written` they are read from Orthanc.
+        """
         card = self.catalogue.get(study["ID"])
         if card and not all(map(caller.instance, card.documents)):
             return replace(self.sources.of(study, ""), reports_forbidden=True)
+        if card and as_written:
+            if not (reports := read_reports(self._archive, card.documents)).complete:
+                raise Trouble("Orthanc's storage does not give a report of this study")
+            return self.sources.of(study, reports.text)
         return self.sources.of(study, card.reports if card else "")
 
     def changed(self, studies: Iterable[str]) -> None:
         with self._marking:
-            self._stale.update({study: object() for study in studies})
+            for study in studies:
+                self._stale.setdefault(study, time.monotonic())
         self.loop.wake()
 
     def deleted(self, instances: Iterable[str]) -> None:
@@ -81,12 +117,18 @@ class Librarian:
             known = (card or self.catalogue.get(study) for study, card in list(cards.items()))
             for uid in {card.uid for card in known if card}:
                 cards |= {s: self._card(s) for s in self.catalogue.with_uid(uid) if s not in cards}
+            gone = [study for study, card in cards.items() if not card]
+            sources = [card.modified_from for card in cards.values() if card and card.modified_from]
             with self.catalogue.transaction():
                 for study, card in cards.items():
                     if card:
                         self.catalogue.put(card)
                     else:
                         self.catalogue.delete(study)
+        if uids := {uid for study in gone + sources for uid in self.store.owned_by(study)}:
+            self.moves.read_jobs()
+            for uid in uids:
+                self.changed(self.moves.follow(uid))
 
     def _card(self, study: str) -> Card | None:
         try:
@@ -109,14 +151,19 @@ class Librarian:
             self.changed(self.catalogue.quoting(self._deleted[0]))
             self._deleted.popleft()
         with self._marking:
-            stale = dict(islice(self._stale.items(), _AT_A_TIME))
-        if not stale:
-            return self._walk_on()
-        self.refresh(stale)
+            # After a failure, the same ones are still here to be read.
+            for study in list(islice(self._stale, _AT_A_TIME - len(self._reading))):
+                self._reading.setdefault(study, self._stale.pop(study))
+        if was_busy := bool(self._reading):
+            self.refresh(self._reading)
         with self._marking:
-            for study in [s for s, mark in stale.items() if self._stale[s] is mark]:
-                del self._stale[study]
-        return 0.0
+            self._reading = {}
+            self._marking.notify_all()
+        if was_busy:
+            return 0.0
+        self.moves.take_fingerprints(due := self.store.fingerprints_due(_FINGERPRINTS_AT_A_TIME))
+        pause = self._walk_on()
+        return 0.0 if due else pause
 
     def _walk_on(self) -> float:
         began = time.monotonic()
@@ -133,6 +180,7 @@ class Librarian:
         if not studies:
             with self._marking:
                 self._walk, self.walking = None, self._restart
+                self._marking.notify_all()
         try:
             studies = [s for s in studies if not self._cards.is_current(self.catalogue.get(s))]
         finally:  # if Orthanc fails to answer, they all count as changed
@@ -150,12 +198,8 @@ class Librarian:
     def _follow_labels(self) -> None:
         """Orthanc has no event for a label, so they are polled, less often where that is slow."""
         began = time.monotonic()
-        now: dict[str, list[str]] = {}
-        for label in self._archive.get("/tools/labels") or []:
-            if name := self.sources.untagged(label):
-                query = {"Level": "Study", "Query": {}, "Labels": [label]}
-                for study in self._archive.post("/tools/find", query):
-                    now.setdefault(study, []).append(name)
+        labelled = labels_by_study(self._archive, self.sources.untagged)
+        now = {study: self.sources.tagged({"Labels": each}) for study, each in labelled.items()}
         known = self.catalogue.tagged()
-        self.changed([s for s in now | known if sorted(now.get(s, [])) != known.get(s, [])])
+        self.changed([s for s in now | known if now.get(s, []) != known.get(s, [])])
         self._labels_due = began + max(_LABEL_SECONDS, 50 * (time.monotonic() - began))

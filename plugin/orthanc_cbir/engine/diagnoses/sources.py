@@ -1,9 +1,12 @@
 """A study's diagnosis from all its sources, and when one is withheld."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.diagnoses.identities import IdentityStore
+from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 from orthanc_cbir.engine.diagnoses.store import DiagnosisStore, Given, Owner
 from orthanc_cbir.engine.diagnoses.words import distinct
 
@@ -23,6 +26,8 @@ class Diagnosis:
     """Why something that was given is withheld."""
     tagged: list[str]
     reports: str
+    mask: Masker
+    """For the names and IDs that the patient has, or had."""
     reports_forbidden: bool = False
     """To the caller, so that `reports` is empty."""
 
@@ -37,14 +42,43 @@ class Diagnosis:
 
 class Sources:
     def __init__(self, archive: Archive, store: DiagnosisStore, prefix: str | None) -> None:
-        self._archive, self._store, self._prefix = archive, store, prefix
+        self._archive, self.store, self._prefix = archive, store, prefix
+        self.identities = IdentityStore(store.file)
 
     def of(self, study: Any, reports: str) -> Diagnosis:
         """Decided on Orthanc's state of now, so that none is ever shown with the wrong patient."""
-        judged = [(given, self.conflict(given, study)) for given in self._store.get(uid_of(study))]
+        judged = [(given, self.conflict(given, study)) for given in self.store.get(uid_of(study))]
         shown = next((given for given, conflict in judged if not conflict), None)
         conflict = next((conflict for _, conflict in judged if conflict), None)
-        return Diagnosis(shown, conflict, self.tagged(study), reports)
+        return Diagnosis(shown, conflict, self.tagged(study), reports, self.masker(study))
+
+    def masker(self, study: Any) -> Masker:
+        return Masker(self._identities_of(study))
+
+    def anonymiser(self, study: Any) -> Masker:
+        """What hides even from a reader who asks for names: who an anonymised study was of."""
+        if not study.get("AnonymizedFrom"):
+            return Masker([])
+        return Masker(self._identities_of(study) - {Identity.of(study["PatientMainDicomTags"])})
+
+    def remember_identities(self, study: Any, texts: Sequence[str]) -> None:
+        """Keep those that a diagnosis could come to hold, or that the study's `texts` do hold."""
+        uid, known = uid_of(study), self._identities_of(study)
+
+        def needed() -> set[Identity]:
+            return known if self.store.get(uid) else in_texts
+
+        in_texts = {each for each in known if any(Masker([each])(text) != text for text in texts)}
+        if needed() != self.identities.of(uid):
+            with self.store.transaction():
+                if not self.store.get(uid):
+                    self.identities.delete(uid)
+                self.identities.add(uid, study["ID"], needed())
+
+    def _identities_of(self, study: Any) -> set[Identity]:
+        source = study.get("AnonymizedFrom") or study.get("ModifiedFrom")
+        former = self.identities.of(uid_of(study), source)
+        return former | {Identity.of(study["PatientMainDicomTags"])}
 
     def conflict(self, given: Given, study: Any) -> str | None:
         if len(self.studies(given.study_uid)) > 1:
@@ -66,14 +100,19 @@ class Sources:
         return not set(owner.series_uids).isdisjoint(self.as_owner(study).series_uids)
 
     def bind(self, shown: Given, study: Any, series: list[Any]) -> None:
-        """Remember whose it is, and erase the older records of this patient that it replaces."""
-        records = self._store.get(shown.study_uid)
-        for older in records[records.index(shown) + 1 :] if shown in records else ():
-            if not self.mismatch(older, study):
-                self._store.delete_record(older)
-        owner = _owner(study, series)
-        if owner.series_uids and owner != shown.owner:
-            self._store.set_owner(shown, owner)
+        """Remember whose it is, and move this patient's older records into its history."""
+        records, owner = self.store.get(shown.study_uid), _owner(study, series)
+        older = records[records.index(shown) + 1 :] if shown in records else []
+        replaced = [old for old in older if not self.mismatch(old, study)]
+        rebinds = owner.series_uids and owner != shown.owner
+        if replaced or rebinds:
+            with self.store.transaction():
+                if shown not in self.store.get(shown.study_uid):
+                    return
+                for old in replaced:
+                    self.store.supersede(old, shown)
+                if rebinds:
+                    self.store.set_owner(shown, owner)
 
     def as_owner(self, study: Any) -> Owner:
         return _owner(study, self._archive.get(f"/studies/{study['ID']}/series") or [])

@@ -50,6 +50,9 @@ class Keeper:
         if not self._site.folder.still_held:
             logger.critical("The data folder was removed or replaced. The engine starts again.")
             os._exit(1)
+        if self._site.librarian.store.file.lost:
+            logger.critical("The diagnoses' file was removed, replaced or damaged while in use.")
+            os._exit(1)
         with self._lock:
             if self.next and self.next.lost:
                 following, self.next = self.next, None

@@ -131,7 +131,6 @@ class Pipeline:
         counts = self.generation.counts()
         if in_doubt:
             counts[State.PENDING] += max(self.reconciler.archive_size - sum(counts.values()), 1)
-        counts[State.PENDING] = max(counts[State.PENDING], int(self._site.librarian.behind))
         return counts
 
     def _appetite(self) -> int:
