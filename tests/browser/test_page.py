@@ -352,6 +352,79 @@ def test_recording_a_diagnosis_never_overwrites_another_unseen(site, page, visit
     press(page, "Save")
     expect(page.locator("#report")).to_contain_text("None has been recorded")
     assert site.pacs.http.get(route).status_code == 404
+    assert len(site.pacs.get(f"{route}/history")["Versions"]) == 3
+    site.pacs.delete(route)
+
+
+def test_an_earlier_version_is_restored_and_erasing_is_deliberate(site, page, visit):
+    route, report = f"/cbir/diagnoses/{site.other.uid}", page.locator("#report")
+    page.expected_statuses = {412}
+
+    def put(*labels, text=""):
+        site.pacs.http.put(route, json={"Labels": labels, "Text": text}).raise_for_status()
+
+    put("Cyst", text=f"Mr Secret has a {MARKUP}")
+    put()
+    visit()
+    page.locator(".open").last.click()
+    expect(page.locator(".signature")).to_have_text(re.compile(r"Emptied .*on \d{4}-.* \d\d:\d\d"))
+    page.get_by_text("1 earlier version").click()
+    expect(page.locator(".versions")).to_contain_text(f"Mr *** has a {MARKUP}")
+    assert "Secret" not in page.content()
+    expect_accessible(page)
+
+    put("Abscess")
+    press(page, "Restore this version")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    expect(page.locator(".labels li")).to_have_text(["Abscess"])
+    page.get_by_text("2 earlier versions").click()
+    press(page, "Restore this version")
+    expect(page.locator(".labels li")).to_have_text(["Cyst"])
+    expect(page.locator(".card").last).to_contain_text("Cyst")
+    assert site.pacs.get(route)["Text"] == f"Mr Secret has a {MARKUP}"
+
+    press(page, "Erase…")
+    expect(page.get_by_role("alert")).to_contain_text("its 3 earlier versions")
+    press(page, "Keep")
+    assert site.pacs.get(route)["Labels"] == ["Cyst"]
+    press(page, "Erase…")
+    press(page, "Erase for good")
+    expect(report).to_contain_text("None has been recorded")
+    expect(page.locator(".versions")).to_have_count(0)
+    assert site.pacs.get(f"{route}/history") == {"Versions": []}
+
+
+def test_descriptions_and_accession_numbers_follow_show_names(site, page, visit):
+    patient = {"PatientID": "4711234", "PatientName": "Müller^Eva", "AccessionNumber": "4711234-1"}
+    first = scene("rings", Modality="US", StudyDescription="Müllers Knie", **patient)
+    second = scene(Modality="US", StudyInstanceUID=first.StudyInstanceUID, **patient)
+    first.SeriesDescription = second.SeriesDescription = "Müller links"
+    stored = site.pacs.store_all([first, second])
+    query = site.pacs.store(scene("rings", Modality="US"))
+    try:
+        site.pacs.settled()
+        visit(Instance=query["ID"])
+        page.locator(".open").first.click()
+        expect(page.locator("#report dl")).to_contain_text("*** Knie")
+        page.get_by_label("Show names").check()
+        expect(page.locator("#hit-title")).to_contain_text("Müllers Knie")
+        for written in "Müllers Knie", "Müller links", "4711234-1":
+            expect(page.locator("#report dl")).to_contain_text(written)
+        page.get_by_label("Show names").uncheck()
+
+        page.locator("#hit-more").click()
+        page.locator(".chip.more button").first.click()
+        expect(page.locator("#query-title")).to_have_text("More like this · *** Knie")
+        expect(page.locator("#series option")).to_have_count(2)
+        assert not re.search("Müller|4711234", page.content())
+        page.get_by_label("Show names").check()
+        expect(page.locator("#query-title")).to_have_text("More like this · Müllers Knie")
+        expect(page.locator("#query-facts")).to_contain_text("4711234-1")
+        expect(page.locator("#series")).to_contain_text("Müller links")
+    finally:
+        for each in stored, query:
+            site.pacs.delete(f"/studies/{each['ParentStudy']}")
+        site.pacs.settled()
 
 
 def patient_of(site):

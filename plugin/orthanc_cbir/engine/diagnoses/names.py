@@ -106,7 +106,8 @@ class _Passage:
         word, sense = self._word(place), self._sense(place, form)
         if sense is None:
             return form.stem is None or self._is_inflected_name(place, form.part, form.stem)
-        if sense is Sense.PARTICLE or self._is_label:
+        is_other_word = form.stem is not None and sense_of(self._folded(place))
+        if sense is Sense.PARTICLE or is_other_word or self._is_label:
             return False
         if word.islower():
             return sense is not Sense.DISEASE and self._is_possessive(place)
@@ -128,6 +129,8 @@ class _Passage:
             return not (is_medical(fold(word)) or is_medical(self._next(place)))
         if fold(title) in vocabulary.TITLES:
             return title.islower() or not word.islower() or "." not in self._gap(place)
+        if "." in self._gap(place) and len(title) > 3:  # unlike "Pat.", it ends a sentence
+            return False
         is_described = sense_of(fold(word)) and is_medical(self._next(place))
         return fold(title) in vocabulary.ROLES and not word.islower() and not is_described
 
@@ -154,13 +157,13 @@ class _Passage:
     def _is_inflected_name(self, place: int, part: str, stem: int) -> bool:
         """The shorter the stem, the likelier that an ordinary word begins with it."""
         word = self._word(place)
-        if stem >= 6 or stem == len(part) == 5:
+        if stem >= 6:
             return True
         if word.islower() or stem < 3:
             return (
                 stem == 2 and word.istitle() and len(word) == len(part) and self._is_inside(place)
             )
-        return stem >= 4 or word.istitle()
+        return stem >= 4 or (word.istitle() and (stem == len(part) or self._is_inside(place)))
 
     def _is_eponym(self, place: int, form: Form) -> bool:
         beside = vocabulary.EPONYMS.get(form.part.replace("ue", "u"), frozenset())

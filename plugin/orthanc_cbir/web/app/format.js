@@ -8,6 +8,12 @@ export const counted = (count, one, many = `${one}s`) => `${number(count)} ${cou
 export const date = (text = "") => text.replace(/^(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3");
 export const labelsIn = (text = "") => text.split(";").map((label) => label.trim()).filter(Boolean);
 
+/** An ISO time in the reader's zone, to the minute. */
+export function moment(text) {
+  const time = new Date(text);
+  return new Date(time - 60_000 * time.getTimezoneOffset()).toISOString().slice(0, 16).replace("T", " ");
+}
+
 export function description(tags) {
   return joined(tags.Modality, tags.StudyDescription || tags.SeriesDescription || tags.BodyPartExamined);
 }

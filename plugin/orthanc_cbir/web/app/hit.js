@@ -5,7 +5,7 @@ import { byId, element, fill } from "./dom.js";
 import { ageAndSex, date, description, joined } from "./format.js";
 import { Report } from "./report.js";
 import { sliceOf } from "./results.js";
-import { nameOf } from "./studies.js";
+import { nameOf, writtenTags } from "./studies.js";
 import { sameSlice } from "./viewer/frame.js";
 import { Viewer } from "./viewer/viewer.js";
 
@@ -63,9 +63,13 @@ export class HitPane {
   async #showHeading(result, knowsPatient) {
     const { Tags, Similarity, SamePatient } = result;
     const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), Similarity !== null && `Similarity ${Similarity.toFixed(2)}`);
-    byId("hit-title").textContent = joined(SamePatient ? "Same patient" : knowsPatient && "Another patient", description(Tags));
+    const whose = SamePatient ? "Same patient" : knowsPatient && "Another patient";
+    byId("hit-title").textContent = joined(whose, description(Tags));
     byId("hit-facts").textContent = facts;
-    const name = this.#names && (await nameOf(result.Study));
-    if (this.#names && this.result === result) byId("hit-facts").textContent = joined(name, facts);
+    if (!this.#names) return;
+    const [name, written] = await Promise.all([nameOf(result.Study), writtenTags(result)]);
+    if (!this.#names || this.result !== result) return;
+    byId("hit-title").textContent = joined(whose, description(written));
+    byId("hit-facts").textContent = joined(name, facts);
   }
 }

@@ -2,7 +2,7 @@
 
 import { button, byId, element, fill, iconButton } from "./dom.js";
 import { ageAndSex, counted, date, joined } from "./format.js";
-import { nameOf, seriesOf } from "./studies.js";
+import { nameOf, seriesOf, writtenTags } from "./studies.js";
 import { noun } from "./summary.js";
 import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
@@ -21,6 +21,7 @@ export class QueryPane {
   #opened = null;
   #listed = null;
   #study = null;
+  #seriesNamed = false;
   #names = false;
   #change;
 
@@ -133,27 +134,32 @@ export class QueryPane {
     const file = example?.key === "File" && upload(example.value);
     // A new mark on the same study leaves the heading as it is until the answer comes.
     if (example && !file && !used && this.#study && this.#study === this.viewer.stack?.study) return;
-    const tags = used?.Tags ?? {};
     const role = example?.kind in VERDICTS ? `${VERDICTS[example.kind]} this` : "Query";
-    title.textContent = joined(role, file ? file.name : tags.StudyDescription);
-    const plain = file ? "From outside the archive, and not stored" : joined(ageAndSex(tags), date(tags.StudyDate), tags.AccessionNumber);
-    facts.textContent = plain;
-    this.#listSeries(used?.Study ?? null);
+    const describe = (tags, name) => {
+      title.textContent = joined(role, file ? file.name : tags.StudyDescription);
+      facts.textContent = file ? "From outside the archive, and not stored" : joined(name, ageAndSex(tags), date(tags.StudyDate), tags.AccessionNumber);
+    };
+    describe(used?.Tags ?? {});
     // The reader's own patient is named, so that a wrong one is noticed.
-    if (!used?.Study || (example.kind !== "Also" && !this.#names)) return;
-    const name = await nameOf(used.Study);
-    if (this.#used[this.#place] === used && (example.kind === "Also" || this.#names)) facts.textContent = joined(name, plain);
+    const isNamed = () => example?.kind === "Also" || this.#names;
+    this.#listSeries(used?.Study ?? null, isNamed());
+    if (!used?.Study || !isNamed()) return;
+    const [tags, name] = await Promise.all([writtenTags(used), nameOf(used.Study)]);
+    if (this.#used[this.#place] === used && isNamed()) describe(tags, name);
   }
 
-  async #listSeries(study) {
-    if (study === this.#study) return;
+  /** Orthanc's own descriptions are not masked, so with names hidden a series goes by its number. */
+  async #listSeries(study, named) {
+    if (study === this.#study && named === this.#seriesNamed) return;
     this.#study = study;
+    this.#seriesNamed = named;
     const choice = byId("series");
     choice.hidden = true;
     // Without the list the viewer still works, on the series that it has.
     const all = study ? await seriesOf(study).catch(() => []) : [];
-    if (study !== this.#study) return;
-    const label = ({ MainDicomTags: tags, Instances }) => joined(tags.SeriesDescription || tags.Modality, counted(Instances.length, "image"));
+    if (study !== this.#study || named !== this.#seriesNamed) return;
+    const title = (tags) => (named && tags.SeriesDescription) || joined(tags.Modality, tags.SeriesNumber && `Series ${tags.SeriesNumber}`);
+    const label = ({ MainDicomTags: tags, Instances }) => joined(title(tags), counted(Instances.length, "image"));
     fill(choice, all.map((series) => new Option(label(series), series.ID)));
     choice.hidden = all.length < 2;
     this.#showActions();

@@ -1,10 +1,12 @@
-// A case's diagnosis: reading it, and recording one.
+// A case's diagnosis: reading it, recording one, and going back to an earlier one.
 
-import { request } from "./api.js";
+import { EMPTY, erase, isEmpty, read, restore, write } from "./diagnoses.js";
 import { button, byId, element, fill, notice } from "./dom.js";
-import { date, labelsIn } from "./format.js";
+import { date } from "./format.js";
+import { writtenTags } from "./studies.js";
+import { authorship, earlierVersions, eraser } from "./versions.js";
 
-const NONE = { record: null, tag: '"none"' };
+const warning = (text) => Boolean(text) && Object.assign(notice("error", text), { role: "alert" });
 
 export class Report {
   #root = byId("report");
@@ -23,12 +25,10 @@ export class Report {
     this.#result = result;
     this.#names = names;
     if (this.#drafts.has(result.Study)) return this.#edit(this.#drafts.get(result.Study));
-    const { Labels, Text } = result.Diagnosis;
-    if (!Labels.length && !Text) return this.#read(NONE);
     fill(this.#root, this.#content(result.Diagnosis));
     try {
-      const found = await fetchRecord(result);
-      if (this.#result === result) this.#read(found);
+      const found = await read(result, !isEmpty(result.Diagnosis));
+      if (this.#result === result && !this.#drafts.has(result.Study)) this.#read(found);
     } catch (error) {
       if (this.#result === result) fill(this.#root, notice("error", error.message, button("Try again", () => this.show(result, this.#names))));
     }
@@ -49,18 +49,33 @@ export class Report {
     ];
   }
 
-  #read({ record, tag }) {
-    const given = record?.Sources.Given;
-    const edit = button(given ? "Edit the diagnosis" : "Record a diagnosis", () => {
-      const draft = { record, tag, labels: given?.Labels.join("; ") ?? "", text: given?.Text ?? "" };
-      this.#drafts.set(this.#result.Study, draft);
+  #read({ record, versions, tag }, problem) {
+    const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
+    const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => {
+      const draft = { ...found, labels: given?.Labels.join("; ") ?? "", text: given?.Text ?? "" };
+      this.#drafts.set(result.Study, draft);
       this.#edit(draft).focus();
     });
-    const { Tags } = this.#result;
-    const facts = { Study: Tags.StudyDescription, Series: Tags.SeriesDescription, "Body part": Tags.BodyPartExamined, Date: date(Tags.StudyDate), Accession: Tags.AccessionNumber };
-    const rows = Object.entries(facts).flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []));
-    fill(this.#root, this.#content(this.#names ? record : record?.Masked), edit, rows.length > 0 && element("dl", {}, rows));
+    fill(this.#root,
+      this.#content(this.#names ? record : record?.Masked),
+      authorship(versions),
+      warning(problem),
+      element("div.row", {}, edit, eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
+      earlierVersions(versions, this.#names, (version) => this.#change(result, found, () => restore(result, found, version))),
+      this.#facts(result));
     return edit;
+  }
+
+  #facts(result) {
+    const list = element("dl");
+    const show = (tags) => {
+      const facts = { Study: tags.StudyDescription, Series: tags.SeriesDescription, "Body part": tags.BodyPartExamined, Date: date(tags.StudyDate), Accession: tags.AccessionNumber };
+      const rows = Object.entries(facts).flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []));
+      fill(list, rows).hidden = !rows.length;
+    };
+    show(result.Tags);
+    if (this.#names) writtenTags(result).then(show);
+    return list;
   }
 
   #edit(draft) {
@@ -76,7 +91,7 @@ export class Report {
     const { Reports, OrthancLabels } = draft.record?.Sources ?? {};
     const form = element("form", {},
       element("h2", {}, "Diagnosis"),
-      draft.problem && Object.assign(notice("error", draft.problem), { role: "alert" }),
+      warning(draft.problem),
       element("label", {}, "Labels, with ; between them", labels),
       element("label", {}, "Text", text),
       Boolean(Reports || OrthancLabels?.length) && element("p.muted", {}, "Reports and labels stored in Orthanc stay as they are."),
@@ -95,42 +110,36 @@ export class Report {
     try {
       const found = await write(result, draft);
       this.#drafts.delete(result.Study);
-      result.Diagnosis = found.record?.Masked ?? { Labels: [], Text: "" };
-      this.#saved(result);
-      if (this.#result === result) this.#read(found).focus();
+      this.#changed(result, found);
     } catch (error) {
       draft.problem = error.code === "Changed" ? await explainChange(result, draft) : error.message;
       if (this.#result === result) this.#edit(draft).focus();
     }
   }
-}
 
-const routeOf = (result) => `cbir/diagnoses/${encodeURIComponent(result.Tags.StudyInstanceUID)}`;
-
-async function fetchRecord(result) {
-  try {
-    const response = await request(routeOf(result));
-    return { record: await response.json(), tag: response.headers.get("ETag") };
-  } catch (error) {
-    if (error.code === "NoDiagnosis") return NONE;
-    throw error;
+  /** Restores or erases. If another writer came first, their version is shown instead. */
+  async #change(result, found, act) {
+    for (const each of this.#root.querySelectorAll("button")) each.disabled = true;
+    try {
+      this.#changed(result, await act());
+    } catch (error) {
+      const theirs = error.code === "Changed" && (await read(result, Boolean(found.record)).catch(() => null));
+      if (theirs) this.#changed(result, theirs, "Someone else has changed this diagnosis, so nothing was done. This is their version.");
+      else if (this.#result === result) this.#read(found, error.message).focus();
+    }
   }
-}
 
-async function write(result, { record, tag, labels, text }) {
-  const { Given, Reports, OrthancLabels } = record?.Sources ?? {};
-  // A label may itself hold a semicolon, so untouched ones are not split again.
-  const Labels = labels === Given?.Labels.join("; ") ? Given.Labels : labelsIn(labels);
-  const body = { Labels, Text: text.trim(), PatientID: Given?.PatientID };
-  const erases = !Labels.length && !body.Text;
-  await request(routeOf(result), { headers: { "If-Match": tag }, ...(erases ? { method: "DELETE" } : { method: "PUT", body }) });
-  return erases && !Reports && !OrthancLabels?.length ? NONE : fetchRecord(result);
+  #changed(result, found, problem) {
+    result.Diagnosis = found.record?.Masked ?? EMPTY;
+    this.#saved(result);
+    if (this.#result === result) this.#read(found, problem).focus();
+  }
 }
 
 /** Takes in the other writer's version, so that a second Save replaces it knowingly. */
 async function explainChange(result, draft) {
   try {
-    Object.assign(draft, await fetchRecord(result));
+    Object.assign(draft, await read(result));
   } catch (error) {
     return error.message;
   }

@@ -1,0 +1,62 @@
+// Reads and writes a case's diagnosis. `found` is { record, versions, tag }: what is shown, what was given over time, and the ETag.
+
+import { get, request } from "./api.js";
+import { labelsIn } from "./format.js";
+import { queued, THUMBNAIL } from "./queue.js";
+
+export const EMPTY = { Labels: [], Text: "" };
+export const isEmpty = ({ Labels, Text } = EMPTY) => !Labels.length && !Text;
+
+const routeOf = (result) => `cbir/diagnoses/${encodeURIComponent(result.Tags.StudyInstanceUID)}`;
+
+/** `expected` is false where there seems to be none, which saves a request that would fail. */
+export async function read(result, expected = true) {
+  const { Versions: versions } = await get(`${routeOf(result)}/history`);
+  const emptied = isEmpty(versions[0]);
+  // Only the tag of an empty version may stand for "none", or a Save would replace one unseen.
+  const none = { record: null, versions, tag: `"${(emptied && versions[0]?.Revision) || "none"}"` };
+  if (emptied && !expected) return none;
+  try {
+    const response = await request(routeOf(result));
+    const [record, tag] = [await response.json(), response.headers.get("ETag")];
+    // After a write between the two requests, the author would be that of another version.
+    const outdated = record.Sources.Given && !tag.includes(versions[0]?.Revision);
+    return { record, tag, versions: outdated ? (await get(`${routeOf(result)}/history`)).Versions : versions };
+  } catch (error) {
+    if (error.code === "NoDiagnosis") return none;
+    throw error;
+  }
+}
+
+/** Emptied fields are saved as a version like any other, so that it can be undone. */
+export function write(result, { record, tag, labels, text }) {
+  const { Given } = record?.Sources ?? {};
+  // A label may itself hold a semicolon, so untouched ones are not split again.
+  const Labels = labels === Given?.Labels.join("; ") ? Given.Labels : labelsIn(labels);
+  return change(result, { record, tag }, "PUT", "", { Labels, Text: text.trim(), PatientID: Given?.PatientID });
+}
+
+export const restore = (result, found, { Revision }) => change(result, found, "POST", "/restore", { Revision });
+export const erase = (result, found) => change(result, found, "DELETE", "");
+
+async function change(result, { record, tag }, method, suffix, body) {
+  await request(routeOf(result) + suffix, { method, body, headers: { "If-Match": tag } });
+  const { Reports, OrthancLabels } = record?.Sources ?? {};
+  return read(result, Boolean(Reports || OrthancLabels?.length));
+}
+
+/** A result's labels and excerpt, with nothing masked. */
+export async function writtenDiagnosis(result) {
+  const { Diagnosis } = result;
+  if (![...Diagnosis.Labels, Diagnosis.Text].some((text) => text.includes("***"))) return Diagnosis;
+  const record = await queued(THUMBNAIL, () => get(routeOf(result))).catch(() => null);
+  return record ? { Labels: record.Labels, Text: sameExcerpt(Diagnosis.Text, record.Text) } : Diagnosis;
+}
+
+function sameExcerpt(masked, written) {
+  const text = written.trim().replace(/\s+/g, " ");
+  const opening = masked.startsWith("…") ? masked.slice(1).split("***").find((piece) => piece.length > 12) : null;
+  const start = opening ? Math.max(text.indexOf(opening.slice(0, 40)), 0) : 0;
+  const end = start + masked.length + 80;
+  return `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+}
