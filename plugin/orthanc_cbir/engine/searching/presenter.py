@@ -30,7 +30,7 @@ class Presenter:
         series, study = self._caller.series(stored.series), self._caller.study_of(stored)
         age = {} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}
         tags = _tags(study, _STUDY_TAGS) | _tags(series, _SERIES_TAGS)
-        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
+        mask = cleared.diagnosis.mask
         tags |= {"SOPInstanceUID": stored.uid, **age}
         return Result(
             Score=round(hit.score, 5),
