@@ -43,6 +43,8 @@ def check(mask, marked):
         ("van der Berg^Jan", "[Jan] [van] [der] [Berg]: fractuur van de pols"),
         ("Doe^John", "[JohnDoe], [john].[doe]@example.org, does well. Does it?"),
         ("Chang^Thea", "There is no change. Changes are mild; [Chang] and [Theas] knee"),
+        ("Nowak^Jan", "[Jan] on 5 Jan 2020 and Jan 7, 2021; u [nowaka]"),
+        ("Nguyễn^Thị^Hà", "This has healed: [Nguyen] [Thi] [Ha]"),
         ("Cole^Norma", "NORMAL COLON. Normal colon."),
         ("Marks^Rena", "Renal cyst, marked. Marker clip."),
     ],

@@ -99,15 +99,18 @@ class _Passage:
                 yield token.span()
 
     def _is_name(self, place: int, form: Form) -> bool:
-        if self._follows_title(place) or any(self._joins(place, form, step) for step in (-1, 1)):
+        if self._follows_title(place):
             return True
-        if form.part in self._name.folder or self._is_eponym(place, form):
+        if self._is_other_word(place, form):
+            return False
+        if any(self._joins(place, form, step) for step in (-1, 1)):
+            return True
+        if form.part in self._name.folder or self._is_eponym(place, form) or self._is_month(place):
             return False
         word, sense = self._word(place), self._sense(place, form)
         if sense is None:
             return form.stem is None or self._is_inflected_name(place, form.part, form.stem)
-        is_other_word = form.stem is not None and sense_of(self._folded(place))
-        if sense is Sense.PARTICLE or is_other_word or self._is_label:
+        if sense is Sense.PARTICLE or self._is_label:
             return False
         if word.islower():
             return sense is not Sense.DISEASE and self._is_possessive(place)
@@ -120,6 +123,18 @@ class _Passage:
     def _sense(self, place: int, form: Form) -> Sense | None:
         folded = self._folded(place)
         return sense_of(folded) or (Sense.TERM if is_medical(folded) else sense_of(form.part))
+
+    def _is_other_word(self, place: int, form: Form) -> bool:
+        """Whether it only looks like the name with an ending, as "there" does for Thea."""
+        return form.stem is not None and sense_of(self._folded(place)) is not None
+
+    def _is_month(self, place: int) -> bool:
+        """As in "5 Jan", "Jan 2020" and "Jan 5, 2020"."""
+        if not any(self._folded(place) in names for names in vocabulary.MONTHS.values()):
+            return False
+        day, following = self._previous(place), self._next(place)
+        has_year = any(re.fullmatch(r"(19|20)\d\d", self._word(place + n)) for n in (1, 2))
+        return (day.isdigit() and len(day) < 3) or (following.isdigit() and has_year)
 
     def _follows_title(self, place: int) -> bool:
         if not _AFTER_TITLE.fullmatch(self._gap(place)):
@@ -146,6 +161,8 @@ class _Passage:
         other = self._forms.get(beside)
         if not other or other.part == form.part or not _WITHIN_NAME.fullmatch(gap):
             return False
+        if self._is_other_word(place + step, other):
+            return False
         senses = {sense, self._sense(place + step, other)}
         if is_folder or other.part in self._name.folder:
             return senses == {None} and word.istitle() and beside.istitle() and not self._is_label
@@ -157,7 +174,7 @@ class _Passage:
     def _is_inflected_name(self, place: int, part: str, stem: int) -> bool:
         """The shorter the stem, the likelier that an ordinary word begins with it."""
         word = self._word(place)
-        if stem >= 6:
+        if stem >= 6 or stem == len(part) == 5:
             return True
         if word.islower() or stem < 3:
             return (
@@ -184,11 +201,9 @@ class _Passage:
 
     def _is_ordinary(self, place: int) -> bool:
         """Whether a capitalised everyday word has a reason for its capital."""
-        following, folded = self._next(place), self._folded(place)
+        following = self._next(place)
         if is_medical(following):
             return True
-        if any(folded in names for names in vocabulary.MONTHS.values()):
-            return following.isdigit() or self._word(place - 1).isdigit() or following == "be"
         goes_on = following or (self._gap(place + 1) == ", " and self._word(place + 1).islower())
         if self._word(place).isupper():
             return (
