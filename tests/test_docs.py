@@ -59,7 +59,8 @@ def test_the_examples_are_valid_and_every_setting_is_described(tmp_path):
     assert all(read_settings(section, tmp_path) for section in sections) and sections
     for name in Settings.model_fields:
         assert f"`{name}`" in PAGES[ROOT / "docs/settings.md"]
-    (table := tmp_path / "table.csv").write_text(*blocks("csv", PAGES[ROOT / "docs/diagnoses.md"]))
+    _, section = PAGES[ROOT / "docs/commands.md"].split("## diagnoses import and export")
+    (table := tmp_path / "table.csv").write_text(*blocks("csv", section))
     assert [entry.row["Labels"] for entry in read_table(table)] == [["meningioma", "calcified"]]
 
 

@@ -1,14 +1,14 @@
 """`orthanc-cbir diagnoses import` and `export`"""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cbir_core.files import is_stream, write_atomically
 from orthanc_cbir.cli.connection import DEFAULT_URL, Url, User, connect
-from orthanc_cbir.cli.errors import reported
+from orthanc_cbir.cli.errors import CommandError, reported
 
 app = typer.Typer(help="Move diagnoses in and out as CSV.", no_args_is_help=True)
 
@@ -18,6 +18,9 @@ def import_(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV file.")],
     url: Url = DEFAULT_URL,
     user: User = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what would be added, replaced or refused.")
+    ] = False,
 ) -> None:
     """Put labels and text on studies, each named by StudyInstanceUID or AccessionNumber."""
     from orthanc_cbir.cli.diagnosis_rows import send
@@ -25,7 +28,7 @@ def import_(
 
     with reported():
         rows = read_table(file)
-        raise typer.Exit(send(rows, connect(url, user)))
+        raise typer.Exit(send(rows, connect(url, user), dry_run=dry_run))
 
 
 @app.command()
@@ -41,16 +44,28 @@ def export(
     from orthanc_cbir.cli.diagnosis_table import write_table
 
     with reported():
-        # Fetched whole first, so that a failure cannot leave half a backup over a good one.
         items, forbidden = fetch(connect(url, user))
         items = [item for item in items if item["Labels"] or item["Text"]]
-        table = write_table(items).encode("utf-8-sig")
+        if file and (forbidden or not items) and _has_rows(file):
+            cause = (
+                f"{forbidden} diagnoses are on studies that this user may not read"
+                if forbidden
+                else "Orthanc has no diagnoses"
+            )
+            raise CommandError(f"{cause}, so {file} is left as it is. Export to a new file.")
         if file:
-            with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-                stream.write(table)
+            write_atomically(file, write_table(items))
         else:
-            sys.stdout.buffer.write(table)
+            sys.stdout.buffer.write(write_table(items))
+            sys.stdout.buffer.flush()
     typer.echo(f"{len(items)} diagnoses exported.", err=True)
     if forbidden:
         typer.echo(f"{forbidden} more are on studies that this user may not read.", err=True)
         raise typer.Exit(1)
+
+
+def _has_rows(file: Path) -> bool:
+    """Whether replacing `file` would lose more than a header."""
+    if is_stream(file) or not file.exists():
+        return False
+    return len(file.read_bytes().strip().splitlines()) > 1

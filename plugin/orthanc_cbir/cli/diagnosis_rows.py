@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from pydicom import dcmread
 from tqdm import tqdm
@@ -16,6 +17,7 @@ from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.sources import Source
 
 _MOST_ROWS, _MOST_CHARACTERS = 200, 1_000_000
+_PAGE = 500
 _PATIENCE_SECONDS = 60
 
 
@@ -45,51 +47,91 @@ def rows_of(sources: Sequence[Source]) -> list[Entry]:
     return entries
 
 
-def send(entries: Sequence[Entry], client: Client) -> bool:
-    """Names each bad row and conflict, and carries on. Returns whether there were any."""
-    states: Counter[str] = Counter()
-
-    def tell(entry: Entry, state: str, reason: str | None) -> None:
-        states[state] += 1
-        if reason:
-            tqdm.write(f"{entry.place}: {reason.rstrip('.')}.", file=sys.stderr)
-
-    # The studies are looked up first, or two rows for one of them would go unnoticed.
-    sound = [entry for entry in entries if not entry.fault]
-    looked_up = {e.place: w for b in _batches(sound) for e, w in _write(b, client, dry_run=True)}
-    good, seen = [], dict[tuple[str, str], str]()
-    for entry in entries:
-        named = looked_up.get(entry.place, {})
-        fault = entry.fault or (named["Reason"] if named.get("State") == "Refused" else None)
-        if not fault:
-            whose = "" if named["State"] == "Shown" else entry.row.get("PatientID", "")
-            key = named["StudyInstanceUID"], whose
-            if (earlier := seen.setdefault(key, entry.place)) != entry.place:
-                fault = f"The same study is in {earlier}"
-        if fault:
-            tell(entry, "Refused", fault)
+def send(entries: Sequence[Entry], client: Client, *, dry_run: bool = False) -> bool:
+    """Writes the rows, and says what became of them. Returns whether any is bad or a conflict."""
+    report = _Report(dry_run)
+    good = []
+    for entry, foreseen in _look_up(entries, client):
+        if dry_run or foreseen["State"] == "Refused":
+            report.add(entry, foreseen)
         else:
             good.append(entry)
     with tqdm(desc="Diagnoses", total=len(good), unit="row", delay=2) as bar:
         for batch in _batches(good):
             for entry, written in _write(batch, client):
-                tell(entry, written["State"], written["Reason"])
+                report.add(entry, written)
             bar.update(len(batch))
-    print(
-        f"Diagnoses: {states['Shown']} shown, {states['Waiting']} waiting for their images, "
-        f"{states['Conflict']} withheld, {states['Refused']} refused."
-    )
-    return bool(states["Refused"] or states["Conflict"])
+    print(report)
+    return bool(report.states["Refused"] or report.states["Conflict"])
 
 
 def fetch(client: Client) -> tuple[list[Any], int]:
     """All that was given, and how many more this user may not read."""
-    items, forbidden, since = [], 0, 0
-    while since is not None:
-        _, page = _call(client, "GET", f"/cbir/admin/diagnoses?since={since}&limit=500")
+    items, forbidden, after = [], 0, ""
+    while after is not None:
+        query = urlencode({"after": after, "limit": _PAGE})
+        _, page = _call(client, "GET", f"/cbir/admin/diagnoses?{query}")
+        if "NextAfter" not in page:
+            raise CommandError("The plugin is older than this command. Use the one it came with.")
         items += page["Items"]
-        forbidden, since = forbidden + page["Forbidden"], page["Next"]
+        forbidden, after = forbidden + page["Forbidden"], page["NextAfter"]
     return items, forbidden
+
+
+class _Report:
+    """Names each row that is refused, withheld or replaces something, and counts all."""
+
+    def __init__(self, dry_run: bool) -> None:
+        self._dry_run = dry_run
+        self.states: Counter[str] = Counter()
+        self._changes: Counter[str | None] = Counter()
+
+    def add(self, entry: Entry, written: Mapping[str, Any]) -> None:
+        self.states[written["State"]] += 1
+        self._changes[written["Change"]] += 1
+        if reason := written["Reason"]:
+            tqdm.write(f"{entry.place}: {reason.rstrip('.')}.", file=sys.stderr)
+        if written["Change"] == "Replaced":
+            verb = "would replace" if self._dry_run else "replaced"
+            line = f"{entry.place}: {verb} {_described(written['Replaced'])}."
+            encoding = sys.stdout.encoding
+            tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding))
+
+    def __str__(self) -> str:
+        states, changes = self.states, self._changes
+        return (
+            f"Diagnoses: {states['Shown']} shown, {states['Waiting']} waiting for their images, "
+            f"{states['Conflict']} withheld, {states['Refused']} refused.\n"
+            f"Changes: {changes['Added']} added, {changes['Replaced']} replaced, "
+            f"{changes['Unchanged']} unchanged."
+            + ("\nThis was a dry run: nothing was written." if self._dry_run else "")
+        )
+
+
+def _described(old: Mapping[str, Any] | None) -> str:
+    """As literals, so that no stored text can steer the terminal or pass for another line."""
+    if old is None:
+        return "a diagnosis that is hidden while its study is absent"
+    return f"labels {old['Labels']!r}, text {old['Text']!r}"
+
+
+def _look_up(entries: Sequence[Entry], client: Client) -> Iterator[tuple[Entry, Mapping[str, Any]]]:
+    """What would become of each row. Of two for one study, the second is refused."""
+    sound = [entry for entry in entries if not entry.fault]
+    answers = (w for batch in _batches(sound) for _, w in _write(batch, client, dry_run=True))
+    seen: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        answer = _refusal(entry.fault) if entry.fault else next(answers)
+        if answer["State"] != "Refused":
+            whose = "" if answer["State"] == "Shown" else entry.row.get("PatientID", "")
+            earlier = seen.setdefault((answer["StudyInstanceUID"], whose), entry)
+            if earlier is not entry:
+                answer = _refusal(f"The same study is in {earlier.place}")
+        yield entry, answer
+
+
+def _refusal(reason: str) -> Mapping[str, Any]:
+    return {"State": "Refused", "Reason": reason, "Change": None}
 
 
 def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
@@ -113,7 +155,7 @@ def _write(
     if status == 200:
         yield from zip(batch, answer["Rows"], strict=True)
     elif len(batch) == 1:
-        yield batch[0], {"State": "Refused", "Reason": answer["Message"].replace("Rows.0.", "")}
+        yield batch[0], _refusal(answer.get("Message", f"HTTP {status}").replace("Rows.0.", ""))
     else:
         for entry in batch:
             yield from _write([entry], client, dry_run=dry_run)

@@ -1,9 +1,18 @@
-"""Diagnoses as CSV."""
+"""Diagnoses as CSV.
 
+What people type is tidied and checked. A row that is still as `write_table` wrote it, which its
+checksum tells, is taken to the letter.
+"""
+
+import contextlib
 import csv
 import io
+import json
 import re
-from collections.abc import Iterable, Mapping
+import sys
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,50 +21,163 @@ from orthanc_cbir.cli.diagnosis_rows import Entry
 from orthanc_cbir.cli.errors import CommandError
 
 _KEYS = ("StudyInstanceUID", "AccessionNumber")
-_COLUMNS = (*_KEYS, "PatientID", "Labels", "Text")
-_EXPORTED = ("StudyInstanceUID", "PatientID", "Labels", "Text")
+_IDENTIFIERS = (*_KEYS, "PatientID")
+_COLUMNS = (*_IDENTIFIERS, "Labels", "Text")
+_CONTENT = ("StudyInstanceUID", "PatientID", "Labels", "Text")
+_ORIGIN = ("Author", "Time")
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_TURNED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_EXPONENTIAL = re.compile(r"\d(?:[.,]\d+)?E\+(?P<exponent>\d+)", re.IGNORECASE)
+
+Cells = Mapping[str, str]
+
+
+class _BadRow(Exception):
+    pass
 
 
 def read_table(file: Path) -> list[Entry]:
+    """One entry for each row, with what is wrong with it if it cannot be sent."""
     try:
-        sheet = Sheet(file, _COLUMNS, _KEYS)
+        sheet = Sheet(file, _COLUMNS, _KEYS, extras=(*_ORIGIN, "Checksum"))
         if not {"Labels", "Text"} & set(sheet.names):
             raise TableError(f"line {sheet.header_line}: there is no 'Labels' or 'Text' column.")
-        return [_entry(f"{file}, line {n}", record, sheet.names) for n, record in sheet.records()]
+        records = dict(sheet.records())
     except TableError as error:
         raise CommandError(f"{file}, {error}") from None
+    # Alone, either is more likely to be about something else, such as the time of the study.
+    has_origin = set(_ORIGIN) <= set(sheet.names)
+    if not has_origin and set(_ORIGIN) & set(sheet.names):
+        print(f"{file}: Author and Time are not read unless both are there.", file=sys.stderr)
+    exported, entries = _exported_rows(sheet), []
+    if records and _is_cut_off(sheet) and (last := max(records)) not in exported:
+        records[last] = "The file ends within this row. If the row is whole, add a line break"
+    for line, cells in records.items():
+        try:
+            if isinstance(cells, str):
+                raise _BadRow(cells)
+            row = _exported_row(exported[line]) if line in exported else _typed_row(cells)
+            # A row that was edited after its export is no longer that author's.
+            if has_origin and (line in exported or not _has_checksum(cells)):
+                row |= _origin(exported.get(line, cells), exported=line in exported)
+            entries.append(Entry(f"{file}, line {line}", row))
+        except _BadRow as error:
+            entries.append(Entry(f"{file}, line {line}", {}, str(error)))
+    if edited := [n for n, cells in records.items() if n not in exported and _has_checksum(cells)]:
+        print(
+            f"{file}: {len(edited)} rows have changed since the export, the first on line "
+            f"{edited[0]}. Their Author and Time are not read.",
+            file=sys.stderr,
+        )
+    return entries
 
 
-def write_table(items: Iterable[Mapping[str, Any]]) -> str:
-    writer = csv.writer(table := io.StringIO())
-    writer.writerow(_EXPORTED)
+def write_table(items: Iterable[Mapping[str, Any]]) -> bytes:
+    """The file for the `Items` of `GET /cbir/admin/diagnoses`."""
+    rows = [[*_CONTENT, *_ORIGIN, "Checksum"]]
     for item in items:
         csv.writer(labels := io.StringIO(), delimiter=";").writerow(item["Labels"])
-        cells = {**item, "Labels": labels.getvalue().removesuffix("\r\n")}
-        writer.writerow(_as_text(cells[name] or "") for name in _EXPORTED)
-    return table.getvalue()
+        values = {**item, "Labels": labels.getvalue().removesuffix("\r\n")}
+        cells = {name: _as_text(values[name] or "") for name in (*_CONTENT, *_ORIGIN)}
+        rows.append([*cells.values(), _checksum(cells)])
+    return _csv(rows)
 
 
-def _entry(place: str, record: Mapping[str, str] | str, present: list[str]) -> Entry:
-    if isinstance(record, str):
-        return Entry(place, {}, record)
-    cells = {name: _as_typed(record[name]) for name in _COLUMNS}
-    # Labels are separated by semicolons or line breaks. One that holds either is in quotes.
-    lines = csv.reader(io.StringIO(cells["Labels"]), delimiter=";", skipinitialspace=True)
-    labels = [label.strip() for line in lines for label in line if label.strip()]
-    for name in *_KEYS, "PatientID":
-        if _TURNED_NUMBER.fullmatch(cells[name]):
-            advice = "Format that column as text, and type it again"
-            return Entry(place, {}, f"A spreadsheet has turned {name} into {cells[name]}. {advice}")
-    if not (labels or cells["Text"]):
-        return Entry(place, {}, "It has neither labels nor text")
-    # A column that the file lacks is not mentioned, so that what is stored for it stays.
-    contents = {"Labels": labels, "Text": cells["Text"]}
-    row = {name: cells[name] for name in (*_KEYS, "PatientID") if cells[name]}
-    return Entry(place, row | {name: value for name, value in contents.items() if name in present})
+def _csv(rows: Iterable[Sequence[str]]) -> bytes:
+    csv.writer(table := io.StringIO()).writerows(rows)
+    return table.getvalue().encode("utf-8-sig")
+
+
+def _checksum(cells: Cells) -> str:
+    """CRC-32 of the content, after a letter so that no spreadsheet takes it for a number."""
+    return f"c{zlib.crc32(json.dumps([cells[name] for name in _CONTENT]).encode()):08x}"
+
+
+def _has_checksum(record: Cells | str) -> bool:
+    return not isinstance(record, str) and bool(record["Checksum"])
+
+
+def _is_cut_off(sheet: Sheet) -> bool:
+    """Whether it has an export's columns, but not the line break that an export ends with."""
+    return {*_ORIGIN, "Checksum"} <= set(sheet.names) and sheet.content[-1] not in b"\r\n"
+
+
+def _exported_rows(sheet: Sheet) -> dict[int, Cells]:
+    """The rows that are as an export wrote them, by line."""
+    rows = {}
+    # Only what was typed, such as a space before a quotation mark, cannot be read verbatim.
+    with contextlib.suppress(TableError):
+        for line, cells in sheet.records(verbatim=True):
+            if not isinstance(cells, str):
+                rows[line] = cells
+    if _is_export_without_checksums(sheet, [[r[name] for name in _CONTENT] for r in rows.values()]):
+        return {line: cells for line, cells in rows.items() if not _may_be_turned(cells)}
+    return {
+        line: cells
+        for line, cells in rows.items()
+        if cells["Checksum"].strip() == _checksum(cells) and not cells["AccessionNumber"]
+    }
+
+
+def _is_export_without_checksums(sheet: Sheet, rows: list[list[str]]) -> bool:
+    """Whether the first release would have written these very bytes, in its order of UIDs."""
+    uids = [_as_typed(row[0]) for row in rows]
+    return (
+        sheet.content == _csv([_CONTENT, *rows])
+        and uids == sorted(uids)
+        and all(re.fullmatch(r"[\w.-]{1,128}", uid) for uid in uids)
+    )
+
+
+def _may_be_turned(cells: Cells) -> bool:
+    """Spreadsheets write at least two digits of an exponent, so `1E+5` is none of their doing."""
+    number = _EXPONENTIAL.fullmatch(cells["PatientID"].removeprefix("'"))
+    return bool(number and len(number["exponent"]) > 1)
+
+
+def _exported_row(cells: Cells) -> dict[str, Any]:
+    row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _CONTENT}
+    return _mentioned(row | {"Labels": _labels(row["Labels"]), "Verbatim": True})
+
+
+def _typed_row(cells: Cells) -> dict[str, Any]:
+    row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _COLUMNS}
+    for name in _IDENTIFIERS:
+        if _EXPONENTIAL.fullmatch(row[name]):
+            raise _BadRow(
+                f"A spreadsheet has turned {name} into {row[name]}. Format that column as text, "
+                "and type it again. If it is right as it is, put an apostrophe before it"
+            )
+        if _EXPONENTIAL.fullmatch(row[name].removeprefix("'")):
+            row[name] = row[name][1:]
+    return _mentioned(row | {"Labels": _labels(row["Labels"])})
+
+
+def _mentioned(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The row without its empty cells, so that what is stored for them stays."""
+    if not (row["Labels"] or row["Text"]):
+        raise _BadRow("It has neither labels nor text")
+    return {name: value for name, value in row.items() if value}
+
+
+def _labels(cell: str) -> list[str]:
+    """Splits at semicolons and line breaks. A label that holds either is in quotation marks."""
+    lines = csv.reader(io.StringIO(cell, newline=""), delimiter=";", skipinitialspace=True)
+    return [label.strip() for line in lines for label in line if label.strip()]
+
+
+def _origin(cells: Cells, *, exported: bool) -> dict[str, str | None]:
+    """Author and Time. In an export, an empty cell says that it is not known."""
+    time = cells["Time"].strip()
+    origin = {"Author": _as_typed(cells["Author"]) or None, "Time": _utc(time) if time else None}
+    return {name: value for name, value in origin.items() if value or exported}
+
+
+def _utc(cell: str) -> str:
+    with contextlib.suppress(ValueError, OverflowError):
+        if (time := datetime.fromisoformat(cell)).tzinfo:
+            return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    raise _BadRow(f"Time is {cell!r}. Write it with its time zone, as in 2025-03-31T14:30:00Z")
 
 
 def _as_text(value: str) -> str:
