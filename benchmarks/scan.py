@@ -14,7 +14,7 @@ from benchmarks.common import report
 from cbir_core.codes import regions
 from cbir_core.search import Filter, Level
 from cbir_core.search.filters import Matcher
-from cbir_core.search.ranking import SHORTLIST
+from cbir_core.search.rounds import SHORTLIST
 from cbir_core.search.shortlist import Settled, Source
 
 CODES, PATTERNS, QUERIES = 10_000_000, 3000, 15

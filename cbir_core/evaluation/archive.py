@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from cbir_core.arrays import Features, Floats, Mask, Positions
 from cbir_core.evaluation.collection import Item
 from cbir_core.index import TABLES, Described, Index, Store, fitting, number_of, partition_of
 from cbir_core.methods import Method
-from cbir_core.search import Example, Filter, Hit, Query, StudySet, Verdict, search
+from cbir_core.search import Example, Filter, Hit, Query, Ranking, StudySet, Verdict, search
 from cbir_core.search.comparison import Comparison
 
 PAGE = 20
@@ -26,6 +26,8 @@ class Archive:
     def __init__(self, index: Index, items: Sequence[Item], features: Features) -> None:
         self.index, self.items, self.features = index, items, features
         self.searches, self.seconds = 0, 0.0
+        self.labelled: Container[int] = ()
+        """The images whose labels a search can see."""
         self.partitions = np.array([partition_of(item.facts.modality) for item in items])
         self._studies_of: dict[str, set[int]] = {}
         instances = []
@@ -45,32 +47,51 @@ class Archive:
         return Query([self.example(place)], excluded_studies=own)
 
     def page(self, place: int, query: Query | None = None, size: int = PAGE) -> list[int]:
+        return [int(hit.instance) for hit in self.hits(place, query or self.query(place), size)]
+
+    def hits(self, place: int, query: Query, size: int) -> list[Hit]:
         """What the image finds: no image of its own patient, and no copy of itself."""
 
         def judge(hit: Hit) -> Verdict:
             return Verdict.DROP_IMAGE if hit.digest == self.items[place].digest else Verdict.TAKE
 
+        def labels(hit: Hit) -> list[str]:
+            found = int(hit.instance)
+            return [self.items[found].label] if found in self.labelled else []
+
         began = time.perf_counter()
-        hits = search(self.index, query or self.query(place), size, judge=judge).hits
+        hits = search(self.index, query, size, judge=judge, labels=labels).hits
         self.searches, self.seconds = self.searches + 1, self.seconds + time.perf_counter() - began
-        return [int(hit.instance) for hit in hits]
+        return hits
+
+    def only(self, among: Mask) -> Filter:
+        return Filter(studies=StudySet(number_of(str(n)) for n in np.flatnonzero(among)))
 
     def ranking(self, queries: Positions, among: Mask | None = None) -> Floats:
-        """The first page as searched, and below it all the rest by the same scores."""
-        every = Example(self.features[queries], self.partitions[queries].tolist())
-        comparison = Comparison(self.index, Query([every]))
+        """The first page as searched, and below it all the rest by the same scores.
+
+        A model in force counts fully, as with `Ranking.LEARNT`.
+        """
         scores = np.full((len(queries), len(self.items)), -np.inf, np.float32)
-        for number, partition in enumerate(comparison.partitions):
-            columns = np.flatnonzero(self.partitions == partition.name)
-            sources = np.full(len(columns), number)
-            scores[:, columns] = comparison.compare(self.features[columns], sources)[1]
+        for name, partition in self.index.partitions.items():
+            own, columns = self.partitions[queries] == name, self.partitions == name
+            # A model counts for all of an example or for none, so its strangers go apart.
+            model, vectors = partition.model, self.index.method.vectors
+            known = model.knows(vectors(self.features[queries])) if model else own
+            for rows in filter(np.any, (own & known, own & ~known)):
+                every = Example(self.features[queries[rows]], [name] * int(rows.sum()))
+                comparison = Comparison(self.index, Query([every], ranking=Ranking.LEARNT))
+                sources = np.zeros(columns.sum(), np.int64)
+                scores[np.ix_(rows, columns)] = comparison.compare(self.features[columns], sources)[
+                    1
+                ]
         digests = np.array([item.digest.hex() for item in self.items])
         scores[digests[queries, None] == digests] = -np.inf
-        allowed = Filter()
-        if among is not None:
-            allowed = Filter(studies=StudySet(number_of(str(n)) for n in np.flatnonzero(among)))
+        allowed = Filter() if among is None else self.only(among)
         for row, place in enumerate(tqdm(queries.tolist(), "Searching", leave=False, delay=2)):
-            found = self.page(place, replace(self.query(place), filter=allowed))
+            found = self.page(
+                place, replace(self.query(place), filter=allowed, ranking=Ranking.LEARNT)
+            )
             scores[row, found] = 10 + PAGE - np.arange(len(found))
         return scores
 

@@ -14,7 +14,14 @@ from cbir_core.evaluation.archive import Archive, archive_of
 from cbir_core.evaluation.collection import MOST_QUERIES, Collection, together
 from cbir_core.evaluation.describing import Describer, Description
 from cbir_core.evaluation.metrics import Quality, Truth, measure
-from cbir_core.evaluation.teaching import Feedback, Learning, study_feedback, study_learning
+from cbir_core.evaluation.teaching import (
+    Feedback,
+    FirstTen,
+    Learning,
+    study_feedback,
+    study_learning,
+    study_rankings,
+)
 from cbir_core.methods import Method, Vgg16Fft
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
@@ -42,6 +49,7 @@ class MethodResult:
     """Some queries and their hits, by file name."""
     codes: CodeStudy | None
     learning: Learning | None = None
+    rankings: dict[str, FirstTen] | None = None
     feedback: Feedback | None = None
     in_one_archive: Quality | None = None
     """The same queries, with all the other collections in the same archive."""
@@ -102,7 +110,8 @@ def _alone(collection: Collection, description: Description) -> MethodResult:
         if description.method.name != Vgg16Fft.name:
             return result
         feedback = study_feedback(archive, truth)
-        return replace(result, feedback=feedback, learning=study_learning(archive, truth))
+        learning, rankings = study_learning(archive, truth), study_rankings(archive, truth)
+        return replace(result, feedback=feedback, learning=learning, rankings=rankings)
 
 
 def _cost(archive: Archive, description: Description) -> Cost:

@@ -70,6 +70,8 @@ class Quality:
     mean_average_precision: Estimate
     curve: list[float]
     """The mean precision at each of `RECALLS`."""
+    right_label_absent: float
+    """The share of queries with no right hit among the first ten."""
 
 
 def measure(truth: Truth, scorer: Scorer) -> Quality:
@@ -88,6 +90,7 @@ def measure(truth: Truth, scorer: Scorer) -> Quality:
         dict(zip(RANKS, recalls.mean(axis=0).tolist(), strict=True)),
         truth.estimate(averages),
         curves.mean(axis=0).tolist(),
+        float(np.mean(hits[:, RANKS.index(10)] == 0)),
     )
 
 

@@ -11,7 +11,8 @@ import jinja2
 
 from cbir_core.evaluation import plots
 from cbir_core.evaluation.collection import Collection, Item
-from cbir_core.evaluation.evaluate import CollectionResult
+from cbir_core.evaluation.evaluate import CollectionResult, MethodResult
+from cbir_core.evaluation.teaching import FirstTen
 
 FORMAT = 1
 _THUMBNAIL_SIDE = 112
@@ -59,9 +60,17 @@ def summary(results: Sequence[CollectionResult]) -> str:
         if steered := [each.feedback for each in outcomes if each.feedback]:
             values["  next ten"] = [each.without.mean for each in steered]
             values["  next ten, after feedback"] = [each.with_it.mean for each in steered]
+        for name, pages in _by_ranking(outcomes).items():
+            values[f"  five folds, {name}"] = [page.precision for page in pages]
+            values[f"    right label absent, {name}"] = [page.right_label_absent for page in pages]
     rows += [[name, *(f"{v:.3f}" for v in [*row, fmean(row)])] for name, row in values.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _by_ranking(outcomes: Sequence[MethodResult]) -> dict[str, list[FirstTen]]:
+    studied = [each.rankings for each in outcomes if each.rankings]
+    return {name: [each[name] for each in studied] for name in (studied[0] if studied else ())}
 
 
 def _thumbnail(item: Item) -> str:

@@ -1,17 +1,33 @@
 """What labels add: a model learnt from other patients, and one round of feedback."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
 
+from cbir_core.arrays import spread
 from cbir_core.evaluation.archive import Archive
 from cbir_core.evaluation.metrics import Estimate, Truth, measure
 from cbir_core.index import number_of
 from cbir_core.learning.lessons import Labelled, lesson_of
 from cbir_core.learning.training import Scores, learn
+from cbir_core.search import Ranking
 
 _SHOWN = 10
+_FOLDS, _MOST_QUERIES = 5, 1000
+
+
+@dataclass(frozen=True)
+class FirstTen:
+    """Means over the queries."""
+
+    precision: float
+    right_label_absent: float
+    commonest_label_right: float
+    """A tie goes to the label that comes first."""
+    all_agree: float
+    similarity: float
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,7 @@ class Learning:
 
     before: Scores
     after: Scores
+    """With `Ranking.LEARNT`."""
     took_effect: int
     """In how many of the two rounds."""
 
@@ -48,6 +65,31 @@ def study_learning(archive: Archive, truth: Truth) -> Learning:
     return Learning(Scores(*before), Scores(*after), took_effect)
 
 
+def study_rankings(archive: Archive, truth: Truth) -> dict[str, FirstTen]:
+    """Each ranking's first page, where each fifth of the patients searches the labelled rest."""
+    folds = np.random.default_rng(0).permutation(truth.patients.max() + 1)[truth.patients] % _FOLDS
+    pages: dict[Ranking, list[list[float]]] = {
+        Ranking.LOOKS: [],
+        Ranking.BALANCED: [],
+        Ranking.LEARNT: [],
+    }
+    queries = truth.queries[spread(len(truth.queries), _MOST_QUERIES)]
+    for fold in tqdm(np.unique(folds[queries]).tolist(), "Rankings", leave=False, delay=2):
+        _teach(archive, np.flatnonzero(folds != fold).tolist())
+        labelled = archive.only(folds != fold)
+        for place in queries[folds[queries] == fold].tolist():
+            for ranking, rows in pages.items():
+                query = replace(archive.query(place), filter=labelled, ranking=ranking)
+                hits = archive.hits(place, query, _SHOWN)
+                counts = Counter(truth.labels[int(hit.instance)] for hit in hits)
+                right = counts[own := truth.labels[place]]
+                leads = any(label == own for label, _ in counts.most_common(1))
+                similarity = sum(hit.similarity or 0 for hit in hits) / max(len(hits), 1)
+                rows.append([right / _SHOWN, right == 0, leads, len(counts) == 1, similarity])
+    _teach(archive, [])
+    return {r.value: FirstTen(*np.mean(rows, axis=0).tolist()) for r, rows in pages.items()}
+
+
 def study_feedback(archive: Archive, truth: Truth) -> Feedback:
     precisions = []
     for place in tqdm(truth.queries.tolist(), "Feedback", leave=False, delay=2):
@@ -67,12 +109,14 @@ def study_feedback(archive: Archive, truth: Truth) -> Feedback:
 
 def _scores(archive: Archive, truth: Truth) -> list[float]:
     quality = measure(truth, lambda queries: archive.ranking(queries, truth.among))
-    return [quality.precision_at[10].mean, quality.mean_average_precision.mean]
+    precision, average = quality.precision_at[10], quality.mean_average_precision
+    return [precision.mean, average.mean, quality.right_label_absent]
 
 
 def _teach(archive: Archive, places: list[int]) -> bool:
     """As the engine does it, validation included. Returns whether any model is in force."""
     index, items = archive.index, archive.items
+    archive.labelled = set(places)
     labelled = [Labelled(number_of(str(n)), items[n].patient, [items[n].label]) for n in places]
     for name, partition in index.partitions.items():
         lesson = lesson_of(index, partition, labelled)

@@ -48,11 +48,14 @@ def lesson_of(index: Index, partition: Partition, labelled: Iterable[Labelled]) 
     most = min(_IMAGES_PER_STUDY, _MOST_IMAGES // len(studies))
     chosen = [starts[n] + spread(counts[n], most) for n in range(len(studies))]
     features, held = index.features(columns["key"][rows[np.concatenate(chosen)]].tolist())
-    typical, _ = index.features(sample_by_series(partition)[0].tolist())
+    sample = sample_by_series(partition)[0]
+    sampled, still_held = index.features(sample.tolist())
+    typical = index.method.vectors(sampled)
     return Lesson(
         index.method.vectors(features),
         np.repeat(np.arange(len(studies)), list(map(len, chosen)))[held],
         [study.labels for study in studies],
         [study.patient for study in studies],
-        index.method.vectors(typical).mean(axis=0),
+        typical.mean(axis=0),
+        typical[~np.isin(sample[still_held], columns["key"][rows])],
     )

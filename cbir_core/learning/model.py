@@ -1,11 +1,14 @@
 """A light model of labels, used only to rank: its probabilities never leave the search."""
 
+import hashlib
+import unicodedata
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cbir_core.arrays import Arrays, Codes, Floats
+from cbir_core.arrays import Arrays, Codes, Floats, Mask
 from cbir_core.codes.codec import Probe
 from cbir_core.codes.hamming import hamming_probe
 from cbir_core.features.descriptor import unit
@@ -13,8 +16,18 @@ from cbir_core.features.descriptor import unit
 COLUMN = "learnt"
 _HALF_BITS = 128
 CODE_BYTES = 2 * _HALF_BITS // 8
-WEIGHT = 10.0
+BALANCED_WEIGHT, LEARNT_WEIGHT = 1.0, 10.0
 """Of agreement on the labels, beside 1 for visual similarity."""
+_NEARER, _LEAST_NEARER = 5, 12
+"""How many unlabelled images may be nearer to a query than any labelled one: so many times what
+chance gives, and at least enough for the query's own patient."""
+
+
+def label_number(label: str) -> int:
+    """Stands for a label, whatever its case and accents, so that a model stores no words."""
+    letters = unicodedata.normalize("NFKD", label.casefold())
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return int.from_bytes(hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).digest())
 
 
 @dataclass(frozen=True)
@@ -30,14 +43,47 @@ class Model:
     """(prototypes, values): what the labelled images look like."""
     ramp: Floats
     """The cosines to the nearest prototype at which familiarity is 0 and 1."""
+    labels: NDArray[np.uint64]
+    """The `label_number` of each class but the last."""
+    landmarks: Floats
+    """(landmarks, values): some of the labelled images, as they are."""
+    radii: Floats
+    """How far from each landmark a query may lie."""
+    unlabelled: Floats
+    """(images, values): a sample of the rest of the partition."""
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Model | None":
         names = [f"{COLUMN}_{field.name}" for field in fields(cls)]
-        return cls(*(arrays[name] for name in names)) if names[0] in arrays else None
+        if names[0] not in arrays:
+            return None
+        return cls(*(arrays.get(name, np.empty(0, np.float32)) for name in names))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it was stored without landmarks. It then counts for no query."""
+        return len(self.landmarks) == 0
 
     def arrays(self) -> Arrays:
         return {f"{COLUMN}_{name}": array for name, array in asdict(self).items()}
+
+    def knows(self, vectors: Floats) -> Mask:
+        """Whether each image is of a kind that the model learnt from.
+
+        It must lie near a labelled image, in distance as well as in direction, and not among
+        unlabelled ones alone, as the images of another anatomy do.
+        """
+        if self.is_outdated:
+            return np.zeros(len(vectors), np.bool_)
+        apart = distances(vectors, self.landmarks)
+        nearer = distances(vectors, self.unlabelled) < apart.min(axis=1, keepdims=True)
+        allowed = max(_LEAST_NEARER, _NEARER * len(self.unlabelled) / len(self.landmarks))
+        is_near = (apart <= self.radii).any(axis=1) & (self.familiarity(vectors) >= 0.5)
+        return np.asarray(is_near & (nearer.sum(axis=1) <= allowed))
+
+    def likeliest(self, vectors: Floats) -> list[tuple[float, int]]:
+        """For each image, the greatest belief and the number of its label."""
+        return [(float(row.max()), int(self.labels[row.argmax()])) for row in self.beliefs(vectors)]
 
     def familiarity(self, vectors: Floats) -> Floats:
         """From 1 for an image like the labelled ones to 0 for one unlike them all."""
@@ -72,3 +118,9 @@ class Model:
         values, classes = self.weights.shape
         labels, pictures = (random.normal(size=(n, _HALF_BITS)) for n in (classes - 1, values))
         return labels.astype(np.float32), pictures.astype(np.float32)
+
+
+def distances(these: Floats, those: Floats) -> Floats:
+    """Euclidean, (these, those)."""
+    squares = np.sum(these**2, axis=1)[:, None] + np.sum(those**2, axis=1) - 2 * these @ those.T
+    return np.asarray(np.sqrt(np.maximum(squares, 0)), np.float32)

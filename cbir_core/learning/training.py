@@ -3,15 +3,16 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_core.arrays import Floats, Mask, Positions
+from cbir_core.arrays import Floats, Mask, Positions, spread
 from cbir_core.features.descriptor import unit
-from cbir_core.learning.model import WEIGHT, Model
+from cbir_core.learning.balance import Evidence, balanced
+from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT, Model, distances, label_number
 
 LEAST_PATIENTS, LEAST_STUDIES = 4, 18
 _LABEL_PATIENTS, _LABEL_STUDIES = 2, 6
@@ -23,6 +24,8 @@ _STRENGTH = 10.0
 _MOST_VALIDATED = 1500
 _LEAST_GAIN = 0.02
 _RAMP = 0.15
+_LANDMARKS, _SLACK = 1024, 1.2
+_PAGE = 10
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,16 @@ class Lesson:
     patients: Sequence[str]
     mean: Floats
     """Of the whole partition."""
+    unlabelled: Floats
+    """A sample of its other images."""
 
 
 @dataclass(frozen=True)
 class Scores:
     precision_at_10: float
     mean_average_precision: float
+    right_label_absent: float
+    """The share of queries whose first ten have none of their labels."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,8 @@ class Finding:
     verdict: str
     before: Scores | None = None
     after: Scores | None = None
+    """By the model, which is what it is judged on."""
+    balanced: Scores | None = None
     model: Model | None = None
     """Only if it won."""
 
@@ -69,18 +78,19 @@ def learn(lesson: Lesson) -> Finding:
         has[study, [classes[label] for label in labels if label in classes] or -1] = True
 
     trials = [_try(lesson, has, patients, np.isin(patients, out)) for out in _splits(len(names))]
-    asked, before, after = map(np.concatenate, zip(*trials, strict=True))
+    asked, before, after, merged = map(np.concatenate, zip(*trials, strict=True))
     if len(np.unique(asked)) < _LABEL_STUDIES:
         return Finding(*sizes, "Too few held-out patients share a label")
-    scores = [Scores(*values.mean(axis=0).tolist()) for values in (before, after)]
-    precision, gains = (after - before).T
+    looks, learnt, both = (Scores(*each.mean(axis=0).tolist()) for each in (before, after, merged))
+    precision, gains, _ = (after - before).T
     # One patient's studies with one label are much alike, so the gain must also hold among those.
     alike = (patients * has.shape[1] + has.argmax(axis=1))[asked]
     needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), _standard_error(gains, alike)
     if gains.mean() < max(needed) or precision.mean() < 0:
-        return Finding(*sizes, "No clear gain on held-out patients", scores[0], scores[1])
+        return Finding(*sizes, "No clear gain on held-out patients", looks, learnt, both)
     model = _fit(lesson, has, patients, np.ones(len(has), np.bool_))
-    return Finding(*sizes, "A gain on held-out patients", scores[0], scores[1], model)
+    model = replace(model, labels=np.array(list(map(label_number, classes)), np.uint64))
+    return Finding(*sizes, "A gain on held-out patients", looks, learnt, both, model)
 
 
 def _standard_error(values: NDArray[np.floating], groups: Positions) -> float:
@@ -114,8 +124,8 @@ def _splits(patients: int) -> list[Positions]:
 
 def _try(
     lesson: Lesson, has: Mask, patients: Positions, held_out: Mask
-) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating]]:
-    """The held-out studies, and each one's (precision at 10, average precision) both ways."""
+) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]]:
+    """The held-out studies, and each one's `Scores` by looks, by the model, and balanced."""
     model = _fit(lesson, has, patients, ~held_out)
     studies, firsts, counts = np.unique(lesson.studies, return_index=True, return_counts=True)
     chosen = np.flatnonzero(held_out[studies] & has[studies, :-1].any(axis=1))[:_MOST_VALIDATED]
@@ -125,16 +135,28 @@ def _try(
     right = (labels @ labels.T > 0) & others
     asked = right.any(axis=1)
 
-    def quality(scores: Floats) -> NDArray[np.floating]:
-        order = np.argsort(-np.where(others, scores, -np.inf)[asked], axis=1, kind="stable")
+    def ranked(scores: Floats) -> Positions:
+        return np.argsort(-np.where(others, scores, -np.inf)[asked], axis=1, kind="stable")
+
+    def quality(order: Positions) -> NDArray[np.floating]:
         found = np.take_along_axis(right[asked], order, axis=1)
         precision = found.cumsum(axis=1) / np.arange(1, len(studies) + 1)
         averages = (precision * found).sum(axis=1) / found.sum(axis=1)
-        return np.stack([found[:, :10].sum(axis=1) / 10, averages], axis=1)
+        hits = found[:, :_PAGE].sum(axis=1)
+        return np.stack([hits / _PAGE, averages, hits == 0], axis=1)
 
     centred, beliefs = unit(vectors - lesson.mean), model.beliefs(vectors)
     visual = centred @ centred.T
-    return studies[asked], quality(visual), quality(visual + WEIGHT * beliefs @ beliefs.T)
+    agreement = (beliefs * model.knows(vectors)[:, None]) @ beliefs.T
+    looks, learnt, merged = (
+        ranked(visual + weight * agreement) for weight in (0, LEARNT_WEIGHT, BALANCED_WEIGHT)
+    )
+    evidence = [Evidence(n, set(lesson.labels[study])) for n, study in enumerate(studies.tolist())]
+    # Only the first page is merged. The ranks below it weigh little in any score.
+    for plain, row, count in zip(looks, merged, others[asked].sum(axis=1), strict=True):
+        page = list(islice(balanced(plain[:count], row, evidence.__getitem__), _PAGE))
+        row[:] = np.concatenate([page, row[~np.isin(row, page)]])
+    return studies[asked], quality(looks), quality(learnt), quality(merged)
 
 
 def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:
@@ -161,7 +183,22 @@ def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:
         weights[:, learnt] = axes @ regression.coef_.T
         biases[present] = 0
         biases[learnt] = regression.intercept_ - centre @ weights[:, learnt]
-    return Model(lesson.mean, weights, biases, *_familiar(points, patients[studies]))
+    prototypes, ramp = _familiar(points, patients[studies])
+    landmarks, radii = _landmarks(lesson.vectors[rows], patients[studies])
+    unnamed = np.arange(has.shape[1] - 1, dtype=np.uint64)
+    rest = lesson.unlabelled[spread(len(lesson.unlabelled), _LANDMARKS)]
+    return Model(lesson.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest)
+
+
+def _landmarks(vectors: Floats, patients: Positions) -> tuple[Floats, Floats]:
+    """An even sample of the images, each with a radius that just reaches another patient's."""
+    chosen = spread(len(vectors), _LANDMARKS)
+    landmarks, patients = vectors[chosen], patients[chosen]
+    apart = np.where(patients[:, None] != patients, distances(landmarks, landmarks), np.inf)
+    nearest = apart.min(axis=1)
+    # An outlier must not vouch for all the empty space around it.
+    usual, most = np.percentile(nearest, [50, 98], method="lower")
+    return landmarks, np.minimum(_SLACK * np.maximum(nearest, usual), most).astype(np.float32)
 
 
 def _familiar(points: Floats, patients: Positions) -> tuple[Floats, Floats]:

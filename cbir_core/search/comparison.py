@@ -12,8 +12,10 @@ from cbir_core.codes.codec import Codec, Probe
 from cbir_core.codes.regions import Box, Regions
 from cbir_core.index import Index, Partition, modalities_of
 from cbir_core.index.vocabulary import wildcards
-from cbir_core.learning.model import WEIGHT
-from cbir_core.search.query import Query
+from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT
+from cbir_core.search.query import Query, Ranking
+
+_WEIGHTS = {Ranking.LOOKS: 0.0, Ranking.BALANCED: BALANCED_WEIGHT, Ranking.LEARNT: LEARNT_WEIGHT}
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,12 @@ class Comparison:
         self._reach = np.array(
             [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_
         ).reshape(len(self.partitions), len(targets))
-        self._beliefs = [self._believe(number) for number in range(len(self.partitions))]
-        self._scale = 1 + WEIGHT * max(map(self._trust, range(len(self.partitions))), default=0)
+        origins = [name for example in examples for name in example.origins or example.partitions]
+        self._weight = _WEIGHTS[query.ranking]
+        self._beliefs = self._believe(origins) if self._weight else {}
+        self._scale = 1 + self._weight * max(map(self._trust, self._beliefs), default=0)
+        self.ranking = query.ranking if self._beliefs else Ranking.LOOKS
+        """What really shapes the scores."""
 
     @property
     def has_sets(self) -> bool:
@@ -61,7 +67,7 @@ class Comparison:
         asking = self._reach[number] & self._liked
         if (whole := asking & self._whole).any():
             probes += partition.codec.probes(self._images[whole])
-            if partition.model and self._trust(number):
+            if partition.model and number in self._beliefs:
                 probes.append(partition.model.probe(self._method.vectors(self._images[whole])))
         for place, box in enumerate(self._boxes):
             if box and asking[place]:
@@ -80,10 +86,10 @@ class Comparison:
                 visual[place] = _regions(self._codec).match(image, box, candidates)[0]
         visual[~self._reach[sources].T] = -np.inf
         scores = visual.copy()
-        for number, beliefs in enumerate(self._beliefs):
-            if (model := self.partitions[number].model) and beliefs is not None:
+        for number, beliefs in self._beliefs.items():
+            if model := self.partitions[number].model:
                 theirs = model.beliefs(self._method.vectors(candidates[sources == number]))
-                scores[:, sources == number] += WEIGHT * beliefs @ theirs.T
+                scores[:, sources == number] += self._weight * beliefs @ theirs.T
         if not self._liked.all():
             scores[~self._liked] = self._lead_of_unlike(scores)
         return visual, scores / np.float32(self._scale)
@@ -95,6 +101,15 @@ class Comparison:
                 _, found = _regions(self._codec).match(self._images[place, None], box, candidate)
                 return Box(*found[0].tolist())
         return None
+
+    def likely_label(self, candidate: Features) -> int | None:
+        """The number of the label that the models which count expect of one image, if any."""
+        vectors = self._method.vectors(candidate)
+        expected: list[tuple[float, int | None]] = [(0.0, None)]
+        for number in self._beliefs:
+            if model := self.partitions[number].model:
+                expected += model.likeliest(vectors)
+        return max(expected, key=lambda pair: pair[0])[1]
 
     def _lead_of_unlike(self, scores: Floats) -> Floats:
         """By how much a candidate is nearer to each image to move away from than to the query.
@@ -112,20 +127,31 @@ class Comparison:
         alone = len(self.partitions) == 1
         return self.partitions[0].codec if alone else self._method.default_codec
 
-    def _believe(self, number: int) -> Floats | None:
-        """The labels were learnt for whole images, and say nothing of a region."""
-        model = self.partitions[number].model
-        if model is None:
-            return None
-        beliefs = model.beliefs(self._method.vectors(self._images))
-        beliefs[~(self._reach[number] & self._whole)] = 0
-        # Or an example to move away from could outweigh a query that the model knows nothing of.
-        beliefs[~self._liked] *= beliefs[self._liked].sum(axis=1).max()
-        return beliefs if beliefs.any() else None
+    def _believe(self, origins: Sequence[str | None]) -> dict[int, Floats]:
+        """The beliefs about the query's images, by the partitions whose models count.
+
+        A model speaks only of a whole image that is like those it learnt from, is not of another
+        modality, and searches no other partition, whose cases would be outbid. Unless models
+        speak of half of each liked example, none counts.
+        """
+        found, spoken_of = {}, np.zeros(len(self._images), np.bool_)
+        eligible = self._whole & (self._reach.sum(axis=0) == 1)
+        for number, partition in enumerate(self.partitions):
+            if model := partition.model:
+                vectors = self._method.vectors(self._images)
+                own = np.array([origin in (None, partition.name) for origin in origins])
+                known = eligible & own & self._reach[number] & model.knows(vectors)
+                beliefs = model.beliefs(vectors) * known[:, None]
+                # Or an example to move away from could outweigh a query that is less familiar.
+                beliefs[~self._liked] *= beliefs[self._liked].sum(axis=1).max()
+                if beliefs.any():
+                    found[number] = beliefs
+                    spoken_of |= beliefs.any(axis=1)
+        liked = (part for part in self.parts if part.weight > 0)
+        return found if all(spoken_of[part.images].mean() >= 0.5 for part in liked) else {}
 
     def _trust(self, number: int) -> float:
-        beliefs = self._beliefs[number]
-        return 0.0 if beliefs is None else float(beliefs[self._liked].sum(axis=1).max())
+        return float(self._beliefs[number][self._liked].sum(axis=1).max())
 
 
 def _regions(codec: Codec) -> Regions:

@@ -17,6 +17,15 @@ class Level(enum.Enum):
     INSTANCE = "Instance"
 
 
+class Ranking(enum.Enum):
+    """How far what was learnt from labels shapes the order."""
+
+    BALANCED = "Balanced"
+    """Favours what the model finds to agree, but shows every label that looks alone would."""
+    LOOKS = "Looks"
+    LEARNT = "Learnt"
+
+
 @dataclass(frozen=True)
 class Example:
     """One image, or several that stand together for a series or study."""
@@ -26,6 +35,8 @@ class Example:
     """For each image, the partition to search, or None for all."""
     region: Box | None = None
     """The part of its images that matters, where not the whole."""
+    origins: Sequence[str | None] | None = None
+    """For each image, the partition of its own modality if known. By default, `partitions`."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Query:
     unlike: Sequence[Example] = ()
     relevance: Mapping[int, float] | None = None
     """From 0 to 1 for some studies, best first, on other grounds than looks."""
+    ranking: Ranking = Ranking.BALANCED
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,8 @@ class Hit:
     frame: int
     digest: bytes
     age: int | None
+    case: int
+    """A number for the study, series or image that it stands for."""
     query_image: int | None = None
     """Which of all the images in `like` it is most like."""
     region: Box | None = None

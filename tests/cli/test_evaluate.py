@@ -26,6 +26,9 @@ def test_a_folder_of_classes_gets_a_report(tmp_path, weights):
     assert (result["images"], result["labels"]) == (48, 4)
     default, paper = result["methods"]["vgg16-fft"], result["methods"]["vgg16-fft-paper"]
     assert default["quality"]["precision_at"]["10"]["mean"] > 0.95
+    assert list(default["rankings"]) == ["Looks", "Balanced", "Learnt"]
+    assert default["rankings"]["Balanced"]["right_label_absent"] == 0
+    assert "right label absent" in done.stdout
     assert len(paper["codes"]["rivals"]) == 9 and len(paper["codes"]["null_utilisation"]) == 512
     page = (tmp_path / "evaluation/report.html").read_text()
     assert "&lt;b&gt;rings" in page and "<b>" not in page and 'src="http' not in page

@@ -1,13 +1,17 @@
 """Made-up features in which looks vary much, and the disease shows only a little."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cbir_core.index import fitting, number_of
+from cbir_core.learning.balance import Evidence, balanced
 from cbir_core.learning.lessons import Labelled, lesson_of
+from cbir_core.learning.model import Model
 from cbir_core.learning.training import learn
-from cbir_core.search import Example, Query, search
-from tests.core.toy import METHOD, add, open_index, studies
+from cbir_core.search import Example, Filter, Level, Query, Ranking, Verdict, search
+from tests.core.toy import METHOD, add, facts, open_index, remove, studies
 
 LABELLED, KNEES, OTHERS = 240, 3000, 200
 
@@ -37,7 +41,9 @@ def taught(index, labels):
 
 def found(index, features, number):
     own = frozenset({number_of(str(number))})
-    query = Query([Example(features[number, None], ["CT"])], excluded_studies=own)
+    query = Query(
+        [Example(features[number, None], ["CT"])], excluded_studies=own, ranking=Ranking.LEARNT
+    )
     return [int(study) for study in studies(search(index, query, 10).hits)]
 
 
@@ -73,3 +79,106 @@ def test_two_labels_are_enough_and_too_few_are_named(ward):
     index, _, grades = ward
     assert taught(index, [[str(grade < 2)] for grade in grades[:LABELLED]]).model
     assert "Too few" in taught(index, [[str(grade)] for grade in grades[:12]]).verdict
+
+
+@pytest.fixture(scope="module")
+def graded(ward):
+    index, _, grades = ward
+    return taught(index, [[f"Grade {grade}"] for grade in grades[:LABELLED]])
+
+
+def test_validation_tells_how_often_the_right_label_is_absent(graded):
+    assert graded.balanced.right_label_absent <= graded.before.right_label_absent
+    assert graded.before.right_label_absent > 0
+    assert graded.balanced.precision_at_10 > graded.before.precision_at_10
+
+
+@pytest.fixture
+def learnt(ward, graded):
+    index = ward[0]
+    index.recode("CT", model=graded.model)
+    yield ward
+    index.recode("CT", model=None)
+
+
+def number_in(hit):
+    return int(hit.instance.split("/")[0])
+
+
+@pytest.mark.parametrize(
+    ("level", "examples"), [(Level.STUDY, [1001]), (Level.INSTANCE, [1002, 1003])]
+)
+def test_a_balanced_page_shows_every_label_that_looks_would(learnt, level, examples):
+    index, features, grades = learnt
+
+    def labels(hit):
+        number = number_in(hit)
+        return [f"grade {grades[number]}", *["rare"] * (number % 7 == 0)] if number % 3 else []
+
+    def judge(hit):
+        return Verdict.DROP_STUDY if number_in(hit) % 5 == 0 else Verdict.TAKE
+
+    def run(ranking, wanted=30):
+        like = [Example(features[number, None], ["CT"]) for number in examples]
+        query = Query(like, level=level, ranking=ranking)
+        outcome = search(index, query, wanted, judge=judge, labels=labels)
+        assert outcome.complete and outcome.ranking is ranking
+        return outcome.hits
+
+    looks, merged = run(Ranking.LOOKS), run(Ranking.BALANCED)
+    assert studies(merged) != studies(looks) and len(set(studies(merged))) == 30
+    assert all(judge(hit) is Verdict.TAKE for hit in merged)
+    assert merged == sorted(merged, key=lambda hit: -hit.score)
+    assert run(Ranking.BALANCED, 13) == merged[:13]
+    for end in range(1, 31):
+        shown = {label for hit in merged[:end] for label in labels(hit)}
+        assert shown >= {label for hit in looks[:end] for label in labels(hit)}
+    assert len({grades[number_in(hit)] for hit in run(Ranking.LEARNT, 10)}) == 1
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_merging_keeps_every_case_and_hides_no_label(seed):
+    random = np.random.default_rng(seed)
+    count = random.integers(1, 45)
+    cases = [
+        Evidence(n, set(random.integers(6, size=random.integers(3))), random.integers(6))
+        for n in range(count)
+    ]
+    merged = list(balanced(range(count), random.permutation(count), cases.__getitem__))
+    assert sorted(merged) == list(range(count)) and merged[0] == 0
+    for end in range(1, count):
+        shown = set().union(*(cases[n].recorded for n in merged[:end]))
+        assert all(case.recorded <= shown for case in cases[:end])
+        expected = shown | {cases[n].likely for n in merged[:end] if not cases[n].recorded}
+        assert all(case.recorded or case.likely in expected for case in cases[:end])
+
+
+@pytest.mark.parametrize("ranking", [Ranking.BALANCED, Ranking.LEARNT])
+def test_a_model_counts_for_no_query_unlike_its_own(learnt, ranking):
+    index, features, _ = learnt
+    knee, other = features[1001, None], features[KNEES, None]
+    keys = add(index, "9999", features[1001, None], facts("MR"))
+    only_ct = Filter(modality=("CT",))
+    strangers = [
+        Query([Example(other, ["CT"])]),
+        Query([Example(other, [None])], only_ct),
+        Query([Example(knee, [None])]),
+        Query([Example(knee, [None], origins=["MR"])], only_ct),
+        Query([Example(knee, ["CT"]), Example(other, ["CT"])]),
+        Query([Example(other, ["CT"])], unlike=[Example(knee, ["CT"])]),
+    ]
+    outcomes = [search(index, replace(query, ranking=ranking), 20) for query in strangers]
+    own = search(index, Query([Example(knee, [None])], only_ct, ranking=ranking), 20)
+    index.recode("CT", model=None)
+    unlearnt = [search(index, query, 20) for query in strangers]
+    remove(index, keys)
+    assert outcomes == unlearnt and own.ranking is ranking
+    assert {outcome.ranking for outcome in outcomes} == {Ranking.LOOKS}
+
+
+def test_a_model_stored_without_landmarks_counts_for_nothing(learnt):
+    index, features, _ = learnt
+    stored = dict(list(index.partitions["CT"].model.arrays().items())[:5])
+    index.recode("CT", model=Model.of(stored))
+    assert index.partitions["CT"].model.is_outdated
+    assert search(index, Query([Example(features[1001, None], ["CT"])]), 5).ranking is Ranking.LOOKS

@@ -1,7 +1,11 @@
 """What was learnt follows the index."""
 
-from tests.pacs import eventually
+import json
+import tarfile
+
+from tests.pacs import Pacs, eventually
 from tests.scenes import picture, scene
+from tests.shared import shared
 
 
 def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again(launch):
@@ -24,3 +28,16 @@ def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again
     pacs.post("/cbir/admin/reindex")
     eventually(lambda: not pacs.status()["Rebuild"])
     eventually(lambda: pacs.get("/cbir/admin/learning")["InForce"])
+
+
+def test_a_model_of_the_first_release_is_learnt_again(tmp_path, weights):
+    with tarfile.open(shared("released/format-1.tar.gz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    case = json.loads(shared("released/format-1.json").read_text())[0]
+    with Pacs(tmp_path, "1.10", Cbir={"LearnMinutes": None}) as pacs:
+        [lesson] = eventually(
+            lambda: [m for m in pacs.get("/cbir/admin/learning")["Modalities"] if m["Balanced"]]
+        )
+        assert lesson["InForce"]
+        assert lesson["Balanced"]["RightLabelAbsent"] <= lesson["Before"]["RightLabelAbsent"]
+        assert pacs.get(f"/instances/{case['Instance']}/similar")["Ranking"] == "Balanced"

@@ -12,6 +12,7 @@ from cbir_core.evaluation.collection import read_collection
 from cbir_core.evaluation.describing import Describer
 from cbir_core.evaluation.labels import read_labelled_folder
 from cbir_core.evaluation.metrics import measure
+from cbir_core.evaluation.teaching import study_rankings
 from cbir_core.features.network import Compute
 from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.cli.sources import find_sources
@@ -33,9 +34,9 @@ def load(pacs, folder, *options):
     return loaded
 
 
-def precision_at_10(pacs, images, queries):
+def precision_at_10(pacs, images, queries, **options):
     def right(instance):
-        results = pacs.get(f"/instances/{instance}/similar", limit=10)["Results"]
+        results = pacs.get(f"/instances/{instance}/similar", limit=10, **options)["Results"]
         return [images[result["Instance"]].label == images[instance].label for result in results]
 
     with ThreadPoolExecutor(2) as clients:
@@ -79,9 +80,11 @@ def test_labels_on_half_the_patients_help_the_others(radiographs):
     assert (
         lesson["InForce"] and lesson["After"]["PrecisionAt10"] > lesson["Before"]["PrecisionAt10"]
     )
-    after = precision_at_10(pacs, images, queries)
+    after = precision_at_10(pacs, images, queries, ranking="learnt")
     print(f"Precision at 10 of unlabelled queries: {before:.3f}, then {after:.3f}")
     assert after > before + 0.03
+    assert before < precision_at_10(pacs, images, queries) < after
+    assert precision_at_10(pacs, images, queries, ranking="Looks") == before
 
     assert not pacs.post("/cbir/admin/unlearn")["InForce"]
     assert precision_at_10(pacs, images, queries) == before
@@ -99,6 +102,17 @@ def test_labels_on_half_the_patients_help_the_others(radiographs):
         lambda: "No clear gain" in pacs.get("/cbir/admin/learning")["Modalities"][0]["Verdict"]
     )
     assert not pacs.get("/cbir/admin/learning")["InForce"]
+
+
+def test_the_default_ranking_gains_from_labels_and_hides_no_doubt(tmp_path, weights):
+    collection = read_collection(shared("knees"))
+    description = Describer(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
+    with archive_of(description.method, collection.items, description.features) as archive:
+        looks, balanced, learnt = study_rankings(archive, collection.truth()).values()
+    assert balanced.right_label_absent <= looks.right_label_absent < learnt.right_label_absent
+    assert balanced.commonest_label_right >= learnt.commonest_label_right - 0.02
+    assert balanced.precision > looks.precision + 0.04
+    assert balanced.similarity >= 0.9 * looks.similarity
 
 
 def test_a_typed_diagnosis_finds_its_cases_and_an_image_puts_its_kind_first(launch, tmp_path):

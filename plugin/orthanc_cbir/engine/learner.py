@@ -28,6 +28,8 @@ _LEAST_CHANGE, _LEAST_SHARE = 20, 0.1
 class Scores(Answer):
     PrecisionAt10: float
     MeanAveragePrecision: float
+    RightLabelAbsent: float | None = None
+    """The share of queries whose first ten had none of their labels."""
 
 
 class Lesson(Answer):
@@ -39,6 +41,9 @@ class Lesson(Answer):
     Before: Scores | None
     """On patients that the model did not learn from."""
     After: Scores | None
+    """With `Ranking: Learnt`."""
+    Balanced: Scores | None = None
+    """With the default ranking."""
     InForce: bool
     Verdict: str
 
@@ -70,7 +75,8 @@ class Learner:
         with generation.ledger() as view:
             report = Learning.model_validate_json(view.note(_NOTE) or "{}")
         for lesson in report.Modalities:
-            lesson.InForce = generation.index.partitions[lesson.Modality].model is not None
+            model = generation.index.partitions[lesson.Modality].model
+            lesson.InForce = model is not None and not model.is_outdated
         report.InForce = any(lesson.InForce for lesson in report.Modalities)
         report.Undone, report.Problem = self._undone.exists(), self._problem
         return report
@@ -110,7 +116,9 @@ class Learner:
         if last.Undone or self._site.paused() or counts[State.PENDING] > counts[State.INDEXED] / 10:
             return False
         is_new = last.Time is None and counts[State.INDEXED] > 0
-        if is_new and self._learnt.exists() and not self._site.librarian.walking:
+        partitions = live.generation.index.partitions.values()
+        is_outdated = any(each.model and each.model.is_outdated for each in partitions)
+        if (is_outdated or (is_new and self._learnt.exists())) and not self._site.librarian.walking:
             return True
         if minutes is None or time.monotonic() - self._counted_at < 60 * minutes:
             return False
@@ -153,14 +161,15 @@ def _count(labelled: list[Labelled]) -> int:
 
 
 def _told(partition: Partition, finding: training.Finding) -> Lesson:
-    before, after = (
+    before, after, balanced = (
         Scores(
             PrecisionAt10=round(scores.precision_at_10, 4),
             MeanAveragePrecision=round(scores.mean_average_precision, 4),
+            RightLabelAbsent=round(scores.right_label_absent, 4),
         )
         if scores
         else None
-        for scores in (finding.before, finding.after)
+        for scores in (finding.before, finding.after, finding.balanced)
     )
     return Lesson(
         Modality=partition.name,
@@ -169,6 +178,7 @@ def _told(partition: Partition, finding: training.Finding) -> Lesson:
         Labels=finding.labels,
         Before=before,
         After=after,
+        Balanced=balanced,
         InForce=finding.model is not None,
         Verdict=finding.verdict,
     )

@@ -9,7 +9,13 @@ from pydantic import BeforeValidator
 from orthanc_cbir.engine.api.context import OrthancId, TheCaller, TheEngine
 from orthanc_cbir.engine.searching.answer import SearchAnswer
 from orthanc_cbir.engine.searching.finder import find_similar
-from orthanc_cbir.engine.searching.request import MAX_RESULTS, LevelName, SearchRequest, Specimen
+from orthanc_cbir.engine.searching.request import (
+    MAX_RESULTS,
+    LevelName,
+    RankingName,
+    SearchRequest,
+    Specimen,
+)
 
 router = APIRouter(tags=["Search"])
 
@@ -32,11 +38,15 @@ class Shortcut:
         caller: TheCaller,
         limit: Annotated[int, Query(ge=1, le=MAX_RESULTS)] = 20,
         level: Annotated[LevelName, BeforeValidator(str.capitalize), Query()] = "Study",
+        ranking: Annotated[RankingName, BeforeValidator(str.capitalize), Query()] = "Balanced",
     ) -> None:
         self._engine, self._caller, self._limit, self._level = engine, caller, limit, level
+        self._ranking = ranking
 
     def run(self, specimen: Specimen) -> SearchAnswer:
-        request = SearchRequest(Like=[specimen], Limit=self._limit, Level=self._level)
+        request = SearchRequest(
+            Like=[specimen], Limit=self._limit, Level=self._level, Ranking=self._ranking
+        )
         return search(request, self._engine, self._caller)
 
 

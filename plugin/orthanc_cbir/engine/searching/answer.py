@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from orthanc_cbir.engine.searching.request import LevelName, SearchFilter
+from orthanc_cbir.engine.searching.request import LevelName, RankingName, SearchFilter
 
 
 class Answer(BaseModel):
@@ -69,6 +69,8 @@ class Result(Answer):
 
 class SearchAnswer(Answer):
     Method: str
+    Ranking: RankingName
+    """What really shaped this answer: `Looks` where no learnt model counted."""
     Query: UsedQuery
     Pending: int
     """Instances that are stored but cannot be found yet."""

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from cbir_core.index import number_of
-from cbir_core.search import Example, Level, Query, StudySet, search
+from cbir_core.search import Example, Level, Query, Ranking, StudySet, search
 from orthanc_cbir.engine.caller import Caller
 from orthanc_cbir.engine.diagnoses.catalogue import MOST_MATCHES, Catalogue
 from orthanc_cbir.engine.indexing.ledger import State
@@ -43,10 +43,18 @@ def find_similar(
         filter=request.Filter.parsed(_diagnosed(catalogue, request.Filter)),
         level=Level(request.Level),
         excluded_studies=kin.own_studies,
+        ranking=Ranking(request.Ranking),
     )
     judge = Judge(site, pipeline, caller, kin, request)
     end = request.Offset + request.Limit
-    outcome = search(index, query, end + 1, judge=judge, spent=judge.spent)
+    outcome = search(
+        index,
+        query,
+        end + 1,
+        judge=judge,
+        labels=lambda hit: judge.cleared[hit.instance].diagnosis.labels,
+        spent=judge.spent,
+    )
     page = sorted(outcome.hits[request.Offset : end], key=lambda hit: -hit.score)
     saw_all = outcome.complete and len(query.relevance or ()) < MOST_MATCHES
 
@@ -57,6 +65,7 @@ def find_similar(
     }
     answer = SearchAnswer(
         Method=pipeline.method.name,
+        Ranking=outcome.ranking.value,
         Query=UsedQuery.model_validate(dict(request) | used),
         Pending=pipeline.counts()[State.PENDING],
         Complete=saw_all or len(outcome.hits) >= end,
@@ -73,6 +82,7 @@ def _example(resolved: Resolved, pipeline: Pipeline, request: SearchRequest) -> 
         np.stack([image.features for image in images]),
         [None if request.Filter.Modality else image.partition for image in images],
         resolved.region if pipeline.method.has_regions else None,
+        [image.partition for image in images],
     )
 
 

@@ -20,6 +20,7 @@ MAX_EXAMPLES = 32
 MAX_RESULTS = 1000
 
 LevelName = Literal["Study", "Series", "Instance"]
+RankingName = Literal["Balanced", "Looks", "Learnt"]
 Identifier = Annotated[str, Field(min_length=1, max_length=128)]
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -145,6 +146,9 @@ class SearchRequest(Body):
     Filter: SearchFilter = SearchFilter()
     Level: LevelName = "Study"
     """One result for each of these, pointing at its best image."""
+    Ranking: RankingName = "Balanced"
+    """`Balanced` uses what was learnt from labels, but shows every label that looks alone would.
+    `Looks` is as if nothing were learnt. `Learnt` goes by the model, for building cohorts."""
     Limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20
     Offset: Annotated[int, Field(ge=0, lt=MAX_RESULTS)] = 0
     IncludeSamePatient: bool = False

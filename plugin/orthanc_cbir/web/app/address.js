@@ -21,6 +21,7 @@ export function readAddress() {
     examples,
     text: given.get("Text")?.trim() ?? "",
     filters: Object.fromEntries(FILTERS.filter((name) => given.get(name)).map((name) => [name, given.get(name)])),
+    looksAlone: given.get("Ranking")?.toLowerCase() === "looks",
     hit: given.get("Hit"),
     rank: Number.parseInt(given.get("Rank"), 10) || 0,
     status: given.get("View") === "status",
@@ -40,6 +41,7 @@ export function writeAddress(state, { replace = false } = {}) {
   for (const { kind, key, value, frame, region } of examples) put(kind, [key, frame, region, value].join("_"));
   put("Text", state.text);
   for (const name of FILTERS) put(name, state.filters[name]);
+  put("Ranking", state.looksAlone && "Looks");
   put("Hit", state.hit);
   put("Rank", state.hit && state.rank);
   put("View", state.status && "status");

@@ -32,6 +32,7 @@ const actions = {
   },
   more: () => search.extend(),
   widen: () => ask({ filters: { ...state.filters, Modality: "*" } }),
+  rank: (looksAlone) => ask({ looksAlone }),
   unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient } }),
 };
 
@@ -98,7 +99,7 @@ function render() {
     remarks = [FILE_GONE];
     return go({ examples: present.some(({ kind }) => kind === "Also") ? present : [], hit: null }, { replace: true });
   }
-  const question = JSON.stringify([state.examples, state.text, state.filters]);
+  const question = JSON.stringify([state.examples, state.text, state.filters, state.looksAlone]);
   if (question !== searched) {
     searched = question;
     words.value = state.text;

@@ -65,7 +65,7 @@ export class Search {
   }
 }
 
-function bodyOf({ examples, text, filters }) {
+function bodyOf({ examples, text, filters, looksAlone }) {
   const { Labels, Diagnosed, IncludeSamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
@@ -74,6 +74,7 @@ function bodyOf({ examples, text, filters }) {
     Unlike: examples.filter(({ kind }) => kind === "Less").map(specimen),
     Text: text || null,
     Filter,
+    Ranking: looksAlone ? "Looks" : "Balanced",
     IncludeSamePatient: IncludeSamePatient === "true",
   };
 }

@@ -94,11 +94,12 @@ function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
 function learning({ Time, Modalities, InForce, Undone }) {
   byId("unlearn").hidden = !InForce;
   if (!Time) return element("p.muted", {}, "Nothing has been learnt yet. Labels on cases teach the search what matters here.");
-  const gain = ({ Before, After }, score) => (Before && After ? `${Before[score].toFixed(2)} → ${After[score].toFixed(2)}` : "–");
-  const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "MeanAveragePrecision"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
+  const gain = ({ Before, After, Balanced }, score) => change(Before?.[score], (Balanced ?? After)?.[score]);
+  const change = (before, after) => ([before, after].every(Number.isFinite) ? `${before.toFixed(2)} → ${after.toFixed(2)}` : "–");
+  const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "MeanAveragePrecision"), gain(lesson, "RightLabelAbsent"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
   return [
-    element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Gains are measured on patients that it did not learn from." : "No case had a label."),
-    table(["Modality", "Studies", "Labels", "Precision at 10", "Mean average precision", "In force", "Verdict"], Modalities.map(row)),
+    element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Figures go from looks alone to the default order, on patients that it did not learn from." : "No case had a label."),
+    table(["Modality", "Studies", "Labels", "Precision at 10", "Mean average precision", "Right label absent from ten", "In force", "Verdict"], Modalities.map(row)),
   ];
 }
 

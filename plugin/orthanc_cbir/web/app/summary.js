@@ -5,8 +5,9 @@ import { counted, date, joined } from "./format.js";
 
 // docs/using.md says how this was chosen. Other methods score on other scales.
 const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
+const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
-/** `actions` has again(), more(), widen() and unfilter(). `remarks` are shown whatever the answer. */
+/** `actions` has again(), more(), widen(), rank(looksAlone) and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
   byId("count").textContent = heading(search);
   byId("basis").textContent = byId("basis").title = search ? basis(state) : "";
@@ -55,6 +56,8 @@ function notices({ answer, failure, results }, state, actions) {
   return [
     !results.length && notice("plain", filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
     results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
+    results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),
+    state.looksAlone && state.examples.length > 0 && notice("plain", "Ordered by looks alone.", button("Use learning where it applies", () => actions.rank(false))),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),
     !answer.Complete && notice("warning", "The search ran out of time, so there may be more cases. A filter makes it quicker."),
   ];

@@ -23,10 +23,12 @@ _SAMPLE_OF_CASE = 16
 _CHUNK = 256
 
 
-class Ranking:
-    def __init__(self, index: Index, query: Query, settled: Settled) -> None:
+class Rounds:
+    def __init__(
+        self, index: Index, query: Query, comparison: Comparison, settled: Settled
+    ) -> None:
         self._index, self._query, self._settled = index, query, settled
-        self.comparison = Comparison(index, query)
+        self.comparison = comparison
         matcher = Matcher(query.filter, index.vocabulary)
         self._sources = [
             Source(n, partition.table.columns, self.comparison.probes(n), matcher, query.level)
@@ -36,7 +38,7 @@ class Ranking:
         relevant = query.relevance and matcher.within(StudySet(query.relevance))
         self._extra = [replace(source, matcher=relevant) for source in self._sources if relevant]
 
-    def rounds(self) -> Iterator[tuple[Cases, int, bool]]:
+    def __iter__(self) -> Iterator[tuple[Cases, int, bool]]:
         """The cases not settled yet, how many of them to trust, and whether they are all."""
         size = SHORTLIST
         while size <= _LARGEST_SHORTLIST:
