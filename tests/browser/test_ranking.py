@@ -19,6 +19,7 @@ def site(tmp_path_factory, weights):
             radiographs.append(pacs.store(source := scene(pixels=pixels))["ID"])
             rows.append({"StudyInstanceUID": source.StudyInstanceUID, "Labels": [f"sign {sign}"]})
         ct = [pacs.store(scene("bricks", seed, Modality="CT"))["ID"] for seed in range(3)]
+        pacs.settled()
         pacs.post("/cbir/diagnoses", {"Rows": rows})
         pacs.settled()
         before = answers_of_strangers(pacs, ct[0]), pacs.search({"Instance": radiographs[0]})
