@@ -47,4 +47,4 @@ def test_the_diagnoses_of_format_1(launch, tmp_path):
         pacs.delete(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
     assert listed() == []
     subprocess.run([COMMAND, "diagnoses", "import", *options])
-    assert by_uid(listed()) == by_uid(expected)
+    assert listed() == opened

@@ -186,8 +186,10 @@ class Desk:
             raise _BadRow("This is no StudyInstanceUID, which has only digits and dots")
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         signature = Signature(self._caller.user, now)
-        if row.Author or row.Time:
-            signature = Signature(row.Author, row.Time or now, entered_by=self._caller.user)
+        if {"Author", "Time"} & row.model_fields_set:
+            # A null says that it is not known.
+            time = row.Time if "Time" in row.model_fields_set else now
+            signature = Signature(row.Author, time, entered_by=self._caller.user)
         given = replace(_given(uid, diagnosis), signature=signature)
         return Draft.of(given, studies, named, self._store, self._sources)
 
