@@ -11,6 +11,7 @@ from .access import Policy
 from .admission import Gate
 from .answers import Answer, Refusal
 from .courier import Courier
+from .cross_site import require_own_site
 from .link import Link
 
 PATTERNS = (
@@ -43,6 +44,8 @@ class Router:
 
     def answer(self, uri: str, request: dict[str, Any]) -> Answer:
         headers, arguments = request["headers"], request.get("get", {})
+        body = request.get("body", b"")
+        require_own_site(request["method"], uri, headers, body)
         user = self._policy.user(headers)
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
@@ -61,7 +64,6 @@ class Router:
         passed_on = {"Cbir-Caller": caller}
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
-        body = request.get("body", b"")
         is_long = uri in _LONG
         with (self._long if is_long else self._gate(uri)).passage():
             _check_size(body)

@@ -24,6 +24,8 @@ export async function request(route, { method = "GET", body, headers = {}, signa
   // Orthanc drops the arguments of anything but a GET, so the token goes in a header too.
   const options = { method, signal, body: JSON.stringify(body), headers: { ...headers } };
   if (TOKEN) options.headers.token = TOKEN;
+  // No other website can send this, so it shows through any proxy that a change is our own.
+  if (method !== "GET") options.headers["Cbir-Request"] = "1";
   for (let tries = 1; ; tries++) {
     const response = await fetch(addressOf(route), options).catch((error) => {
       throw signal?.aborted ? error : new Failure(0, "Unreachable", "Orthanc cannot be reached.");
