@@ -1,13 +1,14 @@
 """The engine's requests to Orthanc, against a server that misbehaves on demand."""
 
 import io
+import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orthanc_cbir.engine.archive import Archive
+from orthanc_cbir.engine.archive import Archive, ask_as
 from orthanc_cbir.engine.node import ArchiveDown
 from orthanc_cbir.engine.settings import Settings
 
@@ -17,10 +18,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         port = str(self.client_address[1]).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", len(port) + ("cut" in self.path))
+        body = {"/cbir/engine/direct": b'".*"', "/login": b"<html>"}.get(self.path, port)
+        status = re.search(r"/(\d{3})\b", self.path)
+        self.send_response(int(status[1]) if status else 200)
+        self.send_header("Content-Length", len(body) + ("cut" in self.path))
         self.end_headers()
-        self.wfile.write(port)
+        self.wfile.write(body)
         self.close_connection = "cut" in self.path or "last" in self.path
 
     def log_message(self, *_):
@@ -61,3 +64,21 @@ def test_a_file_that_is_cut_short_is_not_taken_for_a_damaged_one(url, certificat
 def test_an_unknown_certificate_is_refused(url):
     with pytest.raises(ArchiveDown, match="SSLCertVerificationError"):
         archive_at(url).get("/first")
+
+
+@pytest.mark.parametrize("url", ["http"], indirect=True)
+def test_a_permission_check_that_fails_is_no_refusal(url):
+    [node] = archive_at(url).nodes.in_order()
+    assert [ask_as(node, {}, f"/{status}") for status in (401, 403, 404)] == [None] * 3
+    for status in 302, 400, 408, 429, 500, 502, 503, 504:
+        with pytest.raises(ArchiveDown, match=f"permission check failed.*{status}"):
+            ask_as(node, {}, f"/{status}")
+    with pytest.raises(ArchiveDown, match="no JSON"):
+        ask_as(node, {}, "/login")
+
+
+@pytest.mark.parametrize("url", ["http"], indirect=True)
+def test_a_proxy_that_fails_is_not_taken_for_an_unreadable_file(url):
+    for status in "429", "502", "504":
+        with pytest.raises(ArchiveDown, match=status):
+            archive_at(url).download(status, io.BytesIO())

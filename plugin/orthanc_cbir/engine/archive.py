@@ -1,7 +1,7 @@
 """Orthanc's REST API, as the engine uses it."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -13,8 +13,10 @@ from orthanc_cbir.engine.node import ArchiveDown, Node, Reply
 from orthanc_cbir.engine.nodes import Nodes
 from orthanc_cbir.engine.settings import Settings
 
-# Orthanc 1.10 compresses so slowly that gzip would cut file reads thirty-fold.
-_PLAIN = {"accept": "application/json", "accept-encoding": "identity"}
+_REFUSED = (401, 403, 404)
+"""The only statuses that answer a permission check with a no."""
+_NOT_SERVING = (401, 403, 429, 502, 503, 504)
+"""These are about the node or a proxy before it, whatever the token asked for."""
 _LEVELS = {"StudyInstanceUID": "Study", "SeriesInstanceUID": "Series", "SOPInstanceUID": "Instance"}
 _MOST_MATCHES = 200
 _PAGE, _OVERLAP = 5000, 500
@@ -66,13 +68,8 @@ class Archive:
         resource = self.get(f"/instances/{instance}")
         return None if resource is None else Stored.of(resource)
 
-    def find(
-        self, tag: str, value: str, query_with: Callable[[object], Any] | None = None
-    ) -> list[str]:
-        """The resources whose UID or accession number is exactly `value`.
-
-        `query_with` calls `/tools/find` in the place of the administrator.
-        """
+    def find(self, tag: str, value: str) -> list[str]:
+        """The resources whose UID or accession number is exactly `value`."""
         value = value.strip()
         if not value or not value.isprintable():
             return []
@@ -82,7 +79,7 @@ class Archive:
         # What Orthanc would read as a list or a wild card is made to match one character.
         pattern = value.replace("\\", "?").replace("*", "?")
         query = {"Level": "Study", "Query": {tag: pattern}, "Expand": True, "Limit": _MOST_MATCHES}
-        found = (query_with(query) or []) if query_with else self.post("/tools/find", query)
+        found = self.post("/tools/find", query)
         return [s["ID"] for s in found if (s["MainDicomTags"].get(tag) or "").strip() == value]
 
     def studies(self) -> NDArray[np.bytes_]:
@@ -118,16 +115,15 @@ class Archive:
                 return None
             if response.status != 200:
                 raise ArchiveDown(f"Orthanc answers with status {response.status}")
-            return json.loads(response.read())
+            return response.json()
 
     @contextmanager
     def _request(self, method: str, path: str, body: str | None) -> Iterator[Reply]:
         with ExitStack() as held:
             for node in (nodes := self.nodes.in_order()):
                 try:
-                    headers = {**_PLAIN, "authorization": node.token}
-                    response = held.enter_context(node.request(method, path, body, headers))
-                    if response.status in (401, 403, 503):
+                    response = held.enter_context(node.request_with_token(method, path, body))
+                    if response.status in _NOT_SERVING:
                         raise ArchiveDown(f"Orthanc answers with status {response.status}")
                     break
                 except ArchiveDown:
@@ -143,10 +139,14 @@ def is_listed(ordered: NDArray[np.bytes_], study: str) -> bool:
     return bool(place < len(ordered) and ordered[place] == study.encode())
 
 
-def ask_as(node: Node, headers: Mapping[str, str], path: str, body: object = None) -> Any:
+def ask_as(node: Node, headers: Mapping[str, str], path: str) -> Any:
     """The JSON at `path` for whoever sends `headers`, or None if it is unknown or forbidden."""
-    method, sent = ("GET", None) if body is None else ("POST", json.dumps(body))
-    with node.request(method, path, sent, {**headers, **_PLAIN}) as response:
-        if response.status == 503:
-            raise ArchiveDown("Orthanc is too busy to answer")
-        return json.loads(response.read()) if response.status == 200 else None
+    with node.request("GET", path, None, headers) as response:
+        if response.status in _REFUSED:
+            return None
+        if response.status != 200:
+            raise ArchiveDown(
+                f"A permission check failed: Orthanc answers with status {response.status}. "
+                "Try again in a moment"
+            )
+        return response.json()

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -25,7 +24,10 @@ _SENDABLE = re.compile(r"[!-9;-~]+:[^\0\r\n]*")
 
 
 class Caller:
-    """Each look goes to Orthanc with the caller's own credentials, and any doubt is a no."""
+    """Each look goes to Orthanc with the caller's own credentials.
+
+    A look that fails raises `ArchiveDown`, so that it never passes for a refusal.
+    """
 
     def __init__(self, archive: Archive, description: str) -> None:
         """`description` is what the host says of the request."""
@@ -71,16 +73,8 @@ class Caller:
         return self.study(self.series(stored.series)["ParentStudy"])
 
     def find(self, tag: str, value: str) -> list[str]:
-        """All that have this UID or accession number, readable or not where that can be known."""
-        if tag == "AccessionNumber" and self._under_authorization_plugin:
-            # That plugin answers queries by the user's profile, and the engine has none.
-            as_caller = partial(ask_as, self._node, self._headers, "/tools/find")
-            return self._archive.find(tag, value, as_caller)
+        """All that have this UID or accession number, readable or not."""
         return self._archive.find(tag, value)
-
-    @cached_property
-    def _under_authorization_plugin(self) -> bool:
-        return "authorization" in self._archive.get("/plugins")
 
     def _look(self, level: str, identifier: str) -> Any:
         if (level, identifier) not in self._seen:

@@ -3,13 +3,16 @@
 A search makes three for each hit, and `http.client` takes little over half the time of urllib3.
 """
 
+import json
+import re
 import ssl
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
+from typing import Any
 from urllib.parse import urlsplit
 
 from orthanc_cbir.engine.background import Trouble
@@ -18,6 +21,8 @@ from orthanc_cbir.engine.settings import Settings
 _MOST_IDLE = 16
 _CONNECT_SECONDS, _READ_SECONDS = 5, 120
 _CHUNK_BYTES = 1 << 20
+# Orthanc 1.10 compresses so slowly that gzip would cut file reads thirty-fold.
+_PLAIN = {"accept": "application/json", "accept-encoding": "identity"}
 
 
 class ArchiveDown(Trouble):
@@ -32,12 +37,33 @@ class Reply:
     def read(self) -> bytes:
         return b"".join(self.chunks)
 
+    def json(self) -> Any:
+        try:
+            return json.loads(self.read())
+        except ValueError:
+            raise ArchiveDown("Orthanc, or a proxy before it, answers with no JSON") from None
+
 
 class Node:
     def __init__(self, url: str, token: str, settings: Settings) -> None:
         self.url, self.token = url, token
         self._address, self._settings = urlsplit(url), settings
         self._idle: deque[HTTPConnection] = deque()
+        self._direct: re.Pattern[str] | None = None
+
+    def request_with_token(
+        self, method: str, path: str, body: str | None
+    ) -> AbstractContextManager[Reply]:
+        """Asks as the administrator, through our own route where a plugin could log the token."""
+        headers = {"authorization": self.token}
+        if self._direct is None:
+            with self.request("GET", "/cbir/engine/direct", None, headers) as reply:
+                if reply.status != 200:
+                    raise ArchiveDown(f"Orthanc answers with status {reply.status}")
+                self._direct = re.compile(reply.json())
+        if self._direct.fullmatch(path):
+            return self.request(method, path, body, headers)
+        return self.request(method, "/cbir/engine/relay", body, {**headers, "cbir-path": path})
 
     @contextmanager
     def request(
@@ -48,7 +74,7 @@ class Node:
 
         def send(connection: HTTPConnection) -> tuple[HTTPConnection, HTTPResponse]:
             try:
-                connection.request(method, target, content, headers)
+                connection.request(method, target, content, {**headers, **_PLAIN})
                 return connection, connection.getresponse()
             except BaseException:
                 connection.close()

@@ -16,6 +16,7 @@ from .courier import Courier
 from .link import remote_link
 from .neighbour import Neighbour
 from .pages import WEB, Pages
+from .relay import Relay
 from .routes import PATTERNS, Router
 from .site_filter import find_filter
 from .supervisor import Supervisor
@@ -30,6 +31,7 @@ class Plugin:
     def __init__(self) -> None:
         self._pages = Pages()
         self._router: Router | None = None
+        self._relay: Relay | None = None
         self._courier: Courier | None = None
         self._supervisor: Supervisor | None = None
         # Orthanc holds no reference to a callback, and crashes at exit if nothing else does.
@@ -65,10 +67,13 @@ class Plugin:
         settings = section if isinstance(section, dict) else {}
         scheme = "https" if configuration.get("SslEnabled") else "http"
         own_url = f"{scheme}://127.0.0.1:{configuration.get('HttpPort', 8042)}"
+        token = orthanc.GenerateRestApiAuthorizationToken()
+        plugins = json.loads(orthanc.RestApiGet("/plugins"))
+        self._relay = Relay(token, plugins)
         node = {
             "Settings": section,
             "Url": str(settings.get("OrthancUrl") or own_url),
-            "Token": orthanc.GenerateRestApiAuthorizationToken(),
+            "Token": token,
         }
         if settings.get("Engine"):
             ca_file = base / str(settings["EngineCaFile"]) if settings.get("EngineCaFile") else None
@@ -85,8 +90,7 @@ class Plugin:
         self._courier.start()
 
         site_filter = self._neighbour.request_filter or find_filter(
-            [base / script for script in configuration.get("LuaScripts", [])],
-            json.loads(orthanc.RestApiGet("/plugins")),
+            [base / script for script in configuration.get("LuaScripts", [])], plugins
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
         policy = Policy(configuration, site_filter)
@@ -111,6 +115,8 @@ class Plugin:
             if request["method"] != "GET":
                 return Answer(405, b"")
             return self._pages.get(page[1] or page[2])
+        if self._relay and (relayed := self._relay.answer(uri, request)):
+            return relayed
         if self._router is None:
             raise Refusal(503, "EngineUnavailable", self._unstarted)
         return self._router.answer(uri, request)

@@ -17,10 +17,10 @@ _PYTHON_SIGN = b"RegisterIncomingHttpRequestFilter"
 # Plugins of the Orthanc project that are not made to admit callers by their address.
 _KNOWN_PLUGINS = re.compile(
     r"explorer\.js|python|authorization|dicom-web|gdcm|ohif|volview|stl|wsi|neuro|tcia|indexer"
-    r"|orthanc-explorer-2|stone-webviewer|stone-rtviewer|web-viewer|osimis web viewer|transfers"
-    r"|serve-folders|(orthanc-)?worklists|housekeeper|delayed-deletion|connectivity-checks"
-    r"|multitenant-dicom|advanced-storage|pixels-masker|(postgresql|mysql|odbc)-(index|storage)"
-    r"|(aws s3|azure blob|google cloud) storage",
+    r"|orthanc-explorer-2|stone-webviewer|stone-rtviewer|web-viewer|osimis[ -]web[ -]viewer"
+    r"|transfers|serve-folders|(orthanc-)?worklists|housekeeper|delayed-deletion|connectivity-checks"
+    r"|multitenant-dicom|advanced-storage|(orthanc-)?pixels-masker"
+    r"|(postgresql|mysql|odbc)-(index|storage)|(aws s3|azure blob|google cloud) storage",
     re.IGNORECASE,
 )
 
