@@ -14,11 +14,18 @@ from pydicom.pixels.decoders.base import get_decoder
 
 from cbir_core.features.vgg16 import check_pictures
 from cbir_core.features.weights import WeightsError
-from orthanc_cbir.cli.configuration import read_section
+from orthanc_cbir.cli.configuration import (
+    SCRIPT,
+    Configuration,
+    read_section,
+    read_with_neighbours,
+)
 from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import find_orthanc
+from orthanc_cbir.cli.serve import DEFAULT_DATA
 from orthanc_cbir.engine.background import Trouble
+from orthanc_cbir.engine.diagnoses.store import check_store
 from orthanc_cbir.engine.settings import Settings, read_settings
 from orthanc_cbir.engine.workers.encoder import LOADING
 from orthanc_cbir.host.answers import STARTING
@@ -36,8 +43,11 @@ _SYNTAXES = (
 
 
 class Checks:
-    def __init__(self, config: Path | None, url: str | None, user: str | None) -> None:
-        self._config, self._url, self._user = config, url, user
+    def __init__(
+        self, config: Path | None, data: Path | None, url: str | None, user: str | None
+    ) -> None:
+        self._config, self._data, self._url, self._user = config, data, url, user
+        self._site: Configuration = {}
         self._settings = Settings()
 
     def run(self) -> Iterator[tuple[str, bool, str]]:
@@ -58,19 +68,48 @@ class Checks:
     def _read_settings(self) -> str:
         if self._config is None:
             return "the defaults; give --config to check a file"
+        self._site = read_with_neighbours(self._config)
         self._settings = read_settings(read_section(self._config), self._config.parent)
         if (python := self._settings.Python) and not shutil.which(python):
             raise CommandError(f"Cbir.Python is {python}, which cannot be run.")
-        return f"{self._config} is valid"
+        return f"{self._config} is valid{self._scripts()}"
+
+    def _scripts(self) -> str:
+        """Orthanc loads `PythonScript`, and then ignores `Python.Path` without a word."""
+        loaded, section = self._site.get("PythonScript"), self._site.get("Python")
+        named = section.get("Path") if isinstance(section, dict) else None
+        if not loaded or not named or loaded == named:
+            return ""
+        if Path(str(loaded)).name != SCRIPT.name:
+            raise CommandError(
+                f"Orthanc ignores Python.Path ({named}), and any access filter in it, because "
+                f"PythonScript is set too ({loaded}). Keep one script, and begin it with the "
+                "lines that `orthanc-cbir config` prints."
+            )
+        return f"; our PythonScript also runs {named}, which Python.Path names"
 
     def _folder(self) -> str:
-        folder = self._settings.DataDirectory
+        folder = self._settings.DataDirectory or (self._data and self._data / "cbir")
         if folder is None:
-            return "beside Orthanc's database"
+            return self._default_folder()
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
             raise CommandError(f"This user cannot write in {existing}.")
-        return f"{folder}, with {shutil.disk_usage(existing).free / 1e9:.0f} GB free"
+        free = shutil.disk_usage(existing).free / 1e9
+        return f"{folder}, with {free:.0f} GB free and {check_store(folder):,} diagnoses"
+
+    def _default_folder(self) -> str:
+        """Checks the diagnoses beside Orthanc's database, or else where `serve` keeps them."""
+        folders = [DEFAULT_DATA / "cbir"]
+        if self._config:
+            storage = self._site.get("StorageDirectory", "OrthancStorage")
+            storage = self._site.get("IndexDirectory", storage)
+            folders.insert(0, self._config.parent / str(storage) / "cbir")
+        for folder in filter(os.path.isdir, folders):
+            if not os.access(folder, os.R_OK | os.X_OK):
+                break
+            return f"{folder}, with {check_store(folder):,} diagnoses"
+        return "beside Orthanc's database; only Orthanc's user, or --url, can check the diagnoses"
 
     def _codecs(self) -> str:
         for syntax in _SYNTAXES:

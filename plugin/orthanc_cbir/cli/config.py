@@ -20,6 +20,7 @@ configuration folder, and restart Orthanc.
 - --explorer2 and --ohif add our button to those viewers. Links to Stone need no setting.
 - An OHIF that has a configuration script already gets the button by appending this to it:
     {ohif}
+- A script of yours that Python.Path names can stay there: ours runs it.
 - Orthanc takes one PythonScript. If it has one already, keep yours, and begin it with:
     import runpy
     runpy.run_path({script!r})"""
@@ -38,7 +39,7 @@ _AUTHORIZATION = {
         ["get", "^/cbir/diagnoses/.+$", _SEARCH],
         ["put", "^/cbir/diagnoses/.+$", _DIAGNOSE],
         ["delete", "^/cbir/diagnoses/.+$", _DIAGNOSE],
-        ["post", "^/cbir/diagnoses$", _DIAGNOSE],
+        ["post", "^/cbir/diagnoses(/.+)?$", _DIAGNOSE],
         ["get", "^/cbir/admin/.+$", _ADMINISTER],
         ["post", "^/cbir/admin/.+$", _ADMINISTER],
     ],

@@ -1,5 +1,6 @@
 """Builds the configuration that `serve` hands to Orthanc."""
 
+import contextlib
 import json
 import os
 import re
@@ -16,6 +17,8 @@ Configuration = dict[str, Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 SCRIPT = _PACKAGE / "host" / "orthanc_cbir_script.py"
+_LARGEST_NEIGHBOUR = 1 << 17
+_WANTED_OF_NEIGHBOURS = re.compile(rb'"(Python|PythonScript|IndexDirectory|StorageDirectory)"')
 _VARIABLE = re.compile(r"""\$\{(?P<name>[^:}]*)(:-(?P<quote>["']?)(?P<default>.*?)(?P=quote))?\}""")
 
 # Settings that hold a path or a list of paths, by section. The merged configuration is written to
@@ -46,6 +49,7 @@ _PATHS = {
         "Python",
         "Weights",
     ),
+    "Python": ("Path",),
     "Worklists": ("Database",),
 }
 
@@ -73,6 +77,18 @@ def read_section(file: Path) -> object:
     if "Cbir" not in overlay:
         raise CommandError(f'{file} has no "Cbir" section, spelt so.')
     return overlay["Cbir"]
+
+
+def read_with_neighbours(file: Path) -> Configuration:
+    """A user's configuration, laid over those in its folder that name scripts or storage."""
+    merged: Configuration = {}
+    for neighbour in sorted(file.absolute().parent.glob("*.json")):
+        # Such as a file of passwords, which only Orthanc's user may read.
+        with contextlib.suppress(CommandError, OSError):
+            small = neighbour.stat().st_size <= _LARGEST_NEIGHBOUR
+            if small and _WANTED_OF_NEIGHBOURS.search(neighbour.read_bytes()):
+                merged = _merge(merged, read_overlay(neighbour))
+    return _merge(merged, read_overlay(file))
 
 
 def build_configuration(
@@ -163,7 +179,7 @@ def _check_types(configuration: Configuration) -> None:
     for key in ("RemoteAccessAllowed", "AuthenticationEnabled"):
         if not isinstance(configuration.get(key, False), bool):
             raise CommandError(f'"{key}" must be true or false, without quotes.')
-    for key in ("Cbir", "RegisteredUsers"):
+    for key in ("Cbir", "Python", "RegisteredUsers"):
         if not isinstance(configuration.get(key, {}), dict):
             raise CommandError(f'"{key}" must be a JSON object.')
     plugins = configuration.get("Plugins", [])

@@ -17,12 +17,16 @@ def doctor(
             exists=True, dir_okay=False, help="Orthanc JSON with a Cbir section to check."
         ),
     ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="The folder that `serve` was given."),
+    ] = None,
 ) -> None:
     """Check this installation, and say how to mend what is wrong."""
     from orthanc_cbir.cli.checks import Checks
 
     failed = False
-    for name, passed, finding in Checks(config, url, user).run():
+    for name, passed, finding in Checks(config, data, url, user).run():
         mark = typer.style("ok  ", "green") if passed else typer.style("FAIL", "red", bold=True)
         typer.echo(f"{mark}  {name:<10}{finding}")
         failed |= not passed

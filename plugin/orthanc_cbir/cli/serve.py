@@ -21,11 +21,13 @@ from orthanc_cbir.cli.process import (
     wait_until_listening,
 )
 
+DEFAULT_DATA = Path("data")
+
 
 def serve(
     data: Annotated[
         Path, typer.Option(file_okay=False, help="Folder for the archive and the index.")
-    ] = Path("data"),
+    ] = DEFAULT_DATA,
     http_port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="8042, unless --config sets another.")
     ] = None,

@@ -8,11 +8,19 @@ import importlib.util
 import sys
 from pathlib import Path
 
-_specification = importlib.util.spec_from_file_location(
-    "orthanc_cbir_host", Path(__file__).with_name("__init__.py")
-)
-assert _specification is not None and _specification.loader is not None
-_host = sys.modules[_specification.name] = importlib.util.module_from_spec(_specification)
-_specification.loader.exec_module(_host)
+_PACKAGE = "orthanc_cbir_host"
 
-importlib.import_module("orthanc_cbir_host.plugin").Plugin()
+
+def _load() -> None:
+    ours = Path(__file__)
+    specification = importlib.util.spec_from_file_location(_PACKAGE, ours.with_name("__init__.py"))
+    assert specification is not None and specification.loader is not None
+    sys.modules[_PACKAGE] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(sys.modules[_PACKAGE])
+    importlib.import_module(f"{_PACKAGE}.plugin").Plugin()
+    importlib.import_module(f"{_PACKAGE}.site_script").run_displaced_script(ours)
+
+
+# A script that we run may itself begin by running us.
+if _PACKAGE not in sys.modules:
+    _load()
