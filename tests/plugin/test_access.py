@@ -116,7 +116,12 @@ def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
         assert "DiagnosisWriters" in alice.put(routes["alice"], json={"Text": "x"}).text
         assert alice.delete(routes["alice"]).status_code == 403
         assert bob.put(routes["bob"], json={"Labels": ["gout"]}).json()["State"] == "Shown"
-        assert bob.put(routes["alice"], json={"Text": "gout or not"}).json()["State"] == "Waiting"
+        pacs.http.put(routes["alice"], json={"Text": "gout or not"}).raise_for_status()
+        assert bob.put(routes["alice"], json={"Text": "overwritten"}).is_client_error
+        assert bob.delete(routes["alice"]).is_client_error
+        assert alice.get(routes["alice"]).json()["Text"] == "gout or not"
+        assert alice.get(routes["alice"] + "/history").is_success
+        assert "DiagnosisWriters" in alice.post(routes["alice"] + "/restore", json={}).text
         forbidden, unknown = alice.get(routes["bob"]), alice.get("/cbir/diagnoses/1.2.3")
         assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
         [hit] = alice.post("/cbir/search", json={"Text": "gout"}).json()["Results"]
