@@ -316,6 +316,7 @@ def test_a_hit_opens_beside_the_query_with_names_only_on_request(site, page, vis
     expect(page.locator("#report")).to_contain_text("Secret has a")
     press(page, "All results")
     expect(page.locator(".name").first).to_have_text("Secret, Name · twin")
+    expect(page.locator(".excerpt").first).to_contain_text("Secret has a")
     page.get_by_label("Show names").uncheck()
     assert "Secret" not in page.content()
 

@@ -88,4 +88,5 @@ def test_the_former_patient_of_a_study_stays_hidden(pacs, change):
     [result] = eventually(lambda: pacs.search(Text="Zyste")["Results"])
     assert result["Diagnosis"]["Text"] == "*** *** (***, ***) hat eine Zyste"
     assert not traces(result)
+    assert not traces(pacs.search({"Study": result["Study"]}))
     assert [pacs.found(Text=word) for word in ("Müller", "Müllers", "4711234")] == [[]] * 3

@@ -58,7 +58,9 @@ def find_similar(
     page = sorted(outcome.hits[request.Offset : end], key=lambda hit: -hit.score)
     saw_all = outcome.complete and len(query.relevance or ()) < MOST_MATCHES
 
-    presenter = Presenter(caller, find_links(site.archive, site.settings), request.Text)
+    presenter = Presenter(
+        caller, find_links(site.archive, site.settings), request.Text, site.librarian.masker
+    )
     used = {
         "Like": list(map(presenter.example, like, query.like)),
         "Unlike": list(map(presenter.example, unlike, query.unlike)),

@@ -1,11 +1,12 @@
 """Turns cleared hits into what the caller is shown."""
 
+from collections.abc import Callable
 from typing import Any
 
 from cbir_core.codes.regions import Box
 from cbir_core.search import Example, Hit
 from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
+from orthanc_cbir.engine.diagnoses.masking import Masker
 from orthanc_cbir.engine.diagnoses.sources import Diagnosis
 from orthanc_cbir.engine.diagnoses.words import excerpt, words
 from orthanc_cbir.engine.searching.answer import Excerpt, Result, UsedExample, UsedImage
@@ -20,7 +21,11 @@ _TYPED_TAGS = ("StudyDescription", "SeriesDescription", "BodyPartExamined")
 
 
 class Presenter:
-    def __init__(self, caller: Caller, links: Links, text: str | None) -> None:
+    def __init__(
+        self, caller: Caller, links: Links, text: str | None, masker: Callable[[Any], Masker]
+    ) -> None:
+        """`masker` gives the masker for a study as Orthanc describes it."""
+        self._masker = masker
         self._words = words(text or "")
         self._caller = caller
         self._links = links
@@ -67,8 +72,7 @@ class Presenter:
 
     def _study_tags(self, identifier: str) -> dict[str, str]:
         study = self._caller.study(identifier)
-        mask = Masker([Identity.of(study["PatientMainDicomTags"])])
-        return _masked(_tags(study, _STUDY_TAGS), mask)
+        return _masked(_tags(study, _STUDY_TAGS), self._masker(study))
 
     def _excerpt(self, diagnosis: Diagnosis, mask: Masker) -> Excerpt:
         text = excerpt(mask(diagnosis.text), self._words)

@@ -1,13 +1,23 @@
 // The cards, one for each case.
 
+import { writtenDiagnosis } from "./diagnoses.js";
 import { button, byId, element, fill } from "./dom.js";
 import { ageAndSex, date, description, joined, number } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
-import { nameOf } from "./studies.js";
+import { nameOf, writtenTags } from "./studies.js";
 import { thumbnail } from "./thumbnails.js";
 import { windowed } from "./windowed.js";
 
 export const sliceOf = (result) => ({ instance: result.Instance, frame: result.Frame });
+
+/** Rewrites those words of a card that masking changes. */
+function describe(card, { Tags, Diagnosis }) {
+  const texts = { ".what": description(Tags), ".diagnosis": Diagnosis.Labels.join(" · "), ".excerpt": Diagnosis.Text };
+  for (const [selector, text] of Object.entries(texts)) {
+    const part = text && card.querySelector(selector);
+    if (part) Object.assign(part, { textContent: text }, part.title && { title: text });
+  }
+}
 
 export class Results {
   #list = byId("results");
@@ -61,6 +71,7 @@ export class Results {
     this.#names = shown;
     this.#naming.disconnect();
     for (const line of this.#list.querySelectorAll(".name")) {
+      if (!shown) describe(line.parentElement, this.#resultOf(line));
       line.textContent = "";
       line.hidden = !shown;
       if (shown) this.#naming.observe(line);
@@ -88,7 +99,6 @@ export class Results {
   #card(result) {
     const { Tags, Diagnosis, Similarity } = result;
     const name = element("span.name", { hidden: !this.#names });
-    name.dataset.study = result.Study;
     if (this.#names) this.#naming.observe(name);
     const labels = Diagnosis.Labels.join(" · ");
     const open = fill(
@@ -113,8 +123,18 @@ export class Results {
   #name(entries) {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       this.#naming.unobserve(target);
-      nameOf(target.dataset.study).then((name) => this.#names && (target.textContent = name));
+      const result = this.#resultOf(target);
+      if (!result) continue;
+      Promise.all([nameOf(result.Study), writtenTags(result), writtenDiagnosis(result)]).then(([name, Tags, Diagnosis]) => {
+        if (!this.#names) return;
+        target.textContent = name;
+        describe(target.parentElement, { Tags, Diagnosis });
+      });
     }
+  }
+
+  #resultOf(part) {
+    return this.#search?.results[[...this.#list.children].indexOf(part.closest("#results > li"))];
   }
 
   #onKey(event) {
