@@ -74,6 +74,8 @@ class Archive:
         if not value or not value.isprintable():
             return []
         if tag != "AccessionNumber":
+            if {"*", "?"} & set(value):  # Orthanc refuses to look these up
+                return []
             found = self.post("/tools/lookup", value)
             return [match["ID"] for match in found if match["Type"] == _LEVELS[tag]][:_MOST_MATCHES]
         # What Orthanc would read as a list or a wild card is made to match one character.
@@ -96,6 +98,11 @@ class Archive:
         path = f"/instances/{instance}/simplified-tags?ignore-length=0040-a160"
         with self._from_storage(path) as response:
             return json.loads(response.read())
+
+    def raw_frame(self, instance: str) -> bytes:
+        """The first frame, as it is encoded in the file."""
+        with self._from_storage(f"/instances/{instance}/frames/0/raw") as response:
+            return response.read()
 
     def download(self, instance: str, file: IO[bytes]) -> None:
         with self._from_storage(f"/instances/{instance}/file") as response:

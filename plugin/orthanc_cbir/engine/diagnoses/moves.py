@@ -124,8 +124,7 @@ class Moves:
         if stored.size > _MOST_FILE_BYTES:
             return None
         try:
-            with self._archive._from_storage(f"/instances/{stored.instance}/frames/0/raw") as reply:
-                frame = reply.read()
+            frame = self._archive.raw_frame(stored.instance)
         except FileUnreadable:
             return None
         is_blank = len(set(frame[:: len(frame) // 65521 | 1])) < _FEWEST_BYTE_VALUES

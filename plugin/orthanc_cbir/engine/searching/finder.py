@@ -24,11 +24,14 @@ from orthanc_cbir.engine.workers.decoders import Decoders
 logger = logging.getLogger(__name__)
 
 _LOOKS_FOR_BEST = 2000
+_CATCH_UP_SECONDS = 2
 
 
 def find_similar(
     site: Site, pipeline: Pipeline, decoders: Decoders, caller: Caller, request: SearchRequest
 ) -> SearchAnswer:
+    by_words = (request.Text or "").strip() or request.Filter.Labels or request.Filter.Diagnosed
+    words_are_current = not by_words or site.librarian.catch_up(_CATCH_UP_SECONDS)
     index, catalogue = pipeline.generation.index, site.librarian.catalogue
     disliked = [specimen.model_copy(update={"Feedback": True}) for specimen in request.Unlike]
     examples = Examples(site, pipeline, decoders, caller, len(request.Like) + len(disliked))
@@ -70,7 +73,7 @@ def find_similar(
         Ranking=outcome.ranking.value,
         Query=UsedQuery.model_validate(dict(request) | used),
         Pending=pipeline.counts()[State.PENDING],
-        Complete=saw_all or len(outcome.hits) >= end,
+        Complete=words_are_current and (saw_all or len(outcome.hits) >= end),
         More=len(outcome.hits) > end,
         Results=[presenter.result(hit, judge.cleared[hit.instance]) for hit in page],
     )
