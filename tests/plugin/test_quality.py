@@ -84,10 +84,12 @@ def test_labels_on_half_the_patients_help_the_others(radiographs):
     print(f"Precision at 10 of unlabelled queries: {before:.3f}, then {after:.3f}")
     assert after > before + 0.03
     assert before < precision_at_10(pacs, images, queries) < after
-    assert precision_at_10(pacs, images, queries, ranking="Looks") == before
+    # The modality's mean may have been fitted anew while the first figure was measured.
+    looks = precision_at_10(pacs, images, queries, ranking="Looks")
+    assert looks == pytest.approx(before, abs=0.005)
 
     assert not pacs.post("/cbir/admin/unlearn")["InForce"]
-    assert precision_at_10(pacs, images, queries) == before
+    assert precision_at_10(pacs, images, queries) == looks
 
     # Learning also runs by itself, and withdraws a model that the labels no longer bear out.
     pacs.post("/cbir/admin/learn")
