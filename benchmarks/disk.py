@@ -1,4 +1,4 @@
-"""Bytes on disk for each image of the default method, with codes, ledger and all tables."""
+"""Bytes on disk for each image of the default method, with codes, queue and all tables."""
 
 import hashlib
 import uuid
@@ -6,10 +6,10 @@ import uuid
 from benchmarks import grown
 from benchmarks.common import report
 from cbir_core.index import Described
-from orthanc_cbir.engine.archive import Stored
 from orthanc_cbir.engine.indexing.generation import Generation
-from orthanc_cbir.engine.indexing.ledger import Lane
 from orthanc_cbir.engine.indexing.outcomes import Encoded
+from orthanc_cbir.engine.indexing.queue import Lane
+from orthanc_cbir.engine.orthanc.resources import Instance
 
 IMAGES = 50_000
 
@@ -19,17 +19,17 @@ def identifier(*parts):
 
 
 def run(scratch):
-    # New instances are queued and settled without a question to Orthanc.
+    # New instances are queued and committed without a question to Orthanc.
     generation = Generation(scratch, grown.METHOD, archive=None, on_changed=lambda _: None)
     for number, (facts, features) in enumerate(grown.studies()):
         outcomes = {}
         for place in range(len(features)):
             instance, series = identifier(number, place), identifier(number, "series")
-            stored = Stored(instance, series, str(uuid.uuid4()), 0, place, "")
+            stored = Instance(instance, series, str(uuid.uuid4()), 0, place, "")
             described = Described(facts, [0], [uuid.uuid4().bytes], features[place : place + 1])
             outcomes[instance] = Encoded(stored, identifier(number), described)
-        generation.notice(list(outcomes), Lane.BACKLOG)
-        generation.settle(outcomes)
+        generation.enqueue_if_changed(list(outcomes), Lane.BACKLOG)
+        generation.commit_results(outcomes)
         if (count := len(generation.index)) >= IMAGES:
             break
     size = sum(file.stat().st_size for file in scratch.iterdir())

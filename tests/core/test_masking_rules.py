@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cbir_core.text.masking import Identity, Masker
 from orthanc_cbir.cli.pictures import picture_to_dataset
-from orthanc_cbir.engine.diagnoses.masking import Identity, Masker
 
 
 def masker(name="", patient_id="", born=""):

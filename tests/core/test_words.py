@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orthanc_cbir.engine.diagnoses.catalogue import Card, Catalogue
-from orthanc_cbir.engine.diagnoses.words import excerpt
+from cbir_core.text.words import excerpt
+from orthanc_cbir.engine.cases.text_index import StudyDocument, TextIndex
 
 
 def test_an_excerpt_shows_the_word_that_was_asked_for():
@@ -14,14 +14,16 @@ def test_an_excerpt_shows_the_word_that_was_asked_for():
 
 @pytest.fixture(scope="module")
 def catalogue(tmp_path_factory):
-    catalogue = Catalogue(tmp_path_factory.mktemp("catalogue") / "catalogue.sqlite")
-    catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="needle"))
+    catalogue = TextIndex(tmp_path_factory.mktemp("catalogue") / "catalogue.sqlite")
+    catalogue.put(StudyDocument("study", "1.2", "patient", "", [], "", None, text="needle"))
     return catalogue
 
 
 def test_a_word_is_found_in_text_without_spaces(tmp_path):
-    catalogue = Catalogue(tmp_path / "catalogue.sqlite")
-    catalogue.put(Card("study", "1.2", "patient", "", [], "", None, text="前頭葉に髄膜腫を認める"))
+    catalogue = TextIndex(tmp_path / "catalogue.sqlite")
+    catalogue.put(
+        StudyDocument("study", "1.2", "patient", "", [], "", None, text="前頭葉に髄膜腫を認める")
+    )
     assert [len(catalogue.matching(word)) for word in ("髄膜腫", "髄膜炎")] == [1, 0]
 
 

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from orthanc_cbir.engine.diagnoses.database import NewerFormat
-from orthanc_cbir.engine.diagnoses.store import DiagnosisStore, Given
-from orthanc_cbir.engine.diagnoses.store_file import StoreLost, check_store
+from orthanc_cbir.engine.cases.database import NewerFormat
+from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis
+from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
 from tests.shared import shared
 
 
@@ -40,7 +40,7 @@ def file(tmp_path):
     """The store's main file alone, as it is after any write."""
     store = DiagnosisStore(tmp_path / "written")
     with store.transaction():
-        store.add(Given("1.2", ["gout"], "", ""))
+        store.add(StoredDiagnosis("1.2", ["gout"], "", ""))
     ignored = shutil.ignore_patterns("*-wal", "*-shm")
     data = shutil.copytree(tmp_path / "written", tmp_path / "data", ignore=ignored)
     assert check_store(data) == 1

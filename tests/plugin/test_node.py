@@ -1,6 +1,7 @@
 """The engine's requests to Orthanc, against a server that misbehaves on demand."""
 
 import io
+import json
 import re
 import ssl
 import threading
@@ -8,9 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orthanc_cbir.engine.archive import Archive, ask_as
-from orthanc_cbir.engine.node import ArchiveDown
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node
+from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.settings import Settings
+
+ASKED = []
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -18,8 +23,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         port = str(self.client_address[1]).encode()
-        body = {"/cbir/engine/direct": b'".*"', "/login": b"<html>"}.get(self.path, port)
-        status = re.search(r"/(\d{3})\b", self.path)
+        ASKED.append(self.path)
+        body = b"<html>" if "login" in self.path else port
+        fixed = {
+            "/cbir/engine/direct": b'".*"',
+            "/plugins": b'["x"]',
+            "/plugins/x": b'{"Version": "1"}',
+        }
+        body = fixed.get(self.path, body)
+        status = re.search(r"[/?](\d{3})\b", self.path)
         self.send_response(int(status[1]) if status else 200)
         self.send_header("Content-Length", len(body) + ("cut" in self.path))
         self.end_headers()
@@ -43,38 +55,53 @@ def url(request, certificate):
 
 
 def archive_at(url, **settings):
-    archive = Archive(Settings(**settings))
-    archive.nodes.add(url, "token")
-    return archive
+    nodes = Nodes(settings := Settings(**settings))
+    nodes.add(Node(url, "token", settings))
+    return Archive(nodes)
+
+
+def check(url, argument):
+    described = {"User": None, "Node": [url, "token"], "Headers": {}, "Query": str(argument)}
+    return Caller(archive_at(url).nodes, json.dumps(described)).study("-".join(["a" * 8] * 5))
+
+
+@pytest.mark.parametrize("url", ["http"], indirect=True)
+def test_plugins_are_asked_for_once_each_time_that_orthanc_starts(url):
+    archive = archive_at(url)
+    ASKED.clear()
+    assert archive.plugins() == archive.plugins() == {"x": "1"}
+    assert ASKED.count("/plugins") == 1
+    assert archive.nodes.register(url, "another token", {})
+    archive.plugins()
+    assert ASKED.count("/plugins") == 2
 
 
 def test_a_connection_is_used_again_until_the_server_closes_it(url, certificate):
     archive = archive_at(url, OrthancCaFile=certificate)
-    assert archive.get("/first") == archive.get("/last") != archive.get("/next")
+    assert archive.raw_frame("first") == archive.raw_frame("last") != archive.raw_frame("next")
 
 
 def test_a_file_that_is_cut_short_is_not_taken_for_a_damaged_one(url, certificate):
     archive = archive_at(url, OrthancCaFile=certificate)
     with pytest.raises(ArchiveDown, match="cannot be reached"):
         archive.download("cut", io.BytesIO())
-    assert archive.get("/next")
+    assert archive.raw_frame("next")
 
 
 @pytest.mark.parametrize("url", ["https"], indirect=True)
 def test_an_unknown_certificate_is_refused(url):
     with pytest.raises(ArchiveDown, match="SSLCertVerificationError"):
-        archive_at(url).get("/first")
+        archive_at(url).raw_frame("first")
 
 
 @pytest.mark.parametrize("url", ["http"], indirect=True)
 def test_a_permission_check_that_fails_is_no_refusal(url):
-    [node] = archive_at(url).nodes.in_order()
-    assert [ask_as(node, {}, f"/{status}") for status in (401, 403, 404)] == [None] * 3
+    assert [check(url, status) for status in (401, 403, 404)] == [None] * 3
     for status in 302, 400, 408, 429, 500, 502, 503, 504:
         with pytest.raises(ArchiveDown, match=f"permission check failed.*{status}"):
-            ask_as(node, {}, f"/{status}")
+            check(url, status)
     with pytest.raises(ArchiveDown, match="no JSON"):
-        ask_as(node, {}, "/login")
+        check(url, "login")
 
 
 @pytest.mark.parametrize("url", ["http"], indirect=True)

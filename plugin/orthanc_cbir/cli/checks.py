@@ -24,8 +24,8 @@ from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.cli.serve import DEFAULT_DATA
-from orthanc_cbir.engine.background import Trouble
-from orthanc_cbir.engine.diagnoses.store import check_store
+from orthanc_cbir.engine.cases.store_file import check_store
+from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.settings import Settings, read_settings
 from orthanc_cbir.engine.workers.encoder import LOADING
 from orthanc_cbir.host.answers import STARTING
@@ -62,7 +62,7 @@ class Checks:
         for name, check in checks.items():
             try:
                 yield name, True, check()
-            except (CommandError, OSError, Trouble, WeightsError) as error:
+            except (CommandError, OSError, OperationalError, WeightsError) as error:
                 yield name, False, str(error)
 
     def _read_settings(self) -> str:

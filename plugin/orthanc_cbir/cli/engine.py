@@ -26,11 +26,11 @@ def engine(
     ] = False,
 ) -> None:
     """Run the engine as a service of its own, for one Orthanc or several."""
-    from orthanc_cbir.engine.startup import prepare_process
+    from orthanc_cbir.engine.__main__ import prepare_process
 
     prepare_process("%(asctime)s %(levelname)s %(message)s")
-    from orthanc_cbir.engine.background import Trouble
-    from orthanc_cbir.engine.service import Listener, run_service
+    from orthanc_cbir.cli.standalone import Listener, run_service
+    from orthanc_cbir.engine.errors import OperationalError
     from orthanc_cbir.engine.settings import read_settings
 
     with reported():
@@ -43,5 +43,5 @@ def engine(
             run_service(settings, Listener(host, port, certificate, plain_http))
         except ssl.SSLError:
             raise CommandError(f"{certificate} must hold a certificate and its key.") from None
-        except Trouble as error:
+        except OperationalError as error:
             raise CommandError(str(error)) from None

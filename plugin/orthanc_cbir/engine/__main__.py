@@ -1,9 +1,11 @@
 """The engine as Orthanc's child. The host sends one line of JSON, and reads the log."""
 
+import contextlib
 import ctypes
 import json
 import logging
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -11,7 +13,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from orthanc_cbir.engine.startup import prepare_process
 from orthanc_cbir.engine.workers import PR_SET_PDEATHSIG
 
 logger = logging.getLogger("orthanc_cbir")
@@ -27,30 +28,44 @@ def main() -> None:
     _serve(launch)
 
 
+def prepare_process(log_format: str) -> None:
+    """Set limits and logging. It must be called before NumPy is imported."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold tokens and images
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")  # killed before Orthanc would be
+    # Searches run side by side, each on one thread.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+    # Only our own log is passed on: those of libraries can quote tags and addresses.
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter(log_format))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logging.root.addHandler(logging.NullHandler())
+
+
 def _serve(launch: dict[str, Any]) -> None:
-    from cbir_core.features.weights import fall_back_to_cache
     from orthanc_cbir.engine.api import serve
-    from orthanc_cbir.engine.archive import Archive
-    from orthanc_cbir.engine.background import explain
-    from orthanc_cbir.engine.engine import Engine
+    from orthanc_cbir.engine.app import start_engine
+    from orthanc_cbir.engine.errors import explain
+    from orthanc_cbir.engine.orthanc.node import Node
+    from orthanc_cbir.engine.orthanc.nodes import Nodes
     from orthanc_cbir.engine.settings import read_settings
 
     try:
         settings = read_settings(launch["Settings"], Path(launch["Base"]))
-        archive = Archive(settings)
-        archive.nodes.add(launch["Url"], launch["Token"])
+        nodes = Nodes(settings)
+        nodes.add(Node(launch["Url"], launch["Token"], settings))
         data = settings.DataDirectory or Path(launch["Storage"], "cbir")
-        fall_back_to_cache(data / "downloads")
-        serve(
-            Engine(settings, archive, data, crashed=launch["Crashed"]), None, uds=launch["Socket"]
-        )
+        app = start_engine(settings, nodes, data, after_crash=launch["Crashed"])
+        serve(app, None, uds=launch["Socket"])
     except Exception as error:
         logger.critical("%s", explain(error))
     os._exit(1)
 
 
 def _end_with_host(socket: Path) -> None:
-    """Nothing needs saving: every change is committed whole, or is still in the queue."""
+    """Exit when the host's pipe closes. Every change is committed whole, or is still queued."""
     while os.read(sys.stdin.fileno(), 4096):
         pass
     shutil.rmtree(socket.parent, ignore_errors=True)

@@ -3,19 +3,13 @@
 import logging
 import threading
 import time
-import traceback
 from collections.abc import Callable
-from pathlib import Path
 
-from cbir_core.index import StoreError
+from orthanc_cbir.engine.errors import explain
 
 logger = logging.getLogger(__name__)
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 15.0
-
-
-class Trouble(Exception):
-    """A passing condition, with a message that is fit for the log and the status."""
 
 
 class Loop:
@@ -61,16 +55,3 @@ class Loop:
             else:
                 self.problem, delay = None, _FIRST_DELAY
                 self._wake.wait(pause)
-
-
-def explain(error: BaseException) -> str:
-    """An unforeseen error is given by kind and place only, since its text may quote a patient."""
-    if isinstance(error, Trouble):
-        return str(error)
-    if isinstance(error, StoreError):
-        return f"The index cannot be used: {error}"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    places = traceback.extract_tb(error.__traceback__)[-4:]
-    trail = " < ".join(f"{Path(place.filename).name}:{place.lineno}" for place in reversed(places))
-    return f"Unexpected {type(error).__name__} at {trail}"

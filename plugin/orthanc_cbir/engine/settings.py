@@ -20,7 +20,7 @@ from pydicom.datadict import tag_for_keyword
 
 from cbir_core import methods
 from cbir_core.features import network
-from orthanc_cbir.engine.background import Trouble
+from orthanc_cbir.engine.errors import OperationalError
 
 _OF_A_NODE = {
     "Python",
@@ -39,7 +39,7 @@ _SHAPES = {
 }
 
 
-class SettingsError(Trouble):
+class SettingsError(OperationalError):
     """Names each unknown key and bad value."""
 
 

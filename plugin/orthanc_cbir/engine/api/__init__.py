@@ -5,16 +5,15 @@ from importlib.metadata import version
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from orthanc_cbir.engine.api import admin, diagnoses, host, images, search, status
 from orthanc_cbir.engine.api.failures import Error, handle_failures
-from orthanc_cbir.engine.engine import Engine
+from orthanc_cbir.engine.orthanc.nodes import Nodes
 
 
-def create_app(engine: Engine) -> FastAPI:
+def create_app(nodes: Nodes, *routers: APIRouter) -> FastAPI:
     app = FastAPI(
         title="orthanc-cbir",
         summary="Find similar cases in the Orthanc PACS",
@@ -27,16 +26,15 @@ def create_app(engine: Engine) -> FastAPI:
         responses={"4XX": {"model": Error}, 503: {"model": Error}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.engine = engine
-    for routes in search, images, diagnoses, status, admin, host:
-        app.include_router(routes.router)
+    app.state.nodes = nodes
+    for router in routers:
+        app.include_router(router)
     handle_failures(app)
     return app
 
 
-def serve(engine: Engine, secret: str | None, **listen: Any) -> None:
-    """`listen` is for uvicorn. Only a private socket may go without a `secret`."""
-    app = create_app(engine)
+def serve(app: FastAPI, secret: str | None, **listen: Any) -> None:
+    """Serve until stopped. `listen` is for uvicorn. Only a private socket needs no `secret`."""
     uvicorn.run(
         _guarded(app, secret) if secret else app,
         log_config=None,

@@ -3,77 +3,27 @@
 from itertools import chain, islice
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
+from pydantic import Field
 
-from orthanc_cbir.engine.api.context import TheCaller, TheEngine
-from orthanc_cbir.engine.api.status import Status, known_status
-from orthanc_cbir.engine.indexing import ledger
-from orthanc_cbir.engine.learner import Learning
-from orthanc_cbir.engine.searching.answer import Answer
+from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
+from orthanc_cbir.engine.api.schemas import Answer, Body
+from orthanc_cbir.engine.api.status import Status, StatusReporter
+from orthanc_cbir.engine.cases.retention import Retention
+from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.manager import GenerationManager
+from orthanc_cbir.engine.indexing.throttle import PauseSwitch
+from orthanc_cbir.engine.learning.learner import Learner
+from orthanc_cbir.engine.learning.report import Learning
 
-router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
-
-_MOST_LOOKED_AT = 5000
-
-
-@router.post("/pause")
-def pause(engine: TheEngine) -> Status:
-    """Stop encoding, until `resume`. Searches are answered and deletions followed meanwhile."""
-    engine.set_paused(True)
-    return known_status(engine)
-
-
-@router.post("/resume")
-def resume(engine: TheEngine) -> Status:
-    engine.set_paused(False)
-    return known_status(engine)
-
-
-@router.post("/reconcile")
-def reconcile(engine: TheEngine) -> Status:
-    """Begin to compare the index with the whole archive."""
-    engine.reconcile()
-    return known_status(engine)
-
-
-@router.post("/reindex")
-def reindex(engine: TheEngine) -> Status:
-    """Begin to encode everything again, beside the index that answers."""
-    engine.keeper.rebuild()
-    return known_status(engine)
-
-
-@router.post("/retry")
-def retry(engine: TheEngine) -> Status:
-    """Try the failed instances again."""
-    for pipeline in engine.keeper.pipelines:
-        with pipeline.generation.ledger() as view:
-            failed = list(view.problems(ledger.State.FAILED))
-        pipeline.generation.requeue(failed)
-    return known_status(engine)
-
-
-@router.post("/learn")
-def learn(engine: TheEngine) -> Learning:
-    """Learn from the labels, and answer when the result is in force."""
-    return engine.learner.learn()
-
-
-@router.post("/unlearn")
-def unlearn(engine: TheEngine) -> Learning:
-    """Go back to visual similarity, and do not learn again until `learn` is called."""
-    return engine.learner.undo()
-
-
-@router.get("/learning")
-def learning(engine: TheEngine) -> Learning:
-    """What was learnt last."""
-    return engine.learner.report()
+_MOST_CHECKED = 5000
+_CATCH_UP_SECONDS = 60
 
 
 class Problem(Answer):
     Instance: str
-    State: ledger.State
+    State: queue.State
     Reason: str
 
 
@@ -83,25 +33,98 @@ class Problems(Answer):
     """The `since` of the next page, or null after the last."""
 
 
-@router.get("/problems")
-def problems(
-    engine: TheEngine,
-    caller: TheCaller,
-    state: Literal["Failed", "Skipped"] | None = None,
-    since: Annotated[int, Query(ge=0, lt=2**40)] = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Problems:
-    """The failed and then the skipped instances that the caller may read, with the reasons."""
-    generation = engine.keeper.live.generation
-    states = [ledger.State(name) for name in ([state] if state else ["Failed", "Skipped"])]
-    with generation.ledger() as view:
-        listed = list(
-            islice(chain(*map(view.problems, states)), since, since + _MOST_LOOKED_AT + 1)
-        )
-    items: list[Problem] = []
-    for place, instance in enumerate(listed):
-        if len(items) == limit or place == _MOST_LOOKED_AT:
-            return Problems(Items=items, Next=since + place)
-        if (entry := generation.entry(instance)) and caller.instance(instance):
-            items.append(Problem(Instance=instance, State=entry.state, Reason=entry.reason))
-    return Problems(Items=items, Next=None)
+class Purge(Body):
+    AbsentDays: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """Only those whose study has been absent for so long."""
+
+
+class Purged(Answer):
+    Erased: int
+
+
+def routes(
+    generations: GenerationManager,
+    pause_switch: PauseSwitch,
+    learner: Learner,
+    retention: Retention,
+    status: StatusReporter,
+) -> APIRouter:
+    router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
+
+    @router.post("/pause")
+    def pause() -> Status:
+        """Stop encoding, until `resume`. Searches are answered and deletions followed meanwhile."""
+        pause_switch.set(True)
+        return status.known()
+
+    @router.post("/resume")
+    def resume() -> Status:
+        pause_switch.set(False)
+        return status.known()
+
+    @router.post("/reconcile")
+    def reconcile() -> Status:
+        """Begin to compare the index with the whole archive."""
+        generations.reconcile()
+        return status.known()
+
+    @router.post("/reindex")
+    def reindex() -> Status:
+        """Begin to encode everything again, beside the index that answers."""
+        generations.rebuild()
+        return status.known()
+
+    @router.post("/retry")
+    def retry() -> Status:
+        """Try the failed instances again."""
+        for pipeline in generations.pipelines:
+            with pipeline.generation.queue() as view:
+                failed = list(view.problems(queue.State.FAILED))
+            pipeline.generation.requeue(failed)
+        return status.known()
+
+    @router.post("/learn")
+    def learn() -> Learning:
+        """Learn from the labels, and answer when the result is in force."""
+        return learner.learn()
+
+    @router.post("/unlearn")
+    def unlearn() -> Learning:
+        """Go back to visual similarity, and do not learn again until `learn` is called."""
+        return learner.undo()
+
+    @router.get("/learning")
+    def learning() -> Learning:
+        """What was learnt last."""
+        return learner.report()
+
+    @router.post("/purge")
+    def purge(options: Purge | None = None) -> Purged:
+        """Erase for good the diagnoses whose studies Orthanc does not hold."""
+        # A study that has been given new UIDs must have been seen, or it would count as absent.
+        if not status.catch_up(_CATCH_UP_SECONDS):
+            raise ApiError(503, "Busy", "The archive is still being read. Try again later.")
+        return Purged(Erased=retention.purge(options.AbsentDays if options else 0))
+
+    @router.get("/problems")
+    def problems(
+        caller: TheCaller,
+        state: Literal["Failed", "Skipped"] | None = None,
+        since: Since = 0,
+        limit: Limit = 100,
+    ) -> Problems:
+        """The failed and then the skipped instances that the caller may read, with the reasons."""
+        generation = generations.live.generation
+        states = [queue.State(name) for name in ([state] if state else ["Failed", "Skipped"])]
+        with generation.queue() as view:
+            found = chain(*map(view.problems, states))
+            listed = list(islice(found, since, since + _MOST_CHECKED + 1))
+        items: list[Problem] = []
+        for place, instance in enumerate(listed):
+            if len(items) == limit or place == _MOST_CHECKED:
+                return Problems(Items=items, Next=since + place)
+            if (entry := generation.entry(instance)) and caller.instance(instance):
+                items.append(Problem(Instance=instance, State=entry.state, Reason=entry.reason))
+        return Problems(Items=items, Next=None)
+
+    return router

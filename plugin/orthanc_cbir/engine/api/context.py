@@ -1,24 +1,17 @@
-"""What every route is given."""
+"""The arguments that many routes take."""
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Query, Request
 
-from orthanc_cbir.engine.caller import Caller
-from orthanc_cbir.engine.engine import Engine
-
-
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
+from orthanc_cbir.engine.orthanc.caller import Caller
 
 
-TheEngine = Annotated[Engine, Depends(_engine)]
-
-
-async def _caller(request: Request, engine: TheEngine) -> Caller:
-    return Caller(engine.site.archive, request.headers["Cbir-Caller"])
+async def _caller(request: Request) -> Caller:
+    return Caller(request.app.state.nodes, request.headers["Cbir-Caller"])
 
 
 TheCaller = Annotated[Caller, Depends(_caller)]
 OrthancId = Annotated[str, Path(alias="id", max_length=128, description="Orthanc's identifier")]
+Since = Annotated[int, Query(ge=0, lt=2**40)]
+Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -1,157 +1,173 @@
-"""Reading and writing diagnoses. The host has checked who may write."""
+"""The routes that read and write diagnoses. The host has checked who may write at all."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Path, Query, Response
-from pydantic import Field
 
-from orthanc_cbir.engine.api.context import TheCaller, TheEngine
-from orthanc_cbir.engine.diagnoses import retention
-from orthanc_cbir.engine.diagnoses.desk import Desk
-from orthanc_cbir.engine.diagnoses.forms import (
-    UID_PATTERN,
-    Diagnosis,
-    History,
-    Listed,
-    Record,
-    Restoration,
-    Row,
-    Written,
-    WrittenRow,
-)
+from cbir_core.text.masking import Masker
+from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
+from orthanc_cbir.engine.api.schemas import Excerpt
+from orthanc_cbir.engine.api.schemas import diagnoses as schemas
+from orthanc_cbir.engine.cases.reading import DiagnosisReader, Placement
+from orthanc_cbir.engine.cases.writing import DiagnosisWriter, Receipt, Submission
 from orthanc_cbir.engine.errors import ApiError
-from orthanc_cbir.engine.searching.answer import Answer
-from orthanc_cbir.engine.searching.request import Body
 
-router = APIRouter(tags=["Diagnoses"])
-
-MOST_ROWS = 500
-_CATCH_UP_SECONDS = 60
-
-StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=UID_PATTERN)]
+StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=schemas.UID_PATTERN)]
 IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
-Since = Annotated[int, Query(ge=0, lt=2**40)]
-Limit = Annotated[int, Query(ge=1, le=1000)]
+_ONE = "/cbir/diagnoses/{StudyInstanceUID}"
 
 
-@router.get("/cbir/diagnoses/{StudyInstanceUID}")
-def get_diagnosis(
-    uid: StudyUid, engine: TheEngine, caller: TheCaller, response: Response
-) -> Record:
-    """The diagnosis of a study that is stored, and that the caller may read."""
-    record, response.headers["ETag"] = Desk(engine.site, caller).read(uid)
-    return record
+def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
+    router = APIRouter(tags=["Diagnoses"])
+
+    @router.get(_ONE)
+    def get_diagnosis(uid: StudyUid, caller: TheCaller, response: Response) -> schemas.Record:
+        """The diagnosis of a study that is stored, and that the caller may read."""
+        opened = reader.open(caller, uid)
+        diagnosis, hide, etag = opened.diagnosis, opened.anonymise, _etag(opened.revision)
+        if not (diagnosis.labels or diagnosis.text):
+            headers = etag if diagnosis.given else None
+            raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.", headers)
+        own = None
+        if given := diagnosis.given:
+            hidden = dict(_masked(given.labels, given.text, hide))
+            own = schemas.Diagnosis.model_construct(**hidden, PatientID=given.patient_id or None)
+        response.headers.update(etag)
+        return schemas.Record(
+            **dict(_masked(diagnosis.labels, diagnosis.text, hide)),
+            Masked=_masked(diagnosis.labels, diagnosis.text, opened.mask),
+            Sources=schemas.BySource(
+                Given=own,
+                Reports=hide(diagnosis.reports.text),
+                OrthancLabels=diagnosis.orthanc_labels,
+            ),
+        )
+
+    @router.put(_ONE)
+    def put_diagnosis(
+        uid: StudyUid,
+        body: schemas.Diagnosis,
+        caller: TheCaller,
+        response: Response,
+        if_match: IfMatch = None,
+    ) -> schemas.Written:
+        """Replace what was given for a study, before or after its images arrive."""
+        submission = Submission(uid, body.Labels, body.Text, body.PatientID or "")
+        placement, revision = writer.put(caller, submission, _revisions(if_match))
+        response.headers.update(_etag(revision))
+        return _written(placement)
+
+    @router.delete(_ONE)
+    def delete_diagnosis(
+        uid: StudyUid, caller: TheCaller, if_match: IfMatch = None
+    ) -> dict[str, str]:
+        """Erase what was given, with all its earlier versions. The other sources stay."""
+        writer.erase(caller, uid, _revisions(if_match))
+        return {}
+
+    @router.get(f"{_ONE}/history")
+    def diagnosis_history(uid: StudyUid, caller: TheCaller) -> schemas.History:
+        """Every version of what was given, with who wrote it and when."""
+        opened = reader.open(caller, uid)
+        versions = [
+            schemas.PastVersion(
+                Revision=version.revision,
+                Author=version.signature.author,
+                Time=version.signature.time,
+                EnteredBy=version.signature.entered_by,
+                Current=place == 0,
+                **dict(_masked(version.labels, version.text, opened.anonymise)),
+                Masked=_masked(version.labels, version.text, opened.mask),
+            )
+            for place, version in enumerate(opened.versions)
+        ]
+        return schemas.History(Versions=versions)
+
+    @router.post(f"{_ONE}/restore")
+    def restore_diagnosis(
+        uid: StudyUid,
+        body: schemas.Restoration,
+        caller: TheCaller,
+        response: Response,
+        if_match: IfMatch = None,
+    ) -> schemas.Written:
+        """Undo an overwrite, by writing an earlier version again."""
+        placement, revision = writer.restore(caller, uid, body.Revision, _revisions(if_match))
+        response.headers.update(_etag(revision))
+        return _written(placement)
+
+    @router.post("/cbir/diagnoses")
+    def put_diagnoses(batch: schemas.Batch, caller: TheCaller) -> schemas.WrittenRows:
+        """Many at once, by UID or accession number. A refused row stops no other."""
+        rows = [row.parsed(caller.user) for row in batch.Rows]
+        results = writer.patch_all(caller, rows, dry_run=batch.DryRun)
+        return schemas.WrittenRows(Rows=list(map(_written_row, results)))
+
+    @router.get("/cbir/admin/diagnoses")
+    def list_diagnoses(
+        caller: TheCaller,
+        state: Literal["Conflict"] | None = None,
+        after: Annotated[str, Query(max_length=256)] = "",
+        since: Since = 0,
+        limit: Limit = 100,
+    ) -> schemas.Listing:
+        """All that was given, also for absent studies; or only what is withheld."""
+        uids = reader.uids(after, since, limit, conflicts=bool(state))
+        found = [reader.records(caller, uid) for uid in uids]
+        items = [_listed(placement) for placements in found for placement in placements or []]
+        return schemas.Listing(
+            Items=[item for item in items if state in (None, item.State)],
+            Forbidden=found.count(None),
+            Next=since + limit if len(uids) == limit else None,
+            NextAfter=uids[-1] if len(uids) == limit else None,
+        )
+
+    return router
 
 
-@router.put("/cbir/diagnoses/{StudyInstanceUID}")
-def put_diagnosis(
-    uid: StudyUid,
-    diagnosis: Diagnosis,
-    engine: TheEngine,
-    caller: TheCaller,
-    response: Response,
-    if_match: IfMatch = None,
-) -> Written:
-    """Replace what was given for a study, before or after its images arrive."""
-    written, response.headers["ETag"] = Desk(engine.site, caller).write(uid, diagnosis, if_match)
-    return written
+def _etag(revision: str | None) -> dict[str, str]:
+    return {"ETag": f'"{revision or "none"}"'}
 
 
-@router.delete("/cbir/diagnoses/{StudyInstanceUID}")
-def delete_diagnosis(
-    uid: StudyUid, engine: TheEngine, caller: TheCaller, if_match: IfMatch = None
-) -> dict[str, str]:
-    """Erase what was given, with all its earlier versions. Reports and Orthanc's labels stay."""
-    Desk(engine.site, caller).erase(uid, if_match)
-    return {}
+def _revisions(if_match: str | None) -> set[str] | None:
+    if if_match is None:
+        return None
+    # A proxy that compresses makes an ETag weak.
+    return {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
 
 
-@router.get("/cbir/diagnoses/{StudyInstanceUID}/history")
-def diagnosis_history(uid: StudyUid, engine: TheEngine, caller: TheCaller) -> History:
-    """Every version of what was given, with who wrote it and when."""
-    return Desk(engine.site, caller).history(uid)
+def _masked(labels: Sequence[str], text: str, mask: Masker) -> Excerpt:
+    return Excerpt(Labels=list(map(mask.label, labels)), Text=mask(text))
 
 
-@router.post("/cbir/diagnoses/{StudyInstanceUID}/restore")
-def restore_diagnosis(
-    uid: StudyUid,
-    wanted: Restoration,
-    engine: TheEngine,
-    caller: TheCaller,
-    response: Response,
-    if_match: IfMatch = None,
-) -> Written:
-    """Undo an overwrite, by writing an earlier version again."""
-    desk = Desk(engine.site, caller)
-    written, response.headers["ETag"] = desk.restore(uid, wanted.Revision, if_match)
-    return written
-
-
-class Batch(Body):
-    Rows: Annotated[list[Row], Field(max_length=MOST_ROWS)]
-    DryRun: bool = False
-    """Only say what would become of each row."""
-
-
-class Receipt(Answer):
-    Rows: list[WrittenRow]
-
-
-@router.post("/cbir/diagnoses")
-def put_diagnoses(batch: Batch, engine: TheEngine, caller: TheCaller) -> Receipt:
-    """Many at once, by UID or accession number. A refused row stops no other."""
-    return Receipt(Rows=Desk(engine.site, caller).write_rows(batch.Rows, dry_run=batch.DryRun))
-
-
-class Listing(Answer):
-    Items: list[Listed]
-    Forbidden: int
-    """How many were left out because the caller may not read their studies."""
-    Next: int | None
-    NextAfter: str | None
-    """The `after` of the next page. Unlike `since`, it skips nothing when others are erased."""
-
-
-@router.get("/cbir/admin/diagnoses")
-def list_diagnoses(
-    engine: TheEngine,
-    caller: TheCaller,
-    state: Literal["Conflict"] | None = None,
-    after: Annotated[str, Query(max_length=256)] = "",
-    since: Since = 0,
-    limit: Limit = 100,
-) -> Listing:
-    """All that was given, also for absent studies; or only what is withheld."""
-    librarian, desk = engine.site.librarian, Desk(engine.site, caller)
-    uids = (librarian.catalogue.conflicts if state else librarian.store.page)(after, since, limit)
-    found = list(map(desk.listed, uids))
-    items = [item for listed in found for item in listed or [] if state in (None, item.State)]
-    more = len(uids) == limit
-    return Listing(
-        Items=items,
-        Forbidden=found.count(None),
-        Next=since + limit if more else None,
-        NextAfter=uids[-1] if more else None,
+def _written(placement: Placement) -> schemas.Written:
+    return schemas.Written(
+        StudyInstanceUID=placement.record.study_uid,
+        State="Conflict" if placement.conflict else "Shown" if placement.is_stored else "Waiting",
+        Reason=placement.conflict,
     )
 
 
-class Purge(Body):
-    AbsentDays: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
-    """Only those whose study has been absent for so long."""
+def _written_row(result: Receipt | ApiError) -> schemas.WrittenRow:
+    if isinstance(result, ApiError):
+        reason = str(result).rstrip(".")
+        return schemas.WrittenRow(StudyInstanceUID=None, State="Refused", Reason=reason)
+    row = schemas.WrittenRow(**dict(_written(result.placement)), Change="Added")
+    if before := result.before:
+        row.Change = "Unchanged" if before.says_the_same(result.placement.record) else "Replaced"
+        if row.Change == "Replaced" and result.anonymise:
+            row.Replaced = _masked(before.labels, before.text, result.anonymise)
+    return row
 
 
-class Purged(Answer):
-    Erased: int
-
-
-@router.post("/cbir/admin/purge")
-def purge(engine: TheEngine, options: Purge | None = None) -> Purged:
-    """Erase for good the diagnoses whose studies Orthanc does not hold."""
-    # A study that has been given new UIDs must have been seen, or it would count as absent.
-    librarian = engine.site.librarian
-    caught_up = engine.keeper.live.follower.catch_up(_CATCH_UP_SECONDS)
-    if not (caught_up and librarian.catch_up(_CATCH_UP_SECONDS, and_walk=True)):
-        raise ApiError(503, "Busy", "The archive's changes are still being read. Try again later.")
-    return Purged(
-        Erased=retention.purge(engine.site.librarian, options.AbsentDays if options else 0)
+def _listed(placement: Placement) -> schemas.Listed:
+    record = placement.record
+    return schemas.Listed(
+        **dict(_written(placement)),
+        Labels=list(record.labels),
+        Text=record.text,
+        PatientID=record.patient_id or None,
+        Author=record.signature.author,
+        Time=record.signature.time,
     )

@@ -9,9 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cbir_core.index import StoreError
-from orthanc_cbir.engine.background import Trouble, explain
-from orthanc_cbir.engine.errors import ApiError
-from orthanc_cbir.engine.searching.answer import Answer
+from orthanc_cbir.engine.api.schemas import Answer
+from orthanc_cbir.engine.errors import ApiError, OperationalError, explain
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +25,14 @@ class Error(Answer):
 
 
 def handle_failures(app: FastAPI) -> None:
-    for kind in ApiError, RequestValidationError, HTTPException, Trouble, StoreError, Exception:
+    for kind in (
+        ApiError,
+        RequestValidationError,
+        HTTPException,
+        OperationalError,
+        StoreError,
+        Exception,
+    ):
         app.add_exception_handler(kind, _respond)
 
 
@@ -48,7 +54,7 @@ def _as_api_error(failure: Exception) -> ApiError:
             return ApiError(status, "UnknownRoute", "No such route: see /cbir/openapi.json.")
         case HTTPException():
             return ApiError(400, "BadRequest", "The body must be JSON in UTF-8, not nested deeply.")
-        case Trouble() | StoreError() | OSError():
+        case OperationalError() | StoreError() | OSError():
             return ApiError(503, "Unavailable", explain(failure).rstrip(".") + ".")
     logger.error("A request failed: %s", explain(failure))
     return ApiError(503, "InternalError", f"{explain(failure)}. Please report this.")

@@ -1,18 +1,15 @@
 """How far indexing has come."""
 
-import contextlib
+from collections.abc import Callable
 
 from fastapi import APIRouter
 
-from cbir_core.index import StoreError
-from orthanc_cbir.engine.api.context import TheCaller, TheEngine
-from orthanc_cbir.engine.background import Trouble
-from orthanc_cbir.engine.engine import Engine
-from orthanc_cbir.engine.indexing.ledger import State
+from orthanc_cbir.engine.api.context import TheCaller
+from orthanc_cbir.engine.api.schemas import Answer
+from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
+from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
-from orthanc_cbir.engine.searching.answer import Answer
-
-router = APIRouter(tags=["Status"])
+from orthanc_cbir.engine.indexing.queue import State
 
 _CATCH_UP_SECONDS = 0.5
 
@@ -45,42 +42,67 @@ class Status(Progress):
     """The index that is being built beside the one that answers."""
 
 
-@router.get("/cbir/status")
-def status(engine: TheEngine, _: TheCaller) -> Status:
-    caught_up = False
-    with contextlib.suppress(Trouble, StoreError):  # the follower reports these as its problem
-        caught_up = engine.keeper.live.follower.catch_up(_CATCH_UP_SECONDS)
-    engine.site.librarian.catch_up(_CATCH_UP_SECONDS)
-    known = known_status(engine)
-    return known if caught_up else known.model_copy(update={"Pending": max(known.Pending, 1)})
+class StatusReporter:
+    def __init__(
+        self, generations: GenerationManager, texts: TextIndexUpdater, paused: Callable[[], bool]
+    ) -> None:
+        self._generations, self._texts, self._paused = generations, texts, paused
+
+    def catch_up(self, seconds: float) -> bool:
+        """Wait until every study that is stored now has been seen. False if the time ran out."""
+        live = self._generations.live
+        has_read = live.changes.catch_up(seconds) and live.reconciler.catch_up(seconds)
+        return has_read and self._texts.catch_up(seconds, and_backlog=True)
+
+    def current(self) -> Status:
+        """The status with all that is stored now, or else with at least one instance pending."""
+        caught_up = self._generations.live.changes.catch_up(_CATCH_UP_SECONDS)
+        self._texts.catch_up(_CATCH_UP_SECONDS if caught_up else 0)
+        known = self.known()
+        return known if caught_up else known.model_copy(update={"Pending": max(known.Pending, 1)})
+
+    def known(self) -> Status:
+        """The status as of the last changes taken in."""
+        live, *following = self._generations.pipelines
+        progress = _progress(live)
+        others = self._texts.loop.problem or self._generations.loop.problem
+        progress.Problem = progress.Problem or others
+        return Status(
+            **dict(progress),
+            Ready=live.encoder.problem is None and not live.lost,
+            Paused=self._paused(),
+            PendingText=self._texts.pending or int(progress.Reconciling or self._texts.index.lost),
+            Rebuild=_progress(following[0]) if following else None,
+        )
 
 
-def known_status(engine: Engine) -> Status:
-    """As of the last changes taken in."""
-    live, *following = engine.keeper.pipelines
-    progress = _progress(live)
-    progress.Problem = progress.Problem or engine.keeper.loop.problem
-    return Status(
-        **dict(progress),
-        Ready=live.encoder.problem is None and not live.lost,
-        Paused=engine.site.paused(),
-        PendingText=engine.site.librarian.pending,
-        Rebuild=_progress(following[0]) if following else None,
-    )
+def routes(reporter: StatusReporter) -> APIRouter:
+    router = APIRouter(tags=["Status"])
+
+    @router.get("/cbir/status")
+    def status(_: TheCaller) -> Status:
+        return reporter.current()
+
+    return router
 
 
 def _progress(pipeline: Pipeline) -> Progress:
-    counts, rate = pipeline.counts(), pipeline.indexer.rate
+    scan_pending = pipeline.reconciler.scan_pending
+    counts, rate = pipeline.reconciler.counts(), pipeline.indexer.rate
+    workers = len(pipeline.cluster.workers) if pipeline.cluster else 0
+    dask = f"Dask, with {workers} worker{'s' * (workers > 1)}"
+    problems = [pipeline.trainer.progress, pipeline.encoder.problem]
+    problems += (loop.problem for loop in pipeline.loops)
     pending = counts[State.PENDING]
     return Progress(
         Method=pipeline.method.name,
-        Runtime=pipeline.runtime,
+        Runtime=dask if workers else pipeline.encoder.runtime,
         Indexed=counts[State.INDEXED],
         Pending=pending,
         Skipped=counts[State.SKIPPED],
         Failed=counts[State.FAILED],
         Rate=round(rate, 1),
         SecondsLeft=round(pending / rate) if rate else None if pending else 0,
-        Reconciling=pipeline.reconciler.in_doubt,
-        Problem=pipeline.problem,
+        Reconciling=scan_pending,
+        Problem=next(filter(None, problems), None),
     )

@@ -7,22 +7,19 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from orthanc_cbir.engine.background import Trouble
+from cbir_core.files import write_atomically
+from orthanc_cbir.engine.errors import DiskFull, OperationalError
 
 FORMAT = 1
 _MOST_RESERVE_BYTES = 1 << 30
 
 
-class FolderError(Trouble):
+class FolderError(OperationalError):
     """The folder cannot be used, and has been left as it was."""
 
 
-class DiskFull(Trouble):
-    pass
-
-
 class DataFolder:
-    """Of the generations, the oldest answers and a newer one is being built."""
+    """Holds the folder's lock, and creates and discards the generations' folders."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -52,7 +49,7 @@ class DataFolder:
             return False
 
     def require_room(self, wanted: int = 0) -> None:
-        """The last of a disk is left to Orthanc, which may share it."""
+        """Raise `DiskFull` before the last of the disk is used, since Orthanc may share it."""
         disk = shutil.disk_usage(self.path)
         if disk.free - wanted < min(disk.total // 50, _MOST_RESERVE_BYTES):
             raise DiskFull(f"The disk that holds {self.path} is full, or nearly so")
@@ -63,12 +60,12 @@ class DataFolder:
     def create(self, recipe: dict[str, Any]) -> Path:
         self.index.mkdir(0o700, exist_ok=True)
         if self._format() is None:
-            write_whole(self.index / "format.json", json.dumps({"Format": FORMAT}).encode())
+            write_atomically(self.index / "format.json", json.dumps({"Format": FORMAT}))
         self._last += 1
         generation = self.index / f"generation-{self._last:06}"
         generation.mkdir(0o700)
         try:
-            write_whole(generation / "recipe.json", json.dumps(recipe, indent=2).encode())
+            write_atomically(generation / "recipe.json", json.dumps(recipe, indent=2))
         except OSError:
             self.discard(generation)
             raise
@@ -94,16 +91,6 @@ class DataFolder:
                 f"The index in {self.index} has format {found}, from a newer release; this one "
                 f"reads format {FORMAT}. Upgrade, or move that folder away to build a new index."
             )
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash the file is as it was or as it should be."""
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _read(path: Path) -> dict[str, Any] | None:

@@ -1,22 +1,23 @@
-"""One index of the whole archive, made by one recipe: its features, codes, ledger and queue."""
+"""One index of the whole archive, made by one recipe: its features, codes and queue."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from cbir_core import index
 from cbir_core.index import Index, Store, StoreError, Transaction, partition_of
 from cbir_core.methods import Method
-from orthanc_cbir.engine.archive import Archive
-from orthanc_cbir.engine.background import explain
-from orthanc_cbir.engine.indexing import ledger
-from orthanc_cbir.engine.indexing.ledger import Entry, Lane, Ledger, State
-from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, SetAside, Stumbled
+from orthanc_cbir.engine.errors import explain
+from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
+from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
+from orthanc_cbir.engine.orthanc.client import Archive
 
-TABLES = (*index.TABLES, *ledger.TABLES)
+TABLES = (*index.TABLES, *queue.TABLES)
 _TRIES = 3
 """After this many, an instance counts as failed."""
 _LONGEST_RETRY_SECONDS = 3600
@@ -24,7 +25,10 @@ _AT_A_TIME = 200
 
 
 class Generation:
-    """Every change is one transaction over ledger and index, so the two never disagree."""
+    """Changes the queue and the index together, in one transaction, so that they never disagree.
+
+    Orthanc is never asked under the lock, so each answer may be outdated by the time it is used.
+    """
 
     def __init__(
         self,
@@ -43,53 +47,53 @@ class Generation:
             self.store.close()
             raise
         self._archive = archive
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._claimed: set[str] = set()
-        self._disturbed: set[str] = set()
+        self._changed_since_claim: set[str] = set()
         """Claimed instances that Orthanc has changed since, so what is being encoded may be old."""
 
     @contextmanager
-    def ledger(self) -> Iterator[Ledger]:
+    def queue(self) -> Iterator[InstanceQueue]:
         with self.store.read() as transaction:
-            yield Ledger(transaction)
+            yield InstanceQueue(transaction)
 
     def entry(self, instance: str) -> Entry | None:
-        with self.ledger() as view:
+        with self.queue() as view:
             return view.get(instance)
 
     def counts(self) -> dict[State, int]:
-        with self.ledger() as view:
+        with self.queue() as view:
             return {state: view.count(state) for state in State}
 
     def queued(self) -> int:
         """The pending, and the failed that will be tried again."""
-        with self.ledger() as view:
+        with self.queue() as view:
             return view.queued()
 
-    def note(self, name: str, value: object) -> None:
-        self.store.write(lambda transaction: Ledger(transaction).set_note(name, value))
+    def use_trained(self, method: Method) -> None:
+        """Replace the method with its trained self, before the first image is added."""
+        self.index.method = method
 
-    def notice(self, instances: Sequence[str], lane: Lane = Lane.ARRIVAL) -> None:
-        """These may be new or overwritten. Noticing an unchanged instance does nothing."""
+    def note(self, name: str, value: object) -> None:
+        self.store.write(lambda transaction: InstanceQueue(transaction).set_note(name, value))
+
+    def enqueue_if_changed(self, instances: Sequence[str], lane: Lane = Lane.ARRIVAL) -> None:
+        """Queue those that are new or overwritten. An unchanged instance is left as it is."""
         self._review(instances, lane, deleted=False)
 
-    def notice_deleted(self, instances: Sequence[str]) -> None:
-        """Orthanc is asked first, since each may have been stored again."""
+    def remove_if_deleted(self, instances: Sequence[str]) -> None:
+        """Remove those that Orthanc no longer holds. Any may have been stored again."""
         self._review(instances, Lane.ARRIVAL, deleted=True)
 
     def requeue(self, instances: Sequence[str]) -> None:
-        """Look at these again, though their files have not changed."""
+        """Process these again, though their files have not changed."""
+        self._write_each(instances, partial(self._restart, lane=Lane.BACKLOG))
 
-        def change(transaction: Transaction, instance: str) -> None:
-            self._restart(transaction, instance, Lane.BACKLOG)
-
-        self._write_each(instances, change)
-
-    def hurry(self, instances: Sequence[str]) -> None:
+    def prioritise(self, instances: Sequence[str]) -> None:
         """Move those that are waiting to the front of the queue."""
 
         def change(transaction: Transaction, instance: str) -> None:
-            view = Ledger(transaction)
+            view = InstanceQueue(transaction)
             entry = view.get(instance) or Entry(State.PENDING)
             if entry.state is State.PENDING and not entry.attempts:
                 view.enqueue(instance, entry, Lane.ASKED_FOR)
@@ -97,8 +101,8 @@ class Generation:
         self._write_each(instances, change)
 
     def claim(self, most: int, last_lane: Lane) -> list[str]:
-        """The next in the queue. They stay in it until they are settled, so a crash loses none."""
-        with self._lock, self.ledger() as view:
+        """Take the next in the queue. They stay in it until committed, so a crash loses none."""
+        with self._lock, self.queue() as view:
             claimed = list(islice((i for i in view.due(last_lane) if i not in self._claimed), most))
             self._claimed.update(claimed)
             return claimed
@@ -107,24 +111,25 @@ class Generation:
         with self._lock:
             for instance in instances:
                 self._claimed.discard(instance)
-                self._disturbed.discard(instance)
+                self._changed_since_claim.discard(instance)
 
-    def settle(self, outcomes: Mapping[str, Outcome]) -> None:
-        """Record what came of claimed instances, and release them."""
-        with self._lock:
-            try:
-                current = {
-                    instance: outcome
-                    for instance, outcome in outcomes.items()
-                    if instance not in self._disturbed or self._still_true(instance, outcome)
-                }
+    def commit_results(self, outcomes: Mapping[str, Outcome]) -> None:
+        """Record what came of claimed instances, and release them. Outdated ones stay queued."""
+        try:
+            with self._lock:
+                doubtful = self._changed_since_claim.intersection(outcomes)
+                self._changed_since_claim -= doubtful
+            outdated = {i for i in doubtful if not self._still_true(i, outcomes[i])}
+            with self._lock:
+                outdated |= self._changed_since_claim
+                current = {i: outcome for i, outcome in outcomes.items() if i not in outdated}
                 self._on_changed({o.study for o in current.values() if not isinstance(o, Gone)})
                 self._commit(current)
-            finally:
-                self.release(outcomes)
+        finally:
+            self.release(outcomes)
 
     def _commit(self, outcomes: Mapping[str, Outcome]) -> None:
-        """One that the index will not take must not hold up the others for ever."""
+        """Write the outcomes. One that the index refuses fails alone, and holds up no other."""
         try:
             self.store.write(lambda transaction: self._record(transaction, outcomes))
         except StoreError:
@@ -134,40 +139,35 @@ class Generation:
                 if len(outcomes) > 1:
                     self._commit({instance: outcome})
                 elif isinstance(outcome, Encoded):
-                    failed = SetAside(outcome.stored, outcome.study, State.FAILED, explain(error))
+                    failed = Rejected(outcome.stored, outcome.study, State.FAILED, explain(error))
                     self._commit({instance: failed})
                 else:
                     raise
 
     def _still_true(self, instance: str, outcome: Outcome) -> bool:
-        stored = self._archive.stored(instance)
+        stored = self._archive.instance(instance)
         return stored == (None if isinstance(outcome, Gone) else outcome.stored)
 
     def _review(self, instances: Sequence[str], lane: Lane, *, deleted: bool) -> None:
         for start in range(0, len(instances), _AT_A_TIME):
-            with self._lock:
-                held: dict[str, bool] = {}
-                for instance in instances[start : start + _AT_A_TIME]:
-                    entry = self.entry(instance)
-                    if instance in self._claimed:
-                        self._disturbed.add(instance)
-                    if entry is None:
-                        if not deleted:
-                            held[instance] = True
-                    elif entry.version or deleted:
-                        stored = self._archive.stored(instance)
-                        if stored is None or entry.version not in ("", stored.version):
-                            held[instance] = stored is not None
-                self._apply(held, lane)
-
-    def _apply(self, held: Mapping[str, bool], lane: Lane) -> None:
-        def change(transaction: Transaction, instance: str) -> None:
-            if held[instance]:
-                self._restart(transaction, instance, lane)
-            else:
-                self._erase(transaction, instance)
-
-        self._write_each(list(held), change)
+            batch = instances[start : start + _AT_A_TIME]
+            with self._lock, self.queue() as view:
+                self._changed_since_claim |= self._claimed.intersection(batch)
+                entries = {instance: view.get(instance) for instance in batch}
+            changed = [] if deleted else [i for i, entry in entries.items() if entry is None]
+            gone = []
+            for instance, entry in entries.items():
+                if entry and (entry.version or deleted):
+                    stored = self._archive.instance(instance)
+                    if stored is None:
+                        gone.append(instance)
+                    elif entry.version not in ("", stored.version):
+                        changed.append(instance)
+            self._write_each(changed, partial(self._restart, lane=lane))
+            self._write_each(gone, self._erase)
+            # One that came back between Orthanc's answer and the write was taken for unchanged.
+            returned = [instance for instance in gone if self._archive.instance(instance)]
+            self._write_each(returned, partial(self._restart, lane=lane))
 
     def _write_each(
         self, instances: Sequence[str], change: Callable[[Transaction, str], None]
@@ -182,10 +182,10 @@ class Generation:
 
     def _restart(self, transaction: Transaction, instance: str, lane: Lane) -> None:
         self._erase(transaction, instance)
-        Ledger(transaction).enqueue(instance, Entry(State.PENDING), lane)
+        InstanceQueue(transaction).enqueue(instance, Entry(State.PENDING), lane)
 
     def _erase(self, transaction: Transaction, instance: str) -> None:
-        view = Ledger(transaction)
+        view = InstanceQueue(transaction)
         if entry := view.get(instance):
             if entry.keys:
                 self.index.remove(transaction, entry.keys)
@@ -193,7 +193,7 @@ class Generation:
             self._on_changed(filter(None, [entry.study]))
 
     def _record(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
-        view = Ledger(transaction)
+        view = InstanceQueue(transaction)
         encoded = []
         for instance, outcome in outcomes.items():
             before = view.get(instance)
@@ -204,13 +204,13 @@ class Generation:
                     view.delete(instance)
                 case Encoded():
                     encoded.append(outcome)
-                case SetAside(stored, study, state, reason):
+                case Rejected(stored, study, state, reason):
                     view.put(instance, Entry(state, reason, stored.version, study))
-                case Stumbled():
-                    _stumble(view, outcome, before.attempts + 1)
+                case RetryableFailure():
+                    _retry_later(view, outcome, before.attempts + 1)
         keys = self.index.add(
             transaction,
-            [(e.stored.instance, e.stored.series, e.study, e.described) for e in encoded],
+            [(e.stored.id, e.stored.series, e.study, e.described) for e in encoded],
         )
         for outcome, given in zip(encoded, keys, strict=True):
             facts = outcome.described.facts
@@ -224,14 +224,14 @@ class Generation:
                 first_key=given.start,
                 frames=tuple(outcome.described.frames),
             )
-            view.put(outcome.stored.instance, entry)
+            view.put(outcome.stored.id, entry)
 
 
-def _stumble(view: Ledger, outcome: Stumbled, attempts: int) -> None:
+def _retry_later(view: InstanceQueue, outcome: RetryableFailure, attempts: int) -> None:
     state = State.FAILED if attempts >= _TRIES else State.PENDING
     entry = Entry(state, outcome.reason, outcome.stored.version, outcome.study)
-    if state is State.FAILED and outcome.may_be_poison:
-        view.put(outcome.stored.instance, entry)
+    if state is State.FAILED and outcome.may_crash_again:
+        view.put(outcome.stored.id, entry)
     else:
         delay = min(2.0 ** min(attempts - 1, 16), _LONGEST_RETRY_SECONDS)
-        view.enqueue(outcome.stored.instance, replace(entry, attempts=attempts), Lane.RETRY, delay)
+        view.enqueue(outcome.stored.id, replace(entry, attempts=attempts), Lane.RETRY, delay)

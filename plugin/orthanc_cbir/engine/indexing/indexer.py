@@ -6,10 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.indexing.examiner import Examiner
 from orthanc_cbir.engine.indexing.generation import Generation
-from orthanc_cbir.engine.indexing.ledger import Lane
 from orthanc_cbir.engine.indexing.outcomes import Outcome
+from orthanc_cbir.engine.indexing.processor import InstanceProcessor
+from orthanc_cbir.engine.indexing.throttle import Throttle
 
 _MOST_UNDER_WAY = 1024
 _COMMIT_SECONDS, _LOOK_SECONDS = 0.5, 0.125
@@ -20,21 +20,18 @@ class Indexer:
     def __init__(
         self,
         generation: Generation,
-        examiner: Examiner,
-        appetite: Callable[[], int],
-        paused: Callable[[], bool],
+        processor: InstanceProcessor,
+        throttle: Throttle,
         require_room: Callable[[], None],
     ) -> None:
-        """`appetite` is how many instances should be under way now: 0 to begin none."""
-        self.last_lane = Lane.BACKLOG
-        self._generation, self._examiner = generation, examiner
-        self._appetite, self._paused, self._require_room = appetite, paused, require_room
-        self._threads = ThreadPoolExecutor(_MOST_UNDER_WAY, "examiner")
+        self._generation, self._processor = generation, processor
+        self._throttle, self._require_room = throttle, require_room
+        self._threads = ThreadPoolExecutor(_MOST_UNDER_WAY, "processor")
         self._under_way: dict[str, Future[Outcome]] = {}
         self._finished: dict[str, Outcome] = {}
         self._committed_at = self._busy_since = 0.0
         self._commits: deque[tuple[float, int]] = deque()
-        self.loop = Loop("indexer", self._step)
+        self.loop = Loop("indexer", self.step)
 
     @property
     def rate(self) -> float:
@@ -48,15 +45,16 @@ class Indexer:
         self.loop.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _step(self) -> float:
+    def step(self) -> float:
         self._collect()
         idle = not self._under_way
-        if (room := min(self._appetite(), _MOST_UNDER_WAY) - len(self._under_way)) > 0:
+        wanted = min(self._throttle.target_concurrency(), _MOST_UNDER_WAY)
+        if (room := wanted - len(self._under_way)) > 0:
             self._begin(room)
         now = time.monotonic()
         if self._finished and (idle or now - self._committed_at > _COMMIT_SECONDS):
             finished, self._finished = self._finished, {}
-            self._generation.settle(finished)
+            self._generation.commit_results(finished)
             self._committed_at = now
             self._commits.append((now, len(finished)))
             while self._commits[0][0] < now - _RATE_SECONDS:
@@ -65,8 +63,9 @@ class Indexer:
         return _LOOK_SECONDS
 
     def _begin(self, most: int) -> None:
-        claimed = self._generation.claim(most, self.last_lane)
-        if self._paused():  # since the appetite was asked for: a claim can wait long for its lock
+        last_lane = self._throttle.last_lane()
+        claimed = [] if last_lane is None else self._generation.claim(most, last_lane)
+        if self._throttle.paused():  # a pause can come while the claim waits for its lock
             self._generation.release(claimed)
             return
         try:
@@ -79,7 +78,7 @@ class Indexer:
             self._busy_since = time.monotonic()
         for instance in claimed:
             future = self._under_way[instance] = self._threads.submit(
-                self._examiner.examine, instance
+                self._processor.process, instance
             )
             future.add_done_callback(lambda _: self.loop.wake())
 

@@ -1,10 +1,10 @@
-"""What can come of looking at one queued instance."""
+"""What can come of processing one queued instance."""
 
 from dataclasses import dataclass
 
 from cbir_core.index import Described
-from orthanc_cbir.engine.archive import Stored
-from orthanc_cbir.engine.indexing.ledger import State
+from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.orthanc.resources import Instance
 
 
 @dataclass(frozen=True)
@@ -14,30 +14,30 @@ class Gone:
 
 @dataclass(frozen=True)
 class Encoded:
-    stored: Stored
+    stored: Instance
     study: str
     described: Described
 
 
 @dataclass(frozen=True)
-class SetAside:
-    """The same file would give the same result again."""
+class Rejected:
+    """Skipped or failed, as the same file would be again."""
 
-    stored: Stored
+    stored: Instance
     study: str
     state: State
     reason: str
 
 
 @dataclass(frozen=True)
-class Stumbled:
-    """Another try may go better."""
+class RetryableFailure:
+    """A failure after which another try may go better."""
 
-    stored: Stored
+    stored: Instance
     study: str
     reason: str
-    may_be_poison: bool
-    """If so it is set aside after a few tries. If not, it is tried for as long as it takes."""
+    may_crash_again: bool
+    """If so it is given up after a few tries. If not, it is tried for as long as it takes."""
 
 
-Outcome = Gone | Encoded | SetAside | Stumbled
+Outcome = Gone | Encoded | Rejected | RetryableFailure

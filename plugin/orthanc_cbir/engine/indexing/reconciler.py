@@ -2,19 +2,18 @@
 
 import contextlib
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-import numpy as np
-from numpy.typing import NDArray
-
-from orthanc_cbir.engine.archive import Archive, FileUnreadable, is_listed
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
-from orthanc_cbir.engine.indexing.ledger import Entry, Lane, State
-from orthanc_cbir.engine.node import ArchiveDown
-from orthanc_cbir.engine.rules import EXCLUDED, Rules
+from orthanc_cbir.engine.indexing.listener import StudyListener
+from orthanc_cbir.engine.indexing.queue import Entry, Lane, State
+from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
+from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable, StudyList
+from orthanc_cbir.engine.orthanc.node import ArchiveDown
 
 logger = logging.getLogger(__name__)
 
@@ -25,41 +24,59 @@ _COUNT_SECONDS = 30.0
 
 
 class Reconciler:
-    """Walks at every start, on request, at intervals, and when the two counts differ."""
+    """Walks the archive at every start, on request, at intervals, and when the counts differ."""
 
     def __init__(
         self,
         generation: Generation,
         archive: Archive,
-        rules: Rules,
+        rules: InclusionRules,
+        listener: StudyListener,
         hours: float,
         may_begin: Callable[[], bool],
         on_queued: Callable[[], None],
     ) -> None:
         self._generation, self._archive, self._rules = generation, archive, rules
-        self._interval = hours * 3600
+        self._listener, self._interval = listener, hours * 3600
         self._may_begin, self._on_queued = may_begin, on_queued
         self._requested, self._served = 1, 0
+        self._requests = threading.Condition()
         self._walked_at = time.monotonic()
-        self.archive_size = 0
+        self._archive_size = 0
         self._last_gap = self._walked_for = 0
-        self.loop = Loop("reconciler", self._step)
+        self.loop = Loop("reconciler", self.step)
 
     def request(self) -> None:
-        self._requested += 1
+        with self._requests:
+            self._requested += 1
         self.loop.wake()
 
     @property
-    def in_doubt(self) -> bool:
+    def scan_pending(self) -> bool:
         return self._served != self._requested
 
-    def _step(self) -> float:
+    def catch_up(self, seconds: float) -> bool:
+        """Wait until no scan is pending. False if the time ran out."""
+        with self._requests:
+            return self._requests.wait_for(lambda: not self.scan_pending, seconds)
+
+    def counts(self) -> dict[State, int]:
+        """The generation's counts, with what a scan has yet to find counted as pending."""
+        scan_pending = self.scan_pending  # read first: the walk queues before it says it is done
+        counts = self._generation.counts()
+        if scan_pending:
+            counts[State.PENDING] += max(self._archive_size - sum(counts.values()), 1)
+        return counts
+
+    def step(self) -> float:
         if not self._may_begin():
             return 0.05
-        if self.in_doubt or time.monotonic() - self._walked_at > self._interval:
+        if self.scan_pending or time.monotonic() - self._walked_at > self._interval:
             requested = self._requested
             self._walk()
-            self._served, self._walked_at = requested, time.monotonic()
+            with self._requests:
+                self._served, self._walked_at = requested, time.monotonic()
+                self._requests.notify_all()
             return 0.0
         began = time.monotonic()
         gap = self._gap()
@@ -72,23 +89,23 @@ class Reconciler:
         return min(max(_COUNT_SECONDS, 200 * (time.monotonic() - began)), self._interval)
 
     def _count_archive(self) -> int:
-        self.archive_size = int(self._archive.get("/statistics")["CountInstances"])
-        return self.archive_size
+        self._archive_size = self._archive.instance_count()
+        return self._archive_size
 
     def _gap(self) -> int:
-        """How many more instances Orthanc holds than the ledger."""
+        """How many more instances Orthanc holds than the queue knows."""
         return self._count_archive() - sum(self._generation.counts().values())
 
     def _walk(self) -> None:
         self._count_archive()
-        with self._generation.ledger() as view:
+        with self._generation.queue() as view:
             rules_changed = view.note(_RULES) != self._rules.stamp
-        studies = self._archive.studies()
+        studies = self._archive.all_studies()
         unknown: list[str] = []
         flushed = time.monotonic()
-        for study in studies[::-1]:
+        for study in studies.newest_first():
             began = time.monotonic()
-            unknown += self._compare_patiently(study.decode(), rules_changed)
+            unknown += self._compare_with_retries(study, rules_changed)
             if len(unknown) >= _BATCH or began - flushed > 1:
                 self._queue(unknown)
                 flushed = began
@@ -96,40 +113,45 @@ class Reconciler:
             if self.loop.stopping.wait(time.monotonic() - began):
                 return
         self._queue(unknown)
-        for absent in self._known_studies_outside(np.sort(studies)):
-            self._generation.notice(self._compare(absent, rules_changed), Lane.BACKLOG)
+        for absent in self._known_studies_outside(studies):
+            self._generation.enqueue_if_changed(self._compare(absent, rules_changed), Lane.BACKLOG)
         self._drop_deleted_from_queue()
+        self._listener.scan_finished(studies)
         if rules_changed:
             self._generation.note(_RULES, self._rules.stamp)
         self._on_queued()
 
     def _queue(self, instances: list[str]) -> None:
-        self._generation.notice(instances, Lane.BACKLOG)
+        self._generation.enqueue_if_changed(instances, Lane.BACKLOG)
         instances.clear()
         self._on_queued()
 
     def _drop_deleted_from_queue(self) -> None:
-        """An instance that waits has no study yet, so comparing studies does not find it."""
+        """Check the waiting instances. They have no study yet, so comparing studies misses them."""
         place, excess = b"", -self._gap()
         while excess > 0 and not self.loop.stopping.is_set():
-            with self._generation.ledger() as view:
+            with self._generation.queue() as view:
                 waiting = dict(islice(view.queue_after(place), _BATCH))
             if not waiting:
                 return
-            gone = [instance for instance in waiting.values() if not self._archive.stored(instance)]
-            self._generation.notice_deleted(gone)
+            gone = [
+                instance for instance in waiting.values() if not self._archive.instance(instance)
+            ]
+            self._generation.remove_if_deleted(gone)
             place, excess = max(waiting), excess - len(gone)
 
-    def _compare_patiently(self, study: str, rules_changed: bool) -> list[str]:
-        """A walk can take hours, and neither an outage nor one broken study may end it."""
+    def _compare_with_retries(self, study: str, rules_changed: bool) -> list[str]:
+        """Compare one study. A walk takes hours, so no outage or broken study may end it."""
         failures = 0
         while failures < _TRIES and not self.loop.stopping.is_set():
             try:
+                if resource := self._archive.study(study):
+                    self._listener.study_scanned(resource)
                 return self._compare(study, rules_changed)
             except ArchiveDown:
                 self.loop.stopping.wait(1)
             with contextlib.suppress(ArchiveDown):  # if so, the study is not to blame
-                self._archive.get("/changes?last")
+                self._archive.last_change()
                 failures += 1
         if failures == _TRIES:
             logger.warning("Study %s is not reconciled: Orthanc cannot list its instances", study)
@@ -137,18 +159,17 @@ class Reconciler:
 
     def _compare(self, study: str, rules_changed: bool) -> list[str]:
         """Drop what the study no longer holds, and return what is new or overwritten in it."""
-        listed = self._archive.get(f"/studies/{study}/instances") or []
-        versions = {resource["ID"]: resource["FileUuid"] for resource in listed}
-        with self._generation.ledger() as view:
+        versions = {each.id: each.version for each in self._archive.instances_of_study(study)}
+        with self._generation.queue() as view:
             missing = [instance for instance in view.members(study) if instance not in versions]
             entries = {instance: view.get(instance) for instance in versions}
-        self._generation.notice_deleted(missing)
+        self._generation.remove_if_deleted(missing)
         if rules_changed:
             self._generation.requeue([i for i, e in entries.items() if e and self._affected(i, e)])
         return [i for i, e in entries.items() if e is None or e.version not in ("", versions[i])]
 
     def _affected(self, instance: str, entry: Entry) -> bool:
-        """By a change of rules."""
+        """Whether the changed rules may decide otherwise for this instance."""
         if entry.state is not State.INDEXED:
             return entry.reason == EXCLUDED
         try:
@@ -156,12 +177,12 @@ class Reconciler:
         except FileUnreadable:
             return True
 
-    def _known_studies_outside(self, listed: NDArray[np.bytes_]) -> Iterator[str]:
+    def _known_studies_outside(self, listed: StudyList) -> Iterator[str]:
         study = None
         while not self.loop.stopping.is_set():
-            with self._generation.ledger() as view:
+            with self._generation.queue() as view:
                 study = view.study_after(study)
             if study is None:
                 return
-            if not is_listed(listed, study):
+            if study not in listed:
                 yield study

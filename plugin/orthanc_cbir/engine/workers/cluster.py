@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Picture
 from cbir_core.methods import Method
-from orthanc_cbir.engine.background import Loop, Trouble
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.settings import Settings, is_private_channel
 from orthanc_cbir.engine.workers import cluster_tasks
 from orthanc_cbir.engine.workers.encoder import BatchingEncoder, EncoderUnavailable
@@ -29,7 +30,7 @@ _Waiting = tuple[Picture, Future[NDArray[np.uint8]]]
 
 
 class ClusterEncoder:
-    """While the cluster is away the local encoder stands in, so indexing never stops for it."""
+    """Encodes on the cluster, or with the local encoder while the cluster is away."""
 
     def __init__(
         self, settings: Settings, prepared: Callable[[], Method | None], local: BatchingEncoder
@@ -42,11 +43,11 @@ class ClusterEncoder:
         self._running: dict[Any, tuple[float, list[_Waiting]]] = {}
         self._client: Any = None
         self._method: Any = None
-        self._looked_at = 0.0
+        self._refreshed_at = 0.0
         self.loop = Loop("cluster", self._step)
 
     @property
-    def appetite(self) -> int:
+    def capacity(self) -> int:
         return _BATCH * _BATCHES_PER_WORKER * len(self.workers)
 
     def describe(self, pictures: Sequence[Picture]) -> Features:
@@ -60,7 +61,7 @@ class ClusterEncoder:
         return np.stack([future.result() for future in futures])
 
     def close(self, cause: str) -> None:
-        """What was under way is still in the queue, and is begun again."""
+        """Disconnect. The pictures under way fail, and their instances stay in the queue."""
         with self._lock:
             self.workers = []
             lost = [*self._waiting, *(each for _, b in self._running.values() for each in b)]
@@ -77,18 +78,20 @@ class ClusterEncoder:
         if (method := self._prepared()) is None:
             return _LOOK_SECONDS
         try:
-            if self._client is None or time.monotonic() - self._looked_at > _LOOK_SECONDS:
-                self._look(method)
+            if self._client is None or time.monotonic() - self._refreshed_at > _LOOK_SECONDS:
+                self._refresh_workers(method)
             self._collect()
             self._submit()
         except Exception as error:
-            told = isinstance(error, Trouble)
-            cause = str(error) if told else f"The Dask scheduler is lost ({type(error).__name__})"
+            foreseen = isinstance(error, OperationalError)
+            cause = (
+                str(error) if foreseen else f"The Dask scheduler is lost ({type(error).__name__})"
+            )
             self.close(cause)
-            raise Trouble(f"{cause}, so this machine encodes alone") from None
+            raise OperationalError(f"{cause}, so this machine encodes alone") from None
         return _GATHER_SECONDS if self._waiting else _LOOK_SECONDS
 
-    def _look(self, method: Method) -> None:
+    def _refresh_workers(self, method: Method) -> None:
         if self._client is None:
             self._client = self._connect()
             self._method = None
@@ -96,20 +99,22 @@ class ClusterEncoder:
         addresses = client.sync(client.scheduler.ncores, callback_timeout=_CONNECT_SECONDS)
         # A scheduler on this machine may still have workers on others.
         if not all(map(is_private_channel, addresses)):
-            raise Trouble("A Dask worker on another machine does not use TLS")
+            raise OperationalError("A Dask worker on another machine does not use TLS")
         if not addresses:
-            raise Trouble("The Dask cluster has no worker")
+            raise OperationalError("The Dask cluster has no worker")
         if self.workers and set(self.workers).isdisjoint(addresses):
-            raise Trouble("All Dask workers were replaced")  # and their tasks may go to no other
+            raise OperationalError(
+                "All Dask workers were replaced"
+            )  # and their tasks may go to no other
         # As a task, so that it travels once, and the scheduler can make it again if it is lost.
         self._method = self._method or client.submit(cluster_tasks.hold, method, pure=False)
-        self.workers, self._looked_at = list(addresses), time.monotonic()
+        self.workers, self._refreshed_at = list(addresses), time.monotonic()
 
     def _connect(self) -> Any:
         try:
             import distributed
         except ImportError:
-            raise Trouble("Dask is not installed: install orthanc-cbir[dask]") from None
+            raise OperationalError("Dask is not installed: install orthanc-cbir[dask]") from None
         settings, security = self._settings, None
         if settings.DaskCaFile and settings.DaskCertificate:
             security = distributed.Security(
@@ -148,11 +153,11 @@ class ClusterEncoder:
                 cause = task.exception(timeout=_CONNECT_SECONDS)
                 self.close(f"A Dask worker fails: {cause}")
                 self.loop.stopping.wait(_REST_SECONDS)
-                raise Trouble(f"A Dask worker fails: {cause}")
+                raise OperationalError(f"A Dask worker fails: {cause}")
             if task.done():
                 features = task.result(timeout=_TASK_SECONDS)
                 del self._running[task]
                 for (_, future), row in zip(batch, features, strict=True):
                     future.set_result(row)
             elif time.monotonic() - began > _TASK_SECONDS:
-                raise Trouble("A Dask worker does not answer")
+                raise OperationalError("A Dask worker does not answer")

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cbir_core.features.view import View
 from orthanc_cbir.engine.workers import decoding
-from orthanc_cbir.engine.workers.decoding import Heading, Shot, Source
+from orthanc_cbir.engine.workers.decoding import DecodedFrame, FileHeader, Source
 from orthanc_cbir.engine.workers.process import Worker
 
 T = TypeVar("T")
@@ -17,12 +17,12 @@ MEMORY_BYTES = 3 << 30
 
 @dataclass(frozen=True)
 class Decoded:
-    heading: Heading
-    shots: list[Shot]
+    header: FileHeader
+    frames: list[DecodedFrame]
 
 
 class Decoders:
-    """Calls raise `PixelError` for a bad file, and `WorkerLost` if it takes the decoder along."""
+    """Runs tasks on idle decoders. A bad file raises `PixelError`, and a crash `WorkerLost`."""
 
     def __init__(self, count: int, niceness: int, seconds_per_frame: float) -> None:
         self.count = count
@@ -39,9 +39,9 @@ class Decoders:
         frames: Sequence[int] | None = None,
         most: int | None = None,
     ) -> Decoded:
-        heading, *shots = self.run(decoding.shots, source, view, frames, most)
-        assert isinstance(heading, Heading)
-        return Decoded(heading, [shot for shot in shots if isinstance(shot, Shot)])
+        header, *rest = self.run(decoding.frames_of, source, view, frames, most)
+        assert isinstance(header, FileHeader)
+        return Decoded(header, [each for each in rest if isinstance(each, DecodedFrame)])
 
     def run(self, task: Callable[..., Iterator[T]], *arguments: object) -> list[T]:
         worker = self._idle.get()

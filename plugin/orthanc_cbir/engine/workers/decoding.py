@@ -31,7 +31,7 @@ class NoSuchFrame(PixelError):
 
 
 @dataclass(frozen=True)
-class Heading:
+class FileHeader:
     """What a file says of itself."""
 
     facts: Facts
@@ -41,16 +41,16 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Shot:
+class DecodedFrame:
     frame: int
     digest: bytes
     picture: Picture
 
 
-def shots(
+def frames_of(
     source: Source, view: View, frames: Sequence[int] | None, most: int | None
-) -> Iterator[Heading | Shot | None]:
-    """The heading, then each of `frames`, or of the searchable ones. None is a blank frame."""
+) -> Iterator[FileHeader | DecodedFrame | None]:
+    """The header, then each of `frames`, or of the searchable ones. None is a blank frame."""
     with _opened(source) as image:
         searchable = image.searchable_frames()
         chosen = searchable if frames is None else frames
@@ -58,12 +58,12 @@ def shots(
             chosen = [chosen[place] for place in spread(len(chosen), most)]
         header = image.header
         names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
-        yield Heading(facts_of(header), header is not None, *(name.strip() for name in names))
+        yield FileHeader(facts_of(header), header is not None, *(name.strip() for name in names))
         blank = 0
         for index in chosen:
             frame = _frame(image, index)
             blank += frame.blank
-            yield None if frame.blank else Shot(index, frame.digest, view.of(frame))
+            yield None if frame.blank else DecodedFrame(index, frame.digest, view.of(frame))
         if blank == len(chosen):
             raise NotSearchable("The image is blank")
 

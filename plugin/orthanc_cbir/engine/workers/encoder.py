@@ -13,7 +13,8 @@ from cbir_core.arrays import Features, Picture
 from cbir_core.features.network import Compute
 from cbir_core.features.weights import WeightsError
 from cbir_core.methods import Method
-from orthanc_cbir.engine.background import Loop, Trouble
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.workers import encoding
 from orthanc_cbir.engine.workers.process import BACKGROUND, Worker, WorkerLost
 
@@ -24,8 +25,8 @@ _LOAD_SECONDS, _BATCH_SECONDS, _QUERY_SECONDS = 3600, 60, 20
 _Waiting = deque[tuple[Picture, Future[NDArray[np.uint8]]]]
 
 
-class EncoderUnavailable(Trouble):
-    """No picture is at fault."""
+class EncoderUnavailable(OperationalError):
+    """The encoder is loading or has failed. No picture is at fault."""
 
 
 class BatchingEncoder:
@@ -51,7 +52,7 @@ class BatchingEncoder:
     def stop(self) -> None:
         self._loop.stop(self._worker.interrupt)
         self._worker.stop()
-        self._give_up("The index is being replaced")
+        self._fail_waiting("The index is being replaced")
 
     def describe(self, pictures: Sequence[Picture], *, urgent: bool = False) -> Features:
         futures: list[Future[NDArray[np.uint8]]] = [Future() for _ in pictures]
@@ -69,7 +70,7 @@ class BatchingEncoder:
 
     def _step(self) -> float:
         if self.runtime and not self._worker.alive:
-            self._give_up("The encoder died")
+            self._fail_waiting("The encoder died")
         if self.runtime is None:
             if (method := self._prepared()) is None:
                 return 0.25
@@ -85,7 +86,7 @@ class BatchingEncoder:
         except Exception as error:
             cause = str(error) if isinstance(error, WorkerLost) else f"Encoding failed: {error!r}"
             self._others.extend(batch)
-            self._give_up(cause)
+            self._fail_waiting(cause)
             raise EncoderUnavailable(cause) from None
         for (_, future), row in zip(batch, features, strict=True):
             future.set_result(row)
@@ -104,7 +105,7 @@ class BatchingEncoder:
         self.runtime = runtime
         logger.info("%s runs on %s", method.name, runtime)
 
-    def _give_up(self, cause: str) -> None:
+    def _fail_waiting(self, cause: str) -> None:
         with self._lock:
             self.runtime = None
             for waiting in self._queries, self._others:

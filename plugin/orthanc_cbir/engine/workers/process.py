@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orthanc_cbir.engine.background import Trouble
+from orthanc_cbir.engine.errors import OperationalError
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _START_SECONDS = 60
 _STARTER = ThreadPoolExecutor(1, "starter")
 
 
-class WorkerLost(Trouble):
+class WorkerLost(OperationalError):
     """The process died or hung during a task."""
 
     def __init__(self, message: str, *, killed: bool = False) -> None:
@@ -34,7 +34,7 @@ class WorkerLost(Trouble):
 
 
 class Worker:
-    """For one thread at a time. The process starts with the first task."""
+    """Runs tasks in a child process, which starts with the first. For one thread at a time."""
 
     def __init__(self, role: str, niceness: int, memory_bytes: int = 0) -> None:
         self._role = role
@@ -88,7 +88,7 @@ class Worker:
             child[1].close()
 
     def renice(self, niceness: int) -> None:
-        """Linux keeps a niceness for each thread."""
+        """Set the niceness of all its threads, since Linux keeps one for each."""
         for thread in Path(f"/proc/{self._child[0].pid}/task").glob("*") if self._child else ():
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, int(thread.name), niceness)
@@ -115,7 +115,7 @@ class Worker:
 
 
 def _answers(pid: int, connection: Connection, seconds: float) -> bool:
-    """Time that the worker spends queueing for a processor is not held against it."""
+    """Wait for an answer. Time that the worker spends queueing for a processor does not count."""
     if connection.poll(first := min(seconds / 2, 1.0)):
         return True
     began, queued = time.monotonic(), _seconds_queued(pid)

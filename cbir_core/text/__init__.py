@@ -1,0 +1,1 @@
+"""Words: folding them for search, and masking those that name a patient."""

@@ -1,0 +1,56 @@
+"""The engine as a service of its own, shared by Orthanc nodes over TCP."""
+
+import contextlib
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from orthanc_cbir.engine.api import serve
+from orthanc_cbir.engine.app import start_engine
+from orthanc_cbir.engine.orthanc.nodes import Nodes
+from orthanc_cbir.engine.settings import Settings, SettingsError, is_loopback
+
+
+@dataclass(frozen=True)
+class Listener:
+    host: str
+    port: int
+    certificate: Path | None
+    """PEM, with the private key."""
+    plain_http: bool
+
+
+def run_service(settings: Settings, listener: Listener) -> None:
+    if settings.EngineSecret is None:
+        raise SettingsError("Set Cbir.EngineSecret: whoever reaches the engine is trusted.")
+    if settings.DataDirectory is None:
+        raise SettingsError("Set Cbir.DataDirectory to the folder for the index and the diagnoses.")
+    if not (listener.certificate or listener.plain_http or is_loopback(listener.host)):
+        raise SettingsError(
+            "Callers' credentials would cross the network unencrypted. Give --certificate, or "
+            "--plain-http if the network is private or a proxy adds TLS."
+        )
+    # With no host to tell of a crash, any end but an orderly one counts as one.
+    running = settings.DataDirectory / "running"
+    crashed = running.exists()
+    with contextlib.suppress(FileNotFoundError):  # opening a damaged index can itself crash
+        running.touch()
+    app = start_engine(settings, Nodes(settings), settings.DataDirectory, after_crash=crashed)
+    running.touch()
+
+    def stop(*_: object) -> None:
+        running.unlink(missing_ok=True)
+        os._exit(0)
+
+    # The server hands a signal on to these once it has answered what is under way.
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    certificate = listener.certificate and str(listener.certificate)
+    serve(
+        app,
+        settings.EngineSecret,
+        host=listener.host,
+        port=listener.port,
+        ssl_certfile=certificate,
+    )

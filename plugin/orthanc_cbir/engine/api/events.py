@@ -1,0 +1,58 @@
+"""The internal `POST /events`, by which the host reports. No client can reach it."""
+
+from collections import Counter
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from orthanc_cbir.engine.api.status import StatusReporter
+from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
+from orthanc_cbir.engine.indexing.manager import GenerationManager
+from orthanc_cbir.engine.orthanc.nodes import Nodes
+
+
+class Events(BaseModel):
+    Url: str
+    Token: str
+    Settings: Any
+    Stored: list[str]
+    Deleted: list[str]
+    DeletedStudies: list[str]
+    Missed: bool
+
+
+def routes(
+    nodes: Nodes,
+    generations: GenerationManager,
+    texts: TextIndexUpdater,
+    reporter: StatusReporter,
+    metrics: Counter[str],
+) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.post("/events")
+    def events(events: Events) -> dict[str, float]:
+        """Take in what Orthanc has seen, and answer with the metrics."""
+        # While a node was away, anything may have happened to the archive.
+        restarted = nodes.register(events.Url, events.Token, events.Settings)
+        if restarted or events.Missed:
+            generations.reconcile(rewind=restarted)
+        for pipeline in generations.pipelines:
+            pipeline.changes.report_events(events.Stored, events.Deleted)
+        texts.instances_deleted(events.Deleted)
+        texts.studies_changed(events.DeletedStudies)
+        status = reporter.known()
+        return {
+            "ready": status.Ready,
+            "paused": status.Paused,
+            "stalled": status.Problem is not None,
+            "indexed_instances": status.Indexed,
+            "pending_instances": status.Pending,
+            "skipped_instances": status.Skipped,
+            "failed_instances": status.Failed,
+            "instances_per_second": status.Rate,
+            **metrics,
+        }
+
+    return router

@@ -1,0 +1,106 @@
+"""Turns a page of authorised hits into the answer that the caller is shown."""
+
+from collections.abc import Callable
+
+from cbir_core.codes.regions import Box
+from cbir_core.search import Hit
+from cbir_core.text.masking import Masker
+from cbir_core.text.words import excerpt, words
+from orthanc_cbir.engine.api.links import Links
+from orthanc_cbir.engine.api.schemas import Excerpt
+from orthanc_cbir.engine.api.schemas.search_answer import (
+    Result,
+    SearchAnswer,
+    UsedExample,
+    UsedImage,
+    UsedQuery,
+)
+from orthanc_cbir.engine.api.schemas.search_request import SearchRequest
+from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.search.examples import ResolvedExample
+from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
+from orthanc_cbir.engine.search.searcher import Page
+
+
+class Presenter:
+    def __init__(self, links: Callable[[], Links], masker: Callable[[Study], Masker]) -> None:
+        self._links, self._masker = links, masker
+
+    def answer(self, request: SearchRequest, page: Page) -> SearchAnswer:
+        links, wanted = self._links(), words(request.Text or "")
+        used = {
+            "Like": [self._example(each, links) for each in page.like],
+            "Unlike": [self._example(each, links) for each in page.unlike],
+        }
+        return SearchAnswer(
+            Method=page.method,
+            Ranking=page.ranking.value,
+            Query=UsedQuery.model_validate(dict(request) | used),
+            Pending=page.pending,
+            Complete=page.complete,
+            More=page.more,
+            Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
+        )
+
+    def _result(self, hit: Hit, case: AuthorisedHit, links: Links, wanted: list[str]) -> Result:
+        mask, series, diagnosis = self._masker(case.study), case.series, case.diagnosis
+        tags = _study_tags(case.study, mask) | {
+            "SeriesInstanceUID": series.uid,
+            "Modality": series.modality,
+            "SeriesDescription": mask(series.description),
+            "BodyPartExamined": mask(series.body_part),
+            "SOPInstanceUID": case.instance.uid,
+            **({} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}),
+        }
+        return Result(
+            Score=round(hit.score, 5),
+            Similarity=None if hit.similarity is None else round(hit.similarity, 5),
+            SamePatient=case.same_patient,
+            Instance=hit.instance,
+            Frame=hit.frame,
+            Region=_rounded(hit.region),
+            QueryImage=hit.query_image,
+            Series=series.id,
+            Study=case.study.id,
+            Patient=case.study.patient,
+            Tags=tags,
+            Diagnosis=Excerpt(
+                Labels=list(map(mask.label, diagnosis.labels)),
+                Text=excerpt(mask(diagnosis.text), wanted),
+            ),
+            Links=links.of(hit.instance, hit.frame, tags),
+        )
+
+    def _example(self, resolved: ResolvedExample, links: Links) -> UsedExample:
+        study = resolved.study
+        return UsedExample(
+            Study=study.id if study else None,
+            Region=_rounded(resolved.region),
+            Tags=_study_tags(study, self._masker(study)) if study else {},
+            Images=[
+                UsedImage(
+                    Instance=image.instance,
+                    Frame=image.frame,
+                    Modality=partition,
+                    Thumbnail=image.instance and links.thumbnail(image.instance, image.frame),
+                )
+                for image, partition in zip(
+                    resolved.images, resolved.example.partitions, strict=True
+                )
+            ],
+        )
+
+
+def _study_tags(study: Study, mask: Masker) -> dict[str, str]:
+    """Names, IDs and birth dates are left out: a similar case needs none of them."""
+    return {
+        "StudyInstanceUID": study.uid,
+        "AccessionNumber": mask.accession_number(study.accession_number),
+        "StudyDate": study.date,
+        "StudyDescription": mask(study.description),
+        "PatientSex": study.patient_sex,
+    }
+
+
+def _rounded(box: Box | None) -> list[float] | None:
+    return [round(value, 4) for value in box] if box else None

@@ -1,0 +1,69 @@
+"""The answer to a search."""
+
+from orthanc_cbir.engine.api.schemas import Answer, Excerpt
+from orthanc_cbir.engine.api.schemas.search_request import LevelName, RankingName, SearchFilter
+
+
+class UsedImage(Answer):
+    Instance: str | None
+    """Null for an uploaded file."""
+    Frame: int
+    Modality: str | None
+    """The modality searched for this image. Null for all, or for those of the filter."""
+    Thumbnail: str | None
+
+
+class UsedExample(Answer):
+    Study: str | None
+    Tags: dict[str, str]
+    Images: list[UsedImage]
+    Region: list[float] | None
+
+
+class UsedQuery(Answer):
+    """The images and filters that were really used."""
+
+    Like: list[UsedExample]
+    Unlike: list[UsedExample]
+    Text: str | None
+    Filter: SearchFilter
+    Level: LevelName
+    Limit: int
+    Offset: int
+    IncludeSamePatient: bool
+    IncludeCopies: bool
+
+
+class Result(Answer):
+    Score: float
+    """Orders this answer. It is not a probability of anything."""
+    Similarity: float | None
+    """The visual measure alone, from 0 to 1 for an identical picture. Null for text alone."""
+    SamePatient: bool
+    Instance: str
+    Frame: int
+    Region: list[float] | None
+    """Where the marked region is best met: x, y, width and height."""
+    QueryImage: int | None
+    """Which of the images in `Query.Like`, counted through all examples, this is most like."""
+    Series: str
+    Study: str
+    Patient: str
+    Tags: dict[str, str]
+    Diagnosis: Excerpt
+    """With the patient's names, IDs and birth date masked."""
+    Links: dict[str, str]
+    """Relative to Orthanc's root, unless `Cbir.PublicUrl` is set."""
+
+
+class SearchAnswer(Answer):
+    Method: str
+    Ranking: RankingName
+    """What really shaped this answer: `Looks` where no learnt model counted."""
+    Query: UsedQuery
+    Pending: int
+    """Instances that are stored but cannot be found yet."""
+    Complete: bool
+    """False if the search spent its budget before the page was full."""
+    More: bool
+    Results: list[Result]

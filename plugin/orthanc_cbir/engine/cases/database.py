@@ -1,0 +1,78 @@
+"""An SQLite file that many threads use."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from orthanc_cbir.engine.errors import OperationalError
+
+
+class DatabaseError(OperationalError):
+    pass
+
+
+class NewerFormat(DatabaseError):
+    """The file is from a later release, and has been left as it was."""
+
+    def __init__(self, path: Path, found: int, known: int) -> None:
+        super().__init__(
+            f"{path} has format {found}, from a newer release; this one reads format {known}."
+        )
+
+
+class Database:
+    def __init__(self, path: Path, migrations: Sequence[str], *, durable: bool) -> None:
+        """Open the file, and bring it to the last format. Script n leads to format n + 1.
+
+        If `durable`, a transaction is on the disk, and in the main file, when it returns.
+        """
+        self.path = path
+        self.damaged = False
+        self._durable = durable
+        self._threads = threading.local()
+        self._writing = threading.RLock()
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        [(found,)] = self.query("PRAGMA user_version")
+        if found > len(migrations):
+            raise NewerFormat(path, found, len(migrations))
+        with self._connection() as connection:
+            if scripts := ";".join(migrations[found:]):
+                stamp = f"PRAGMA user_version={len(migrations)}"
+                connection.executescript(f"BEGIN; {scripts}; {stamp}; COMMIT")
+            connection.execute("PRAGMA journal_mode=WAL")
+        self._checkpoint()
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self._connection() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Write the queries that this thread makes within it all together, or not at all."""
+        with self._writing:
+            with self._connection() as connection, connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """Empty the write-ahead log, which people forget to copy and which holds erased text."""
+        if self._durable:
+            self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if not hasattr(self._threads, "connection"):
+                connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+                connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
+                connection.execute("PRAGMA secure_delete=ON")
+                self._threads.connection = connection
+            yield self._threads.connection
+        except sqlite3.DatabaseError as error:
+            name = getattr(error, "sqlite_errorname", type(error).__name__)
+            self.damaged |= name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            raise DatabaseError(f"{self.path} cannot be used ({name})") from error

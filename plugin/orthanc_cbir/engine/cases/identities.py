@@ -1,0 +1,67 @@
+"""The names and IDs under which a study has been seen, so that former ones stay masked."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict
+
+from cbir_core.text.masking import Identity, Masker
+from orthanc_cbir.engine.cases.store import DiagnosisStore
+from orthanc_cbir.engine.orthanc.resources import Study
+
+_PAGE = 500
+
+
+class IdentityStore:
+    """Keeps identities in the diagnoses' file, for those studies that have text to mask."""
+
+    def __init__(self, store: DiagnosisStore) -> None:
+        self._store, self._query = store, store.file.query
+
+    def masker(self, study: Study) -> Masker:
+        """Hides the names and IDs that the patient has, or had."""
+        return Masker(self._of_study(study))
+
+    def anonymiser(self, study: Study) -> Masker:
+        """Hides who an anonymised study was of, even from a reader who asks for names."""
+        return Masker(self._of_study(study) - {study.identity} if study.anonymized_from else ())
+
+    def remember(self, study: Study, texts: Sequence[str]) -> None:
+        """Keep all identities if the study has a diagnosis, or else those that its `texts` hold."""
+        known = self._of_study(study)
+        in_texts = {each for each in known if any(Masker([each])(text) != text for text in texts)}
+        if (known if self._store.get(study.uid) else in_texts) != self.of(study.uid):
+            with self._store.transaction():
+                if not (is_diagnosed := self._store.get(study.uid)):
+                    self.delete(study.uid)
+                self.add(study.uid, study.id, known if is_diagnosed else in_texts)
+
+    def _of_study(self, study: Study) -> set[Identity]:
+        return self.of(study.uid, study.anonymized_from or study.modified_from) | {study.identity}
+
+    def of(self, study_uid: str, source: str | None = None) -> set[Identity]:
+        """Those seen under the UID, and those of the `source` study that this one was made from."""
+        statement = "SELECT identity FROM identities WHERE study_uid = ? OR study = ?"
+        fields = (json.loads(text) for (text,) in self._query(statement, study_uid, source))
+        return {Identity(**each | {"ids": tuple(each["ids"])}) for each in fields}
+
+    def add(self, study_uid: str, study: str, identities: Collection[Identity]) -> None:
+        for identity in identities:
+            statement = "REPLACE INTO identities VALUES (?, ?, ?, NULL)"
+            self._query(statement, study_uid, study, json.dumps(asdict(identity)))
+
+    def delete(self, study_uid: str) -> None:
+        self._query("DELETE FROM identities WHERE study_uid = ?", study_uid)
+
+    def set_absent_since(self, study_uid: str, since: float | None) -> None:
+        self._query("UPDATE identities SET absent_since = ? WHERE study_uid = ?", since, study_uid)
+
+    def absences(self) -> Iterator[tuple[str, float | None]]:
+        """Each UID, and since when its study is known to be absent."""
+        statement = (
+            "SELECT study_uid, max(absent_since) FROM identities WHERE study_uid > ?"
+            " GROUP BY 1 ORDER BY 1 LIMIT ?"
+        )
+        last = ""
+        while rows := self._query(statement, last, _PAGE):
+            yield from rows
+            last = rows[-1][0]

@@ -1,0 +1,103 @@
+"""Reads diagnoses for a caller, who sees only those of the studies that Orthanc lets them read."""
+
+from dataclasses import dataclass, replace
+
+from cbir_core.text.masking import Masker
+from orthanc_cbir.engine.cases import ownership
+from orthanc_cbir.engine.cases.diagnoses import Diagnoses, Reports, StudyDiagnosis
+from orthanc_cbir.engine.cases.identities import IdentityStore
+from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis, Version
+from orthanc_cbir.engine.cases.text_index import TextIndex
+from orthanc_cbir.engine.errors import ApiError, OperationalError, unknown
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.resources import Study
+
+
+@dataclass(frozen=True)
+class OpenedDiagnosis:
+    diagnosis: StudyDiagnosis
+    revision: str | None
+    """Of the newest record under the UID."""
+    versions: list[Version]
+    mask: Masker
+    anonymise: Masker
+    """Applies even where names are asked for."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a record stands with the studies that have its UID."""
+
+    record: StoredDiagnosis
+    is_stored: bool
+    conflict: str | None
+
+    @property
+    def is_shown(self) -> bool:
+        return self.is_stored and not self.conflict
+
+
+class DiagnosisReader:
+    def __init__(
+        self,
+        archive: Archive,
+        store: DiagnosisStore,
+        diagnoses: Diagnoses,
+        identities: IdentityStore,
+        index: TextIndex,
+    ) -> None:
+        self._archive, self._store, self._diagnoses = archive, store, diagnoses
+        self._identities, self._index = identities, index
+
+    def of_study(self, caller: Caller, study: Study, *, as_written: bool = False) -> StudyDiagnosis:
+        """The diagnosis, with reports masked as the text index holds them unless `as_written`."""
+        document, reports = self._index.get(study.id), Reports()
+        if document and not all(map(caller.instance, document.report_instances)):
+            reports = Reports(complete=False)  # a site may forbid the reports and not the images
+        elif document and as_written:
+            if not (reports := self._diagnoses.read_reports(document.report_instances)).complete:
+                raise OperationalError("Orthanc's storage does not give a report of this study")
+        elif document:
+            reports = Reports(document.reports)
+        return self._diagnoses.of(study, reports)
+
+    def open(self, caller: Caller, uid: str) -> OpenedDiagnosis:
+        """The diagnosis as it was written, with its history. Raises if it is withheld."""
+        studies = list(filter(None, map(caller.study, self._archive.find("StudyInstanceUID", uid))))
+        if not studies:
+            raise unknown("study")
+        revision = self._store.revision(uid)  # first, so that a write in between makes it stale
+        diagnosis = self.of_study(caller, study := studies[0], as_written=True)
+        if (diagnosis.conflict and not diagnosis.given) or len(studies) > 1:
+            reason = diagnosis.conflict or ownership.SEVERAL_PATIENTS
+            raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
+        versions = self._store.history(diagnosis.given) if diagnosis.given else []
+        maskers = self._identities.masker(study), self._identities.anonymiser(study)
+        return OpenedDiagnosis(diagnosis, revision, versions, *maskers)
+
+    def permitted_studies(self, caller: Caller, uid: str) -> list[Study] | None:
+        """All studies with this UID, or None if the caller may not read one of them."""
+        seen = {study: caller.study(study) for study in self._archive.find("StudyInstanceUID", uid)}
+        if any(self._archive.study(study) for study in seen if not seen[study]):
+            return None
+        return list(filter(None, seen.values()))
+
+    def uids(self, after: str, offset: int, limit: int, *, conflicts: bool) -> list[str]:
+        return (self._index.conflicts if conflicts else self._store.page)(after, offset, limit)
+
+    def records(self, caller: Caller, uid: str) -> list[Placement] | None:
+        """The records under a UID as they are exported, oldest first. None if it is forbidden."""
+        if (studies := self.permitted_studies(caller, uid)) is None:
+            return None
+        claimants, records = list(map(self._diagnoses.claimant, studies)), self._store.get(uid)
+        placements: list[Placement] = []
+        for record in records:
+            conflict = ownership.conflict(record, claimants)
+            if record.owner and (conflict or len(records) > 1):
+                # Or importing an export would hand it to whoever has the UID.
+                record = replace(record, patient_id=record.whose or ownership.UNKNOWN_PATIENT)
+            placement = Placement(record, bool(studies), conflict)
+            if not (placement.is_shown and any(newer.is_shown for newer in placements)):
+                placements.append(placement)
+        return placements[::-1]

@@ -1,0 +1,161 @@
+"""The file of what people wrote: its formats, and the checks that it has not been lost."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from orthanc_cbir.engine.cases.database import Database, NewerFormat
+from orthanc_cbir.engine.errors import OperationalError
+
+_FORMAT_1 = """
+CREATE TABLE diagnoses (
+    study_uid TEXT NOT NULL,
+    labels TEXT NOT NULL,      -- a JSON list
+    text TEXT NOT NULL,
+    patient_id TEXT NOT NULL,  -- as a check, or empty
+    revision TEXT NOT NULL,
+    absent_since REAL,         -- when its study was first seen to be missing, in seconds since 1970
+    owner TEXT,                -- JSON: the study that it was last shown with
+    serial INTEGER PRIMARY KEY AUTOINCREMENT
+);
+CREATE INDEX by_uid ON diagnoses (study_uid)"""
+
+_FORMAT_2 = """
+UPDATE diagnoses SET owner = json_object(
+    'study', json_extract(owner, '$[0]'),
+    'patient_id', json_extract(owner, '$[1]'),
+    'series_uids', json_extract(owner, '$[2]')
+) WHERE owner IS NOT NULL;
+CREATE INDEX by_owner ON diagnoses (json_extract(owner, '$.study'));
+ALTER TABLE diagnoses ADD COLUMN author TEXT;
+ALTER TABLE diagnoses ADD COLUMN time TEXT;        -- ISO 8601, in UTC
+ALTER TABLE diagnoses ADD COLUMN entered_by TEXT;  -- who imported it, if not its author
+CREATE TABLE history (
+    current TEXT NOT NULL,     -- the revision, in `diagnoses`, that this is an earlier version of
+    revision TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    text TEXT NOT NULL,
+    author TEXT,
+    time TEXT,
+    entered_by TEXT,
+    serial INTEGER PRIMARY KEY
+);
+CREATE INDEX by_current ON history (current);
+CREATE TABLE fingerprints (
+    study TEXT PRIMARY KEY,    -- Orthanc's identifier of a study that owns a diagnosis
+    fingerprint TEXT,          -- JSON: one of its images
+    due INTEGER NOT NULL       -- whether it has to be taken again
+) WITHOUT ROWID;
+CREATE INDEX due ON fingerprints (study) WHERE due;
+INSERT INTO fingerprints
+    SELECT DISTINCT json_extract(owner, '$.study'), NULL, 1 FROM diagnoses WHERE owner IS NOT NULL;
+CREATE TABLE identities (
+    study_uid TEXT NOT NULL,
+    study TEXT NOT NULL,
+    identity TEXT NOT NULL,    -- JSON: a name, IDs and birth date that its text may hold
+    absent_since REAL,
+    PRIMARY KEY (study_uid, study, identity)
+) WITHOUT ROWID;
+CREATE INDEX by_study ON identities (study)"""
+
+_MIGRATIONS = _FORMAT_1, _FORMAT_2
+_TEXT_INDEX = "index/catalogue.sqlite"
+_MARKER = "diagnoses-expected"
+"""Exists only while the store holds something. It lies outside the store's folder."""
+
+
+class StoreLost(OperationalError):
+    """The store is missing, emptied or damaged. What is left of it has not been touched."""
+
+    def __init__(self, data: Path, fault: str) -> None:
+        evidence = data / (_TEXT_INDEX if _first_release_showed_any(data) else _MARKER)
+        super().__init__(
+            f"The diagnoses in {_path(data)} are lost: {fault}. Put a backup of that file in its "
+            f"place. Or, to begin with none and import an export, move {_path(data).parent} away "
+            f"and delete {evidence}."
+        )
+
+
+class StoreFile:
+    """The open store. It refuses to go on once its file is no longer the one that was opened."""
+
+    def __init__(self, data: Path) -> None:
+        self._data = data
+        check_store(data)
+        self._database = Database(_path(data), _MIGRATIONS, durable=True)
+        self._opened = _path(data).stat()
+        self.query = self._database.query
+        with self.transaction():
+            pass
+
+    @property
+    def lost(self) -> bool:
+        try:
+            found = self._database.path.stat()
+        except OSError:
+            return True
+        return self._database.damaged or not (
+            found.st_size and os.path.samestat(found, self._opened)
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self.lost:
+            raise StoreLost(self._data, "the file was removed, replaced or damaged while in use")
+        marker = self._data / _MARKER
+        with self._database.transaction():
+            yield
+            if is_empty := not self.query("SELECT 1 FROM diagnoses LIMIT 1"):
+                marker.unlink(missing_ok=True)
+        if not (is_empty or marker.exists()):
+            with self._database.transaction():
+                if self.query("SELECT 1 FROM diagnoses LIMIT 1"):
+                    marker.touch()
+
+
+def check_store(data: Path) -> int:
+    """Count the diagnoses in a data folder, or raise `StoreLost`. Nothing is changed."""
+    path = _path(data)
+    expected = (data / _MARKER).exists() or _first_release_showed_any(data)
+    # SQLite would delete the log of an empty file, and the log may hold all that is left.
+    if not (path.exists() and path.stat().st_size):
+        if expected or any(log.stat().st_size for log in path.parent.glob("*-wal")):
+            raise StoreLost(data, "the file is empty" if path.exists() else "the file is missing")
+        return 0
+    try:
+        with _reading(path) as connection:
+            [(version,)] = connection.execute("PRAGMA user_version")
+            if version > len(_MIGRATIONS):
+                raise NewerFormat(path, version, len(_MIGRATIONS))
+            if version == 0:
+                raise StoreLost(data, "the file is empty, as if copied without its -wal file")
+            if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                raise StoreLost(data, "the file is damaged")
+            [(count,)] = connection.execute("SELECT count(*) FROM diagnoses")
+    except sqlite3.DatabaseError as error:
+        name = error.sqlite_errorname
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            raise StoreLost(data, "the file is damaged") from None
+        raise OperationalError(f"{path} cannot be read ({name})") from None
+    if expected and not count:
+        raise StoreLost(data, "the file has been emptied")
+    return int(count)
+
+
+def _first_release_showed_any(data: Path) -> bool:
+    """Format 1 left no marker, but its text index tells whether there were diagnoses."""
+    with suppress(sqlite3.DatabaseError), _reading(data / _TEXT_INDEX) as connection:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        shown = "SELECT 1 FROM studies WHERE shows_given LIMIT 1"
+        return version == 1 and connection.execute(shown).fetchone() is not None
+    return False
+
+
+def _reading(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
+
+
+def _path(data: Path) -> Path:
+    return data / "diagnoses" / "diagnoses.sqlite"

@@ -1,0 +1,225 @@
+"""The words and labels of every study in the archive. It can be rebuilt, and holds no name."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.index import number_of
+from cbir_core.learning.lessons import Labelled
+from cbir_core.text.words import fold, spaced, words
+from orthanc_cbir.engine.cases.database import Database, DatabaseError
+
+_FORMAT_1 = """
+CREATE TABLE studies (
+    number INTEGER PRIMARY KEY,  -- as in the index, but signed
+    id TEXT NOT NULL,
+    uid TEXT NOT NULL,
+    patient TEXT NOT NULL,
+    stamp TEXT NOT NULL,
+    tagged TEXT NOT NULL,
+    reports TEXT NOT NULL,
+    diagnosed INTEGER NOT NULL,
+    conflict TEXT,
+    shows_given INTEGER NOT NULL
+);
+CREATE INDEX by_uid ON studies (uid);
+CREATE INDEX diagnosed ON studies (diagnosed) WHERE diagnosed;
+CREATE INDEX tagged ON studies (id, tagged) WHERE tagged != '[]';
+CREATE INDEX conflicts ON studies (uid) WHERE conflict IS NOT NULL;
+CREATE TABLE labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
+CREATE INDEX by_study ON labels (number);
+CREATE TABLE documents (instance TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
+CREATE INDEX documents_by_study ON documents (number);
+CREATE TABLE rows (row INTEGER PRIMARY KEY, number INTEGER UNIQUE);
+CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'porter unicode61')
+"""
+# Without a stamp every study is read again, and its old entry answers until then.
+_FORMAT_2 = """
+ALTER TABLE studies ADD COLUMN modified_from TEXT;
+CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NULL;
+UPDATE studies SET stamp = ''
+"""
+_MIGRATIONS = _FORMAT_1, _FORMAT_2
+MOST_MATCHES = 20_000
+_MOST_WORDS = 64
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class StudyDocument:
+    """One study. All its text is masked."""
+
+    study: str
+    uid: str
+    patient: str
+    """Orthanc's identifier, or the study's where the PatientID identifies nobody."""
+    stamp: str
+    """Differs when the study or its diagnosis has changed."""
+    orthanc_labels: Sequence[str]
+    reports: str
+    conflict: str | None
+    shows_given: bool = False
+    labels: Sequence[str] = ()
+    """From all sources, as is `text`."""
+    text: str = ""
+    description: str = ""
+    label_keys: Sequence[str] = ()
+    """Of the labels before masking, which filters and learning must tell apart."""
+    report_instances: Sequence[str] = ()
+    """The instances that `reports` was read from."""
+    modified_from: str | None = None
+
+
+class TextIndex:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._database = Database(path, _MIGRATIONS, durable=False)
+        except DatabaseError:
+            self.reset()
+
+    def reset(self) -> None:
+        """Begin again with an empty file."""
+        for file in self._path.parent.glob(f"{self._path.name}*"):
+            file.unlink(missing_ok=True)
+        self._database = Database(self._path, _MIGRATIONS, durable=False)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._database.transaction()
+
+    def _query(self, statement: str, *values: object) -> list[Any]:
+        return self._database.query(statement, *values)
+
+    @property
+    def lost(self) -> bool:
+        return self._database.damaged or not self._database.path.exists()
+
+    def put(self, document: StudyDocument) -> None:
+        self.delete(document.study)
+        number, diagnosed = _signed(document.study), bool(document.labels or document.text)
+        head = (
+            number,
+            document.study,
+            document.uid,
+            document.patient,
+            document.stamp,
+            json.dumps(document.orthanc_labels),
+        )
+        rest = (
+            document.reports,
+            diagnosed,
+            document.conflict,
+            document.shows_given,
+            document.modified_from,
+        )
+        self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
+        for key in document.label_keys:
+            self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
+        for instance in document.report_instances:
+            self._query("REPLACE INTO documents VALUES (?, ?)", instance, number)
+        # The text index is quick only with rising row numbers, which hashes are not.
+        self._query("INSERT INTO rows (number) VALUES (?)", number)
+        self._query(
+            "INSERT INTO texts (rowid, labels, text, description)"
+            " VALUES (last_insert_rowid(), ?, ?, ?)",
+            *(
+                spaced(fold(text))
+                for text in (" ".join(document.labels), document.text, document.description)
+            ),
+        )
+
+    def delete(self, study: str) -> None:
+        number = _signed(study)
+        self._query(
+            "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
+        )
+        for table in "studies", "labels", "documents", "rows":
+            self._query(f"DELETE FROM {table} WHERE number = ?", number)
+
+    def get(self, study: str) -> StudyDocument | None:
+        """The document, without its `labels`, `text` and `description`."""
+        rows = self._query(
+            "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
+            " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number)"
+            " FROM studies WHERE number = ?",
+            _signed(study),
+        )
+        for uid, patient, stamp, tagged, reports, conflict, shows, documents in rows:
+            head = study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
+            return StudyDocument(*head, report_instances=json.loads(documents))
+        return None
+
+    def with_uid(self, uid: str) -> list[str]:
+        return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
+
+    def modified_from(self, source: str) -> list[str]:
+        return [s for (s,) in self._query("SELECT id FROM studies WHERE modified_from = ?", source)]
+
+    def quoting(self, instance: str) -> list[str]:
+        statement = "SELECT id FROM documents JOIN studies USING (number) WHERE instance = ?"
+        return [study for (study,) in self._query(statement, instance)]
+
+    def studies(self) -> Iterator[str]:
+        statement = "SELECT number, id FROM studies WHERE number > ? ORDER BY 1 LIMIT ?"
+        last = -(2**63)
+        while rows := self._query(statement, last, _PAGE):
+            yield from (study for _, study in rows)
+            last = rows[-1][0]
+
+    def orthanc_labels(self) -> dict[str, list[str]]:
+        rows = self._query("SELECT id, tagged FROM studies WHERE tagged != '[]'")
+        return {study: json.loads(labels) for study, labels in rows}
+
+    def conflicts(self, after: str, offset: int, limit: int) -> list[str]:
+        """The UIDs whose diagnoses are withheld."""
+        statement = "SELECT DISTINCT uid FROM studies WHERE conflict IS NOT NULL AND uid > ?"
+        rows = self._query(f"{statement} ORDER BY uid LIMIT ? OFFSET ?", after, limit, offset)
+        return [uid for (uid,) in rows]
+
+    def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
+        """The studies that have all of `labels`, or with none given, any diagnosis."""
+        wanted = sorted(set(map(label_key, labels)))
+        statement = " INTERSECT ".join(["SELECT number FROM labels WHERE label = ?"] * len(wanted))
+        return _numbers(
+            self._query(statement or "SELECT number FROM studies WHERE diagnosed", *wanted)
+        )
+
+    def matching(self, text: str) -> list[tuple[str, float]]:
+        """(study, BM25), best first. Each word is quoted, so none can be query syntax."""
+        phrases = [f'"{spaced(word)}"' for word in list(dict.fromkeys(words(text)))[:_MOST_WORDS]]
+        if not phrases:
+            return []
+        return self._query(
+            "SELECT id, score FROM (SELECT rowid, -bm25(texts, 3, 1, 0.5) AS score FROM texts"
+            " WHERE texts MATCH ? ORDER BY score DESC LIMIT ?) AS found"
+            " JOIN rows ON row = found.rowid JOIN studies USING (number) ORDER BY score DESC, id",
+            " OR ".join(phrases),
+            MOST_MATCHES,
+        )
+
+    def labelled(self, most: int) -> list[Labelled]:
+        """The labelled studies, ordered by hash so that any beginning is a fair sample."""
+        rows = self._query(
+            "SELECT number, patient, json_group_array(label) FROM labels JOIN studies"
+            " USING (number) GROUP BY number ORDER BY number LIMIT ?",
+            most,
+        )
+        return [Labelled(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows]
+
+
+def label_key(label: str) -> str:
+    return f"{number_of(fold(label)):x}"
+
+
+def _signed(study: str) -> int:
+    return int.from_bytes(number_of(study).to_bytes(8), signed=True)
+
+
+def _numbers(rows: list[Any]) -> NDArray[np.uint64]:
+    return np.array([number for (number,) in rows], np.int64).view(np.uint64)

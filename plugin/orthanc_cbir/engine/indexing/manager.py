@@ -1,0 +1,145 @@
+"""Decides which generations exist, and which one answers."""
+
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cbir_core.index import Damaged
+from cbir_core.methods import Method, method_of
+from cbir_core.pixels import PIPELINE_VERSION
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.pipeline import Pipeline
+from orthanc_cbir.engine.indexing.queue import Lane
+
+logger = logging.getLogger(__name__)
+
+
+class GenerationManager:
+    """Builds a new index beside the live one, which answers until the new one holds as much."""
+
+    def __init__(
+        self,
+        folder: DataFolder,
+        method: Method,
+        open_pipeline: Callable[[Path, Method, Callable[[], Lane | None]], Pipeline],
+        *,
+        after_crash: bool,
+    ) -> None:
+        """`open_pipeline` takes the folder, the method, and what gives the last lane to serve."""
+        self._folder, self._method, self._open_pipeline = folder, method, open_pipeline
+        self.next: Pipeline | None = None
+        self._frozen: set[Path] = set()
+        """These serve searches and deletions but encode nothing: the pixel pipeline has changed."""
+        self._lock = threading.Lock()
+        self.loop = Loop("generation manager", self.step)
+        found = [self._open(each, after_crash) for each in folder.generations()]
+        opened = [pipeline for pipeline in found if pipeline]
+        self.live = opened[0] if opened else self._create()
+        for pipeline in opened[1:]:
+            if self.next is None and self._is_wanted(pipeline):
+                self.next = pipeline
+            else:
+                self._retire(pipeline)
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        following = self.next  # read first, so that a swap in between hides neither
+        return list(dict.fromkeys(filter(None, [self.live, following])))
+
+    def reconcile(self, *, rewind: bool = False) -> None:
+        """Compare each index with the whole archive. With `rewind`, distrust the log's position."""
+        for pipeline in self.pipelines:
+            if rewind:
+                pipeline.changes.rewind()
+            pipeline.reconciler.request()
+
+    def rebuild(self) -> None:
+        with self._lock:
+            if self.next is None:
+                self.next = self._create()
+        self.loop.wake()
+
+    def step(self) -> float:
+        successor = self.next
+        has_caught_up = successor is not None and self._has_caught_up(successor)
+        with self._lock:
+            if self.next and self.next.lost:
+                following, self.next = self.next, None
+                self._retire(following)
+                self.next = self._create()
+            if self.next is None and (self.live.lost or not self._is_wanted(self.live)):
+                self.next = self._create()
+            if self.next and (self.live.lost or (has_caught_up and self.next is successor)):
+                if self.live.lost:
+                    logger.error("The index is damaged or missing, and is being built again")
+                else:
+                    logger.info("The new index, by %s, now answers", self._method.name)
+                old, self.live, self.next = self.live, self.next, None
+                self._retire(old)
+        return 0.5
+
+    def _last_lane(self, folder: Path) -> Lane | None:
+        """An index on its way out takes new arrivals, and leaves the backlog to its successor."""
+        if folder in self._frozen:
+            return None
+        successor = self.next
+        return Lane.RETRY if successor and successor.generation.folder != folder else Lane.BACKLOG
+
+    def _has_caught_up(self, following: Pipeline) -> bool:
+        if self.live.lost or (self.live.encoder.problem and not len(self.live.generation.index)):
+            return True  # there is nothing that the live one could answer
+        if following.lost or following.reconciler.scan_pending or following.encoder.problem:
+            return False
+        if not following.changes.catch_up(1.0):
+            return False
+        return following.generation.queued() <= self.live.generation.queued()
+
+    def _is_wanted(self, pipeline: Pipeline) -> bool:
+        outdated = pipeline.generation.folder in self._frozen or pipeline.trainer.outgrown
+        return pipeline.method.recipe == self._method.recipe and not outdated
+
+    def _create(self) -> Pipeline:
+        self._folder.require_room()
+        folder = self._folder.create(_recipe(self._method))
+        try:
+            pipeline = self._open_pipeline(folder, self._method, lambda: self._last_lane(folder))
+        except Exception:
+            self._folder.discard(folder)
+            raise
+        pipeline.start()
+        return pipeline
+
+    def _open(self, folder: Path, after_crash: bool) -> Pipeline | None:
+        recipe = self._folder.recipe(folder)
+        method = recipe and method_of(recipe)
+        try:
+            if not method or (after_crash and not _is_sound(folder)):
+                raise Damaged
+            if recipe != _recipe(method):
+                self._frozen.add(folder)
+            pipeline = self._open_pipeline(folder, method, lambda: self._last_lane(folder))
+        except Damaged:
+            logger.error("The index in %s is damaged, and is being built again", folder)
+            self._folder.discard(folder)
+            return None
+        pipeline.start()
+        return pipeline
+
+    def _retire(self, pipeline: Pipeline) -> None:
+        self._folder.discard(pipeline.generation.folder)
+        threading.Thread(target=pipeline.stop, daemon=True).start()
+
+
+def _recipe(method: Method) -> dict[str, Any]:
+    return {**method.recipe, "pixels": PIPELINE_VERSION}
+
+
+def _is_sound(folder: Path) -> bool:
+    """Read the index through in another process, since damage can crash whoever maps it."""
+    command = [sys.executable, "-I", "-m", "orthanc_cbir.engine.indexing.verify", str(folder)]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

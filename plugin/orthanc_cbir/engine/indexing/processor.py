@@ -1,0 +1,94 @@
+"""Fetches, decodes and encodes one queued instance."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Sequence
+
+from cbir_core.arrays import Features, Picture
+from cbir_core.features.view import View
+from cbir_core.index import Described
+from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
+from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
+from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
+from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
+from orthanc_cbir.engine.orthanc.resources import Instance
+from orthanc_cbir.engine.workers.decoders import Decoded, Decoders
+from orthanc_cbir.engine.workers.files import LARGE_BYTES, Files
+from orthanc_cbir.engine.workers.process import WorkerLost
+
+_FETCHES = 4
+"""At a time, each of which holds one of Orthanc's threads."""
+_VOLUMES = 2
+"""Large files at a time between fetch and features, since each can hold a thousand pictures."""
+
+
+class InstanceProcessor:
+    """For many threads at once. What is no fault of the instance is raised, not returned."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        files: Files,
+        rules: InclusionRules,
+        decoders: Decoders,
+        encode: Callable[[Sequence[Picture]], Features],
+        view: View,
+    ) -> None:
+        self._archive, self._files, self._rules = archive, files, rules
+        self._decoders, self._encode, self._view = decoders, encode, view
+        self._fetching = threading.Semaphore(_FETCHES)
+        self._in_memory = threading.Semaphore(decoders.count + 1)
+        self._volumes = threading.Semaphore(_VOLUMES)
+        # A series' identifier is a hash over its study's, so its parent never changes.
+        self._study_of = functools.lru_cache(256)(self._ask_study)
+
+    def process(self, instance: str) -> Outcome:
+        with self._fetching:
+            stored = self._archive.instance(instance)
+            if stored is None:
+                return Gone()
+            try:
+                study = self._study_of(stored.series)
+            except LookupError:
+                return Gone()
+        try:
+            with self._volumes if stored.size > LARGE_BYTES else contextlib.nullcontext():
+                return Encoded(stored, study, self._describe(stored))
+        except NotSearchable as error:
+            return Rejected(stored, study, State.SKIPPED, str(error))
+        except PixelError as error:
+            return Rejected(stored, study, State.FAILED, str(error))
+        except WorkerLost as error:
+            return RetryableFailure(stored, study, str(error), may_crash_again=not error.killed)
+        except FileUnreadable as error:
+            return RetryableFailure(stored, study, str(error), may_crash_again=False)
+
+    def _describe(self, stored: Instance) -> Described:
+        decoded = self.decode(stored)
+        return Described(
+            decoded.header.facts,
+            [each.frame for each in decoded.frames],
+            [each.digest for each in decoded.frames],
+            self._encode([each.picture for each in decoded.frames]),
+        )
+
+    def decode(self, stored: Instance, most: int | None = None) -> Decoded:
+        with self._in_memory, contextlib.ExitStack() as held:
+            with self._fetching:
+                self._refuse_unwanted(stored)
+                source = held.enter_context(self._files.fetched(stored))
+            return self._decoders.decode(source, self._view, most=most)
+
+    def _refuse_unwanted(self, stored: Instance) -> None:
+        if not self._rules.admit(stored.id):
+            raise NotSearchable(EXCLUDED)
+        is_large = stored.size > LARGE_BYTES
+        if is_large and (reason := unsearchable_class(self._archive.sop_class(stored.id))):
+            raise NotSearchable(reason)
+
+    def _ask_study(self, identifier: str) -> str:
+        if series := self._archive.series(identifier):
+            return series.study
+        raise LookupError

@@ -1,0 +1,1 @@
+"""When to learn from labels, and putting a model in force."""

@@ -1,0 +1,1 @@
+"""Orthanc as the engine sees it: typed resources, its REST API, and permission checks."""

@@ -1,0 +1,98 @@
+"""The archive as the caller of one request may see it."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import unquote_plus
+
+from orthanc_cbir.engine.errors import ApiError, unknown
+from orthanc_cbir.engine.orthanc.node import ArchiveDown, json_of
+from orthanc_cbir.engine.orthanc.nodes import Nodes
+from orthanc_cbir.engine.orthanc.resources import IDENTIFIER, Instance, Series, Study
+
+T = TypeVar("T")
+
+_REFUSED = (401, 403, 404)
+"""The only statuses that answer a permission check with a no."""
+# All else is passed on, since tokens can travel in any header or argument. Orthanc would take
+# `x-http-method-override` or `_method` as an order to turn our check into a write.
+_OWN_HEADERS = re.compile(
+    r"accept|accept-encoding|content-(encoding|length|type)|if-(none-)?match|connection|expect"
+    r"|keep-alive|range|te|transfer-encoding|upgrade|x-http-method-override"
+)
+_OWN_ARGUMENTS = re.compile(
+    r"|_method|expand|full|short|simplify|requested-?tags|response-content|limit|since",
+    re.IGNORECASE,
+)
+_SENDABLE = re.compile(r"[!-9;-~]+:[^\0\r\n]*")
+
+
+class Caller:
+    """Reads Orthanc with the caller's own credentials. What is unknown or forbidden is None.
+
+    A check that fails raises `ArchiveDown`, so that it never passes for a refusal.
+    """
+
+    def __init__(self, nodes: Nodes, description: str) -> None:
+        """`description` is what the host says of the request."""
+        described = json.loads(description)
+        self.user: str | None = described["User"]
+        self.checks = 0
+        self._node = nodes.at(*described["Node"])
+        self._headers = {
+            name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
+            for name, value in described["Headers"].items()
+            if not _OWN_HEADERS.fullmatch(name)
+        }
+        # Leaving one out could turn a restricted caller into an unrestricted one.
+        if not all(_SENDABLE.fullmatch(f"{name}:{value}") for name, value in self._headers.items()):
+            raise ApiError(400, "BadRequest", "A header has characters that HTTP does not allow.")
+        self._query = "&".join(
+            argument
+            for argument in described["Query"].split("&")
+            if not _OWN_ARGUMENTS.fullmatch(unquote_plus(argument.partition("=")[0]))
+        )
+        self._seen: dict[tuple[str, str], Any] = {}
+
+    def study(self, identifier: str) -> Study | None:
+        return self._check("studies", identifier, Study.of)
+
+    def series(self, identifier: str) -> Series | None:
+        """The series, if its study may be read as well."""
+        series = self._check("series", identifier, Series.of)
+        return series if series and self.study(series.study) else None
+
+    def instance(self, identifier: str) -> Instance | None:
+        """The instance, if its series and study may be read as well."""
+        instance = self._check("instances", identifier, Instance.of)
+        return instance if instance and self.series(instance.series) else None
+
+    def require_study(self, identifier: str) -> Study:
+        return _required(self.study(identifier), "study")
+
+    def require_series(self, identifier: str) -> Series:
+        return _required(self.series(identifier), "series")
+
+    def require_instance(self, identifier: str) -> Instance:
+        return _required(self.instance(identifier), "instance")
+
+    def _check(self, level: str, identifier: str, parse: Callable[[Any], T]) -> T | None:
+        if (level, identifier) not in self._seen and IDENTIFIER.fullmatch(identifier):
+            self.checks += 1
+            path = f"/{level}/{identifier}" + (f"?{self._query}" if self._query else "")
+            with self._node.request("GET", path, None, self._headers) as response:
+                if response.status not in (200, *_REFUSED):
+                    raise ArchiveDown(
+                        "A permission check failed: Orthanc answers with status "
+                        f"{response.status}. Try again in a moment"
+                    )
+                permitted = response.status == 200
+                self._seen[level, identifier] = parse(json_of(response)) if permitted else None
+        return self._seen.get((level, identifier))
+
+
+def _required(resource: T | None, kind: str) -> T:
+    if resource is None:
+        raise unknown(kind)
+    return resource

@@ -1,0 +1,219 @@
+"""From the examples of a request to the features that stand for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_core.arrays import spread
+from cbir_core.codes.regions import Box
+from cbir_core.index import partition_of
+from cbir_core.pixels import PixelError
+from cbir_core.search import Example
+from orthanc_cbir.engine.errors import ApiError, unknown
+from orthanc_cbir.engine.indexing.pipeline import Pipeline
+from orthanc_cbir.engine.indexing.queue import Entry, State
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
+from orthanc_cbir.engine.orthanc.resources import Instance, Study
+from orthanc_cbir.engine.search.exclusions import Origin
+from orthanc_cbir.engine.search.request import ExampleRef, Search
+from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.decoding import FileHeader, Source
+from orthanc_cbir.engine.workers.files import Files
+from orthanc_cbir.engine.workers.process import WorkerLost
+
+T = TypeVar("T")
+
+IMAGES_PER_EXAMPLE = 16
+IMAGES_PER_QUERY = 64
+_ENCODED_ON_THE_SPOT = 4
+"""For one series or study. The rest move to the front of the queue."""
+_TRIED_ON_THE_SPOT = 12
+_MOST_PRIORITISED = 5000
+_LEVELS = {
+    "SOPInstanceUID": "Instance",
+    "SeriesInstanceUID": "Series",
+    "StudyInstanceUID": "Study",
+    "AccessionNumber": "Study",
+}
+
+
+@dataclass(frozen=True)
+class Image:
+    instance: str | None
+    frame: int
+    features: NDArray[np.uint8]
+    digest: bytes
+    partition: str | None
+    issuer: str
+
+
+@dataclass(frozen=True)
+class ResolvedExample:
+    study: Study | None
+    """None for an uploaded file."""
+    images: list[Image]
+    origin: Origin
+    region: Box | None
+    example: Example
+
+
+class _Unusable(Exception):
+    """One image cannot serve, though others of the same example may."""
+
+
+class ExampleResolver:
+    """Finds or computes the features of one request's examples."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        files: Files,
+        decoders: Decoders,
+        pipeline: Pipeline,
+        caller: Caller,
+        request: Search,
+    ) -> None:
+        self._archive, self._files, self._decoders = archive, files, decoders
+        self._pipeline, self._caller, self._own_modality = pipeline, caller, request.own_modality
+        self._view = pipeline.method.view
+        count = max(len(request.like) + len(request.unlike), 1)
+        self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // count), 1)
+
+    def resolve(self, ref: ExampleRef) -> ResolvedExample:
+        method = self._pipeline.method
+        self._view = method.view if method.has_regions else replace(method.view, crop=ref.region)
+        try:
+            study, images, origin = self._resolve(ref, 1 if ref.region else self._most)
+        except _Unusable as error:
+            message = f"The example has no image to search with. {error}."
+            raise ApiError(422, "UnusableExample", message) from None
+        example = Example(
+            np.stack([image.features for image in images]),
+            [image.partition if self._own_modality else None for image in images],
+            ref.region if method.has_regions else None,
+            [image.partition for image in images],
+        )
+        origin = replace(origin, is_feedback=ref.is_feedback)
+        return ResolvedExample(study, images, origin, ref.region, example)
+
+    def _resolve(self, ref: ExampleRef, most: int) -> tuple[Study | None, list[Image], Origin]:
+        caller = self._caller
+        if isinstance(ref.value, bytes):
+            header, images = self._encode(ref.value, ref.frame, most)
+            return (
+                None,
+                images,
+                Origin(None, header.study_uid, header.patient_id, header.facts.issuer),
+            )
+        level, identifier = self._look_up(ref.key, ref.value)
+        if level == "Instance":
+            stored = caller.require_instance(identifier)
+            study = caller.require_study(caller.require_series(stored.series).study)
+            images = self._images(stored, ref.frame, most)
+        elif level == "Series":
+            study = caller.require_study(caller.require_series(identifier).study)
+            images = self._spread_over([identifier])
+        else:
+            study = caller.require_study(identifier)
+            images = self._spread_over(list(study.series))
+        digests = frozenset(image.digest for image in images)
+        return study, images, Origin.of(study, images[0].issuer, digests)
+
+    def _look_up(self, key: str, value: str) -> tuple[str, str]:
+        """The level and the resource. A forbidden one is left out, so it shows as no ambiguity."""
+        level, caller = _LEVELS.get(key, key), self._caller
+        may_read = {"Instance": caller.instance, "Series": caller.series, "Study": caller.study}
+        matches = [value.strip()] if key == level else self._archive.find(key, value)
+        readable = [identifier for identifier in matches if may_read[level](identifier)]
+        if not readable:
+            raise unknown(level.lower())
+        if len(readable) > 1:
+            several = f"This {key} fits several: {', '.join(readable[:10])}."
+            raise ApiError(409, "AmbiguousIdentifier", f"{several} Give one as {level} instead.")
+        return level, readable[0]
+
+    def _spread_over(self, series: list[str]) -> list[Image]:
+        """An equal share of images from each series, spread evenly along it."""
+        members = [found.instances for found in map(self._caller.series, sorted(series)) if found]
+        with self._pipeline.generation.queue() as view:
+            entries = {i: view.get(i) or Entry(State.PENDING) for i in chain(*members)}
+        waiting = [sorted(i for i in ids if entries[i].state is State.PENDING) for ids in members]
+        runs = []
+        for ids in members:
+            ordered = sorted(ids, key=lambda instance: (entries[instance].number, instance))
+            runs.append([(i, frame) for i in ordered for frame in entries[i].frames])
+        runs = sorted(filter(None, runs), key=len, reverse=True)
+        turns = list(islice(_in_turn([[n] * len(run) for n, run in enumerate(runs)]), self._most))
+        chosen = [run[at] for n, run in enumerate(runs) for at in spread(len(run), turns.count(n))]
+
+        images: list[Image] = []
+        reasons = [entry.reason for entry in entries.values() if entry.reason]
+        room = min(_ENCODED_ON_THE_SPOT, self._most - len(chosen))
+        fresh: list[tuple[str, int | None]] = [(i, None) for i in _in_turn(waiting)]
+        for instance, frame in [*chosen, *fresh[:_TRIED_ON_THE_SPOT]]:
+            if frame is None and room <= 0:
+                break
+            try:
+                if stored := self._caller.instance(instance):
+                    share = max(room // len(fresh), 1) if frame is None else 1
+                    found = self._images(stored, frame, share)
+                    images += found
+                    room -= len(found) if frame is None else 0
+            except _Unusable as error:
+                reasons.append(str(error))
+        self._pipeline.changes.prioritise([instance for instance, _ in fresh[:_MOST_PRIORITISED]])
+        if not images and len(fresh) > _TRIED_ON_THE_SPOT:
+            raise ApiError(503, "NotIndexedYet", "The example is next in line to be indexed.")
+        if not images:
+            raise _Unusable(max(reasons, key=reasons.count, default="It has no readable instance"))
+        return images
+
+    def _images(self, stored: Instance, frame: int | None, most: int) -> list[Image]:
+        if not self._view.crop and (indexed := self._indexed(stored, frame, most)):
+            return indexed
+        try:
+            with self._files.fetched(stored, keep=True) as source:
+                _, images = self._encode(source, frame, most)
+        except (FileUnreadable, PixelError) as error:
+            raise _Unusable(str(error)) from None
+        return [replace(image, instance=stored.id) for image in images]
+
+    def _indexed(self, stored: Instance, frame: int | None, most: int) -> list[Image]:
+        generation = self._pipeline.generation
+        entry = generation.entry(stored.id)
+        if entry is None or entry.version != stored.version:
+            return []
+        keys = [k for k, f in zip(entry.keys, entry.frames, strict=True) if frame in (None, f)]
+        images = []
+        for key in (keys[place] for place in spread(len(keys), most)):
+            features, _ = generation.index.features([key])
+            if record := generation.index.record(key):
+                origin = record.digest, entry.partition, entry.issuer
+                images.append(Image(stored.id, record.frame, features[0], *origin))
+        return images
+
+    def _encode(
+        self, source: Source, frame: int | None, most: int
+    ) -> tuple[FileHeader, list[Image]]:
+        frames = None if frame is None else [frame]
+        try:
+            decoded = self._decoders.decode(source, self._view, frames, most)
+        except (PixelError, WorkerLost) as error:
+            raise _Unusable(str(error)) from None
+        header, chosen = decoded.header, decoded.frames
+        partition = partition_of(header.facts.modality) if header.facts.modality else None
+        features = self._pipeline.encoder.describe([each.picture for each in chosen], urgent=True)
+        return header, [
+            Image(None, each.frame, row, each.digest, partition, header.facts.issuer)
+            for each, row in zip(chosen, features, strict=True)
+        ]
+
+
+def _in_turn(lists: list[list[T]]) -> Iterator[T]:
+    """The first of each list, then the second of each, and so on."""
+    return (item for items in zip_longest(*lists) for item in items if item is not None)

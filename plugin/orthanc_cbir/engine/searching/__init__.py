@@ -1,1 +1,0 @@
-"""From a request to its results: examples, permissions, patients and copies."""
