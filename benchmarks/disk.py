@@ -5,7 +5,7 @@ import uuid
 
 from benchmarks import grown
 from benchmarks.common import report
-from cbir_core.index import Described
+from cbir_core.index import EncodedInstance
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.outcomes import Encoded
 from orthanc_cbir.engine.indexing.queue import Lane
@@ -26,7 +26,9 @@ def run(scratch):
         for place in range(len(features)):
             instance, series = identifier(number, place), identifier(number, "series")
             stored = Instance(instance, series, str(uuid.uuid4()), 0, place, "")
-            described = Described(facts, [0], [uuid.uuid4().bytes], features[place : place + 1])
+            described = EncodedInstance(
+                facts, [0], [uuid.uuid4().bytes], features[place : place + 1]
+            )
             outcomes[instance] = Encoded(stored, identifier(number), described)
         generation.enqueue_if_changed(list(outcomes), Lane.BACKLOG)
         generation.commit_results(outcomes)

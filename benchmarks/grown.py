@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.common import anonymous_bytes
 from cbir_core.evaluation.collection import read_collection
-from cbir_core.evaluation.describing import CACHE, Describer
+from cbir_core.evaluation.feature_cache import CACHE, FeatureCache
 from cbir_core.features import descriptor
 from cbir_core.features.network import Compute
-from cbir_core.index import TABLES, Described, Index, Store
+from cbir_core.index import TABLES, EncodedInstance, Index, Store
 from cbir_core.methods import Vgg16Fft
 from cbir_core.pixels import Facts
 from tests.shared import DATA
@@ -35,8 +35,8 @@ BODY_PARTS = [f"PART{number}" for number in range(100)]
 @cache
 def real():
     """The features of each set."""
-    describer = Describer(CACHE.expanduser(), Compute(threads=len(os.sched_getaffinity(0))))
-    return [describer.describe(METHOD, read_collection(DATA / name)).features for name in SETS]
+    feature_cache = FeatureCache(CACHE.expanduser(), Compute(threads=len(os.sched_getaffinity(0))))
+    return [feature_cache.describe(METHOD, read_collection(DATA / name)).features for name in SETS]
 
 
 def held_out():
@@ -90,6 +90,6 @@ def add(index, numbered):
         for place in range(len(features)):
             name = f"{number}/{place}".ljust(44)
             digest = hashlib.md5(name.encode()).digest()
-            described = Described(facts, [0], [digest], features[place : place + 1])
+            described = EncodedInstance(facts, [0], [digest], features[place : place + 1])
             instances.append((name, str(number), str(number), described))
     index.store.write(lambda transaction: index.add(transaction, instances))

@@ -13,9 +13,9 @@ from benchmarks import grown
 from benchmarks.common import report
 from cbir_core.codes import regions
 from cbir_core.search import Filter, Level
-from cbir_core.search.filters import Matcher
+from cbir_core.search.filters import RowFilter
 from cbir_core.search.rounds import SHORTLIST
-from cbir_core.search.shortlist import Settled, Source
+from cbir_core.search.shortlist import Exclusions, PartitionScanner
 
 CODES, PATTERNS, QUERIES = 10_000_000, 3000, 15
 FILTERS = {
@@ -91,10 +91,12 @@ def run(scratch):
     bare = faiss.IndexBinaryFlat(partition.codec.bits)
     bare.add(columns["code"])
     for name, (wanted, target) in FILTERS.items():
-        matcher, times = Matcher(wanted, index.vocabulary), []
+        matcher, times = RowFilter(wanted, index.vocabulary), []
         for query in queries:
-            source = Source(0, columns, partition.codec.probes(query), matcher, Level.STUDY)
+            source = PartitionScanner(
+                0, columns, partition.codec.probes(query), matcher, Level.STUDY
+            )
             flat = milliseconds(partial(bare.search, partition.codec.code(query), 100))
-            times.append((flat, milliseconds(partial(source.shortlist, SHORTLIST, Settled()))))
+            times.append((flat, milliseconds(partial(source.shortlist, SHORTLIST, Exclusions()))))
         flat, ours = map(statistics.median, zip(*times, strict=True))
         report(f"With {name}: {ours:.0f} ms against {flat:.0f}", f"{ours / flat:.2f}", target)

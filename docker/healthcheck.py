@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 
-def trouble(configuration: dict[str, Any]) -> str | None:
+def failure(configuration: dict[str, Any]) -> str | None:
     headers = {}
     if users := configuration.get("RegisteredUsers"):
         login = "{}:{}".format(*next(iter(users.items())))
@@ -28,4 +28,4 @@ def trouble(configuration: dict[str, Any]) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(trouble(json.loads(Path(sys.argv[1]).read_bytes())))
+    sys.exit(failure(json.loads(Path(sys.argv[1]).read_bytes())))

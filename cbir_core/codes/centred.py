@@ -8,7 +8,7 @@ import numpy as np
 from cbir_core.arrays import Arrays, Codes, Features, Floats, Positions
 from cbir_core.codes import regions
 from cbir_core.codes.codec import Probe
-from cbir_core.codes.fft import mended_code
+from cbir_core.codes.fft import centred_fft_code
 from cbir_core.codes.hamming import hamming_probe
 from cbir_core.codes.regions import Regions
 from cbir_core.codes.selection import null_utilisation, select_maps
@@ -50,7 +50,7 @@ class CentredCodec:
         return values
 
     def code(self, features: Features) -> Codes:
-        return mended_code(self.centred(features)[:, self.selection], self.bits)
+        return centred_fft_code(self.centred(features)[:, self.selection], self.bits)
 
     def encode(self, features: Features) -> dict[str, Codes]:
         return {"code": self.code(features), regions.COLUMN: self.regions.encode(features)}

@@ -6,7 +6,7 @@ import scipy.fft
 from cbir_core.arrays import Codes, Floats
 
 
-def mended_code(centred: Floats, bits: int) -> Codes:
+def centred_fft_code(centred: Floats, bits: int) -> Codes:
     """The signs of the real and the imaginary parts of the lowest `bits / 2` frequencies.
 
     The DC term is left out, since it carries no pattern. A vector needs more than `bits` values.

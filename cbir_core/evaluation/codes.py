@@ -12,17 +12,17 @@ from scipy.spatial.distance import cdist
 from cbir_core.arrays import Codes, Features, Floats, Positions
 from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.product import ProductCodec
-from cbir_core.evaluation.metrics import Quality, Scorer, Truth, measure
-from cbir_core.evaluation.rivals import Rivals, by_hamming
+from cbir_core.evaluation.baselines import Baselines, by_hamming
+from cbir_core.evaluation.metrics import GroundTruth, Quality, Scorer, measure
 from cbir_core.features.descriptor import unit
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
 LENGTHS = (16, 32, 64, 128, 256)
-RIVAL_LENGTHS = (32, 64, 128, 256)
+BASELINE_LENGTHS = (32, 64, 128, 256)
 THRESHOLDS = (0.1, 0.25, 0.35, 0.5, 1.0)
 _PAIRS, _PAIRS_KEPT = 20_000, 400
 
-Rivalry = dict[str, dict[int, Quality]]
+BaselineResults = dict[str, dict[int, Quality]]
 
 
 @dataclass(frozen=True)
@@ -42,33 +42,35 @@ class Locality:
 
 
 @dataclass(frozen=True)
-class PaperStudy:
+class PaperCodeResults:
     uncompressed: Quality
     """The selected maps, by Manhattan distance."""
     by_length: dict[int, Quality]
     by_threshold: dict[float, Threshold]
     null_utilisation: list[float]
     locality: dict[int, Locality]
-    rivals: Rivalry
+    rivals: BaselineResults
 
 
 @dataclass(frozen=True)
-class MendedStudy:
+class CentredCodeResults:
     uncompressed: Quality
     by_length: dict[int, Quality]
     locality: dict[int, Locality]
-    rivals: Rivalry
+    rivals: BaselineResults
 
 
 @dataclass(frozen=True)
-class FisherStudy:
+class FisherCodeResults:
     uncompressed: Quality
     projected: Quality
     code: Quality
     """By asymmetric distance alone."""
 
 
-def study_paper(truth: Truth, codec: PaperCodec, features: Features) -> PaperStudy:
+def measure_paper_codes(
+    truth: GroundTruth, codec: PaperCodec, features: Features
+) -> PaperCodeResults:
     def codes(bits: int, threshold: float = codec.threshold) -> Codes:
         return replace(codec, bits=bits, threshold=threshold).encode(features)["code"]
 
@@ -83,32 +85,34 @@ def study_paper(truth: Truth, codec: PaperCodec, features: Features) -> PaperStu
         threshold: at(threshold) for threshold in sorted({*THRESHOLDS, codec.threshold})
     }
     selected = codec.selected(features)
-    return PaperStudy(
+    return PaperCodeResults(
         by_threshold[codec.threshold].uncompressed,
         {bits: measure(truth, _scan(codes(bits))) for bits in LENGTHS},
         by_threshold,
         codec.nulls.tolist(),
         _locality(selected, codes),
-        _rivalry(truth, selected),
+        _baseline_results(truth, selected),
     )
 
 
-def study_mended(truth: Truth, codec: CentredCodec, features: Features) -> MendedStudy:
+def measure_centred_codes(
+    truth: GroundTruth, codec: CentredCodec, features: Features
+) -> CentredCodeResults:
     def codes(bits: int) -> Codes:
         return replace(codec, bits=bits).code(features)
 
     centred = codec.centred(features)
-    return MendedStudy(
+    return CentredCodeResults(
         measure(truth, lambda queries: codec.similarity(features[queries], features)),
         {bits: measure(truth, _scan(codes(bits))) for bits in LENGTHS},
         _locality(unit(centred), codes),
-        _rivalry(truth, centred[:, codec.selection]),
+        _baseline_results(truth, centred[:, codec.selection]),
     )
 
 
-def study_fisher(
-    truth: Truth, codec: ProductCodec, features: Features, whole: Floats
-) -> FisherStudy:
+def measure_fisher_codes(
+    truth: GroundTruth, codec: ProductCodec, features: Features, whole: Floats
+) -> FisherCodeResults:
     projected = codec.vectors(features)
     decoded = codec.decode(codec.encode(features)["code"])
 
@@ -117,7 +121,7 @@ def study_fisher(
             2 * projected[queries] @ decoded.T - np.sum(decoded**2, axis=1), np.float32
         )
 
-    return FisherStudy(
+    return FisherCodeResults(
         measure(truth, lambda queries: whole[queries] @ whole.T),
         measure(truth, lambda queries: projected[queries] @ projected.T),
         measure(truth, asymmetric),
@@ -128,12 +132,14 @@ def _scan(codes: Codes) -> Scorer:
     return by_hamming(np.unpackbits(codes, axis=1).astype(np.bool_))
 
 
-def _rivalry(truth: Truth, vectors: Floats) -> Rivalry:
+def _baseline_results(truth: GroundTruth, vectors: Floats) -> BaselineResults:
     if vectors.shape[1] == 0:
         return {}
     return {
-        name: {bits: measure(truth, scorer) for bits in RIVAL_LENGTHS if (scorer := rival(bits))}
-        for name, rival in Rivals(vectors).all().items()
+        name: {
+            bits: measure(truth, scorer) for bits in BASELINE_LENGTHS if (scorer := baseline(bits))
+        }
+        for name, baseline in Baselines(vectors).all().items()
     }
 
 
@@ -143,7 +149,7 @@ def _locality(vectors: Floats, codes: Callable[[int], Codes]) -> dict[int, Local
     second = (first + random.integers(1, len(vectors), size=_PAIRS)) % len(vectors)
     euclidean = np.linalg.norm(vectors[first] - vectors[second], axis=1)
     found = {}
-    for bits in RIVAL_LENGTHS:
+    for bits in BASELINE_LENGTHS:
         coded = codes(bits)
         hamming = np.bitwise_count(coded[first] ^ coded[second]).sum(axis=1)
         varies = np.ptp(hamming) and np.ptp(euclidean)

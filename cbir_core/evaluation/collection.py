@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from cbir_core.arrays import Positions, spread
 from cbir_core.evaluation.labels import LabelsError, image_name, read_labelled_folder
-from cbir_core.evaluation.metrics import Truth
+from cbir_core.evaluation.metrics import GroundTruth
 from cbir_core.pixels import Facts, Frame, NotSearchable, PixelError, facts_of, open_image
 
 MOST_QUERIES = 2000
@@ -39,10 +39,10 @@ class Collection:
     left_out: dict[str, str]
     """The reason for each file that cannot be used."""
 
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         labels = _numbered([item.label for item in self.items])
         patients = _numbered([item.patient for item in self.items])
-        return Truth(labels, patients, spread(len(self.items), MOST_QUERIES))
+        return GroundTruth(labels, patients, spread(len(self.items), MOST_QUERIES))
 
 
 def read_collection(folder: Path, identifies: Callable[[str], bool] = bool) -> Collection:

@@ -10,24 +10,24 @@ from cbir_core.arrays import spread
 from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.product import ProductCodec
 from cbir_core.evaluation import codes
-from cbir_core.evaluation.archive import Archive, archive_of
 from cbir_core.evaluation.collection import MOST_QUERIES, Collection, together
-from cbir_core.evaluation.describing import Describer, Description
-from cbir_core.evaluation.metrics import Quality, Truth, measure
-from cbir_core.evaluation.teaching import (
-    Feedback,
+from cbir_core.evaluation.feature_cache import CollectionFeatures, FeatureCache
+from cbir_core.evaluation.indexed import IndexedCollection, index_collection
+from cbir_core.evaluation.metrics import GroundTruth, Quality, measure
+from cbir_core.evaluation.supervised import (
+    FeedbackGain,
     FirstTen,
-    Learning,
-    study_feedback,
-    study_learning,
-    study_rankings,
+    LearningGain,
+    measure_feedback,
+    measure_learning,
+    measure_rankings,
 )
 from cbir_core.methods import Method, Vgg16Fft
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
 _EXAMPLES, _HITS = 6, 10
 
-CodeStudy = codes.PaperStudy | codes.MendedStudy | codes.FisherStudy
+CodeResults = codes.PaperCodeResults | codes.CentredCodeResults | codes.FisherCodeResults
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class MethodResult:
     cost: Cost
     examples: dict[str, list[str]]
     """Some queries and their hits, by file name."""
-    codes: CodeStudy | None
-    learning: Learning | None = None
+    codes: CodeResults | None
+    learning: LearningGain | None = None
     rankings: dict[str, FirstTen] | None = None
-    feedback: Feedback | None = None
+    feedback: FeedbackGain | None = None
     in_one_archive: Quality | None = None
     """The same queries, with all the other collections in the same archive."""
 
@@ -68,12 +68,12 @@ class CollectionResult:
 
 
 def evaluate(
-    collections: Sequence[Collection], methods: Sequence[Method], describer: Describer
+    collections: Sequence[Collection], methods: Sequence[Method], feature_cache: FeatureCache
 ) -> list[CollectionResult]:
     """Labels only score, except in the studies of learning and feedback."""
     found: list[dict[str, MethodResult]] = [{} for _ in collections]
     for method in methods:
-        descriptions = [describer.describe(method, collection) for collection in collections]
+        descriptions = [feature_cache.describe(method, collection) for collection in collections]
         results = list(map(_alone, collections, descriptions))
         # A trained method would have to be trained again, and to describe every image again.
         if len(collections) > 1 and not method.training_images:
@@ -97,56 +97,56 @@ def _summary(collection: Collection, methods: dict[str, MethodResult]) -> Collec
 
 # Thousands of small products run faster on one thread than shared among several.
 @threadpool_limits.wrap(limits=1)
-def _alone(collection: Collection, description: Description) -> MethodResult:
+def _alone(collection: Collection, description: CollectionFeatures) -> MethodResult:
     truth, items = collection.truth(), collection.items
-    with archive_of(description.method, items, description.features) as archive:
-        quality = measure(truth, archive.ranking)
+    with index_collection(description.method, items, description.features) as indexed:
+        quality = measure(truth, indexed.ranking)
         examples = {
-            items[place].name: [items[hit].name for hit in archive.page(place, size=_HITS)]
+            items[place].name: [items[hit].name for hit in indexed.page(place, size=_HITS)]
             for place in np.argsort(truth.labels)[spread(len(items), _EXAMPLES)].tolist()
         }
-        cost = _cost(archive, description)
+        cost = _cost(indexed, description)
         result = MethodResult(quality, cost, examples, _codes(truth, description))
         if description.method.name != Vgg16Fft.name:
             return result
-        feedback = study_feedback(archive, truth)
-        learning, rankings = study_learning(archive, truth), study_rankings(archive, truth)
+        feedback = measure_feedback(indexed, truth)
+        learning, rankings = measure_learning(indexed, truth), measure_rankings(indexed, truth)
         return replace(result, feedback=feedback, learning=learning, rankings=rankings)
 
 
-def _cost(archive: Archive, description: Description) -> Cost:
+def _cost(indexed: IndexedCollection, description: CollectionFeatures) -> Cost:
     method = description.method
     return Cost(
         description.runtime,
         1000 * description.seconds_per_image,
-        1000 * archive.seconds / archive.searches,
+        1000 * indexed.seconds / indexed.searches,
         method.feature_bytes,
         sum(method.default_codec.code_bytes.values()),
     )
 
 
-def _codes(truth: Truth, description: Description) -> CodeStudy | None:
+def _codes(truth: GroundTruth, description: CollectionFeatures) -> CodeResults | None:
     features = description.features
     match codec := description.method.fit(features):
         case PaperCodec():
-            return codes.study_paper(truth, codec, features)
+            return codes.measure_paper_codes(truth, codec, features)
         case CentredCodec() if description.method.name == Vgg16Fft.name:
-            return codes.study_mended(truth, codec, features)
+            return codes.measure_centred_codes(truth, codec, features)
         case ProductCodec() if description.uncompressed is not None:
-            return codes.study_fisher(truth, codec, features, description.uncompressed)
+            return codes.measure_fisher_codes(truth, codec, features, description.uncompressed)
     return None
 
 
 @threadpool_limits.wrap(limits=1)
 def _in_one_archive(
-    collections: Sequence[Collection], descriptions: Sequence[Description]
+    collections: Sequence[Collection], descriptions: Sequence[CollectionFeatures]
 ) -> list[Quality]:
     everything = together(collections)
     features = np.vstack([description.features for description in descriptions])
     truth, start, qualities = everything.truth(), 0, []
-    with archive_of(descriptions[0].method, everything.items, features) as archive:
+    with index_collection(descriptions[0].method, everything.items, features) as indexed:
         for collection in collections:
             queries = start + spread(len(collection.items), MOST_QUERIES)
-            qualities.append(measure(replace(truth, queries=queries), archive.ranking))
+            qualities.append(measure(replace(truth, queries=queries), indexed.ranking))
             start += len(collection.items)
     return qualities

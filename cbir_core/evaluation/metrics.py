@@ -18,7 +18,7 @@ Scorer = Callable[[Positions], Floats]
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     labels: Positions
     patients: Positions
     queries: Positions
@@ -74,7 +74,7 @@ class Quality:
     """The share of queries with no right hit among the first ten."""
 
 
-def measure(truth: Truth, scorer: Scorer) -> Quality:
+def measure(truth: GroundTruth, scorer: Scorer) -> Quality:
     """Ties are broken at random."""
     shuffled = np.random.default_rng(0).permutation(len(truth.labels))
     rows = []

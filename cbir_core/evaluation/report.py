@@ -12,7 +12,7 @@ import jinja2
 from cbir_core.evaluation import plots
 from cbir_core.evaluation.collection import Collection, Item
 from cbir_core.evaluation.evaluate import CollectionResult, MethodResult
-from cbir_core.evaluation.teaching import FirstTen
+from cbir_core.evaluation.supervised import FirstTen
 
 FORMAT = 1
 _THUMBNAIL_SIDE = 112

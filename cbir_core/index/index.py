@@ -16,7 +16,7 @@ from cbir_core.arrays import Features, Mask
 from cbir_core.codes.codec import Codec
 from cbir_core.index import blocks, records
 from cbir_core.index.blocks import Blocks
-from cbir_core.index.records import Record
+from cbir_core.index.records import ImageRecord
 from cbir_core.index.store import Store, Transaction
 from cbir_core.index.table import FACT_NAMES, NO_AGE, Table, number_of, row_type
 from cbir_core.index.vocabulary import TABLE as VOCABULARY
@@ -40,7 +40,7 @@ def modalities_of(partition: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Described:
+class EncodedInstance:
     """The searchable frames of one instance."""
 
     facts: Facts
@@ -63,7 +63,7 @@ class Partition:
     table: Table = field(repr=False)
 
 
-class Changes(TypedDict, total=False):
+class PartitionChanges(TypedDict, total=False):
     codec: Codec
     fitted_on: int
     model: Model | None
@@ -91,7 +91,7 @@ class Index:
         return sum(len(partition.table) for partition in self.partitions.values())
 
     def add(
-        self, transaction: Transaction, instances: Sequence[tuple[str, str, str, Described]]
+        self, transaction: Transaction, instances: Sequence[tuple[str, str, str, EncodedInstance]]
     ) -> list[range]:
         """Add (instance, series, study, what it shows), and return the keys given to each."""
         first = _take(transaction, b"key", sum(len(item[3].frames) for item in instances))
@@ -103,7 +103,7 @@ class Index:
             for key, frame, digest, features in zip(
                 keys, described.frames, described.digests, described.features, strict=True
             ):
-                record = Record(instance, frame, number_of(study), digest, described.facts.age)
+                record = ImageRecord(instance, frame, number_of(study), digest, described.facts.age)
                 records.put(transaction, key, record, features)
                 transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
                 batches[partition_of(described.facts.modality)].append(((key, *facts), features))
@@ -126,7 +126,7 @@ class Index:
             partition.blocks.delete(transaction, gone)
             transaction.on_commit.append(partial(partition.table.delete, gone))
 
-    def record(self, key: int) -> Record | None:
+    def record(self, key: int) -> ImageRecord | None:
         with self.store.read() as transaction:
             return records.get(transaction, key)
 
@@ -140,7 +140,7 @@ class Index:
         with self.store.read() as transaction:
             return any(transaction.scan(_DIGESTS, _digest_key(study, digest)))
 
-    def recode(self, name: str, **changes: Unpack[Changes]) -> None:
+    def recode(self, name: str, **changes: Unpack[PartitionChanges]) -> None:
         """Hash a partition again from its stored features, beside the codes that are answering.
 
         Each block is its own write, so arrivals and deletions go on in between. The write that
@@ -149,7 +149,7 @@ class Index:
         with self._recoding:
             self._recode(self.partitions[name], changes)
 
-    def _recode(self, old: Partition, changes: Changes) -> None:
+    def _recode(self, old: Partition, changes: PartitionChanges) -> None:
         name, wanted = old.name, replace(old, **changes)
 
         def begin(transaction: Transaction) -> Partition:

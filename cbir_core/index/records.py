@@ -15,7 +15,7 @@ _HEAD = struct.Struct("<IQ16shB")
 
 
 @dataclass(frozen=True)
-class Record:
+class ImageRecord:
     """Where an indexed picture came from."""
 
     instance: str
@@ -25,20 +25,22 @@ class Record:
     age: int | None
 
 
-def put(transaction: Transaction, key: int, record: Record, features: NDArray[np.uint8]) -> None:
+def put(
+    transaction: Transaction, key: int, record: ImageRecord, features: NDArray[np.uint8]
+) -> None:
     name = record.instance.encode()
     age = -1 if record.age is None else record.age
     head = _HEAD.pack(record.frame, record.study, record.digest, age, len(name))
     transaction.append(TABLE, key.to_bytes(4), head + name + features.tobytes())
 
 
-def get(transaction: Transaction, key: int) -> Record | None:
+def get(transaction: Transaction, key: int) -> ImageRecord | None:
     value = transaction.get(TABLE, key.to_bytes(4))
     if value is None:
         return None
     frame, study, digest, age, length = _HEAD.unpack_from(value)
     instance = value[_HEAD.size : _HEAD.size + length].decode()
-    return Record(instance, frame, study, digest, None if age < 0 else age)
+    return ImageRecord(instance, frame, study, digest, None if age < 0 else age)
 
 
 def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tuple[Features, Mask]:

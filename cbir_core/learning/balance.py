@@ -11,7 +11,7 @@ GROUP = 10
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CaseLabels:
     """What showing one case tells the reader."""
 
     case: Hashable
@@ -22,7 +22,7 @@ class Evidence:
 
 
 def balanced(
-    by_looks: Iterable[T], by_learning: Iterable[T], evidence: Callable[[T], Evidence]
+    by_looks: Iterable[T], by_learning: Iterable[T], labels_of: Callable[[T], CaseLabels]
 ) -> Iterator[T]:
     """Yields each case once. Both orders are of the same cases, and are read only as needed.
 
@@ -33,17 +33,17 @@ def balanced(
     placed: set[Hashable] = set()
     recorded: set[Hashable] = set()
     likely: set[Hashable] = set()
-    learnt = (item for item in by_learning if evidence(item).case not in placed)
+    learnt = (item for item in by_learning if labels_of(item).case not in placed)
     for place, closest in enumerate(by_looks):
         if place % GROUP == 0:
             recorded, likely = set(), set()
-        own = evidence(closest)
+        own = labels_of(closest)
         # A recorded label can stand in for an expected one, but never the other way round.
         is_new = own.recorded - recorded if own.recorded else own.likely not in recorded | likely
         chosen = closest if is_new and own.case not in placed else next(learnt, None)
         if chosen is None:
             return
-        shown = evidence(chosen)
+        shown = labels_of(chosen)
         placed.add(shown.case)
         recorded |= shown.recorded
         if not shown.recorded:

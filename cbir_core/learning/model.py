@@ -67,7 +67,7 @@ class Model:
     def arrays(self) -> Arrays:
         return {f"{COLUMN}_{name}": array for name, array in asdict(self).items()}
 
-    def knows(self, vectors: Floats) -> Mask:
+    def applies_to(self, vectors: Floats) -> Mask:
         """Whether each image is of a kind that the model learnt from.
 
         It must lie near a labelled image, in distance as well as in direction, and not among
@@ -83,14 +83,17 @@ class Model:
 
     def likeliest(self, vectors: Floats) -> list[tuple[float, int]]:
         """For each image, the greatest belief and the number of its label."""
-        return [(float(row.max()), int(self.labels[row.argmax()])) for row in self.beliefs(vectors)]
+        return [
+            (float(row.max()), int(self.labels[row.argmax()]))
+            for row in self.label_probabilities(vectors)
+        ]
 
     def familiarity(self, vectors: Floats) -> Floats:
         """From 1 for an image like the labelled ones to 0 for one unlike them all."""
         nearest = (unit(vectors - self.mean) @ self.prototypes.T).max(axis=1)
         return np.asarray(np.interp(nearest, self.ramp, [0, 1]), np.float32)
 
-    def beliefs(self, vectors: Floats) -> Floats:
+    def label_probabilities(self, vectors: Floats) -> Floats:
         """(images, common labels), fading to 0 for an unfamiliar image.
 
         The product of two images' beliefs is the chance that they share a label.
@@ -102,9 +105,9 @@ class Model:
 
     def encode(self, vectors: Floats, sharpness: int = 1) -> Codes:
         """Half the bits follow the beliefs, and half the picture, which decides among equals."""
-        beliefs = self.beliefs(vectors) ** sharpness
+        label_probabilities = self.label_probabilities(vectors) ** sharpness
         for_labels, for_pictures = self._planes
-        halves = beliefs @ for_labels, (vectors - self.mean) @ for_pictures
+        halves = label_probabilities @ for_labels, (vectors - self.mean) @ for_pictures
         return np.packbits(np.hstack(halves) > 0, axis=1)
 
     def probe(self, vectors: Floats) -> Probe:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Floats, Mask, Positions, spread
 from cbir_core.features.descriptor import unit
-from cbir_core.learning.balance import Evidence, balanced
+from cbir_core.learning.balance import CaseLabels, balanced
 from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT, Model, distances, label_number
 
 LEAST_PATIENTS, LEAST_STUDIES = 4, 18
@@ -29,7 +29,7 @@ _PAGE = 10
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """A few images of each labelled study of one partition."""
 
     vectors: Floats
@@ -44,7 +44,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Scores:
+class RetrievalScores:
     precision_at_10: float
     mean_average_precision: float
     right_label_absent: float
@@ -52,45 +52,50 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrainingResult:
     studies: int
     patients: int
     labels: int
     """Those common enough to learn."""
-    verdict: str
-    before: Scores | None = None
-    after: Scores | None = None
+    conclusion: str
+    before: RetrievalScores | None = None
+    after: RetrievalScores | None = None
     """By the model, which is what it is judged on."""
-    balanced: Scores | None = None
+    balanced: RetrievalScores | None = None
     model: Model | None = None
     """Only if it won."""
 
 
-def learn(lesson: Lesson) -> Finding:
-    names, patients = np.unique(lesson.patients, return_inverse=True)
-    classes = _common_labels(lesson)
-    sizes = len(lesson.labels), len(names), len(classes)
+def learn(training_set: TrainingSet) -> TrainingResult:
+    names, patients = np.unique(training_set.patients, return_inverse=True)
+    classes = _common_labels(training_set)
+    sizes = len(training_set.labels), len(names), len(classes)
     if len(classes) < 2 or len(names) < LEAST_PATIENTS or len(patients) < LEAST_STUDIES:
         needs = f"{LEAST_STUDIES} studies of {LEAST_PATIENTS} patients, and two common labels"
-        return Finding(*sizes, f"Too few labels: learning needs {needs}")
-    has = np.zeros((len(lesson.labels), len(classes) + 1), np.bool_)
-    for study, labels in enumerate(lesson.labels):
+        return TrainingResult(*sizes, f"Too few labels: learning needs {needs}")
+    has = np.zeros((len(training_set.labels), len(classes) + 1), np.bool_)
+    for study, labels in enumerate(training_set.labels):
         has[study, [classes[label] for label in labels if label in classes] or -1] = True
 
-    trials = [_try(lesson, has, patients, np.isin(patients, out)) for out in _splits(len(names))]
+    trials = [
+        _validate(training_set, has, patients, np.isin(patients, out))
+        for out in _splits(len(names))
+    ]
     asked, before, after, merged = map(np.concatenate, zip(*trials, strict=True))
     if len(np.unique(asked)) < _LABEL_STUDIES:
-        return Finding(*sizes, "Too few held-out patients share a label")
-    looks, learnt, both = (Scores(*each.mean(axis=0).tolist()) for each in (before, after, merged))
+        return TrainingResult(*sizes, "Too few held-out patients share a label")
+    looks, learnt, both = (
+        RetrievalScores(*each.mean(axis=0).tolist()) for each in (before, after, merged)
+    )
     precision, gains, _ = (after - before).T
     # One patient's studies with one label are much alike, so the gain must also hold among those.
     alike = (patients * has.shape[1] + has.argmax(axis=1))[asked]
     needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), _standard_error(gains, alike)
     if gains.mean() < max(needed) or precision.mean() < 0:
-        return Finding(*sizes, "No clear gain on held-out patients", looks, learnt, both)
-    model = _fit(lesson, has, patients, np.ones(len(has), np.bool_))
+        return TrainingResult(*sizes, "No clear gain on held-out patients", looks, learnt, both)
+    model = _fit(training_set, has, patients, np.ones(len(has), np.bool_))
     model = replace(model, labels=np.array(list(map(label_number, classes)), np.uint64))
-    return Finding(*sizes, "A gain on held-out patients", looks, learnt, both, model)
+    return TrainingResult(*sizes, "A gain on held-out patients", looks, learnt, both, model)
 
 
 def _standard_error(values: NDArray[np.floating], groups: Positions) -> float:
@@ -99,16 +104,16 @@ def _standard_error(values: NDArray[np.floating], groups: Positions) -> float:
     return float(np.sqrt(np.sum(sums**2)) / len(values))
 
 
-def _common_labels(lesson: Lesson) -> Mapping[str, int]:
-    pairs = zip(lesson.patients, lesson.labels, strict=True)
+def _common_labels(training_set: TrainingSet) -> Mapping[str, int]:
+    pairs = zip(training_set.patients, training_set.labels, strict=True)
     seen = {(label, patient) for patient, labels in pairs for label in labels}
     patients = Counter(label for label, _ in seen)
-    studies = Counter(label for labels in lesson.labels for label in labels)
+    studies = Counter(label for labels in training_set.labels for label in labels)
     # A label that every study has, such as "reviewed", tells no two cases apart.
     common = [
         label
         for label, count in studies.most_common()
-        if _LABEL_STUDIES <= count < len(lesson.labels) and patients[label] >= _LABEL_PATIENTS
+        if _LABEL_STUDIES <= count < len(training_set.labels) and patients[label] >= _LABEL_PATIENTS
     ]
     return {label: number for number, label in enumerate(common[:MOST_LABELS])}
 
@@ -122,14 +127,14 @@ def _splits(patients: int) -> list[Positions]:
     return list(random.permutation(groups)[:_MOST_SPLITS])
 
 
-def _try(
-    lesson: Lesson, has: Mask, patients: Positions, held_out: Mask
+def _validate(
+    training_set: TrainingSet, has: Mask, patients: Positions, held_out: Mask
 ) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]]:
-    """The held-out studies, and each one's `Scores` by looks, by the model, and balanced."""
-    model = _fit(lesson, has, patients, ~held_out)
-    studies, firsts, counts = np.unique(lesson.studies, return_index=True, return_counts=True)
+    """The held-out studies, and each one's scores by looks, by the model, and balanced."""
+    model = _fit(training_set, has, patients, ~held_out)
+    studies, firsts, counts = np.unique(training_set.studies, return_index=True, return_counts=True)
     chosen = np.flatnonzero(held_out[studies] & has[studies, :-1].any(axis=1))[:_MOST_VALIDATED]
-    studies, vectors = studies[chosen], lesson.vectors[(firsts + counts // 2)[chosen]]
+    studies, vectors = studies[chosen], training_set.vectors[(firsts + counts // 2)[chosen]]
     others = patients[studies, None] != patients[studies]
     labels = has[studies, :-1].astype(np.float32)
     right = (labels @ labels.T > 0) & others
@@ -145,27 +150,35 @@ def _try(
         hits = found[:, :_PAGE].sum(axis=1)
         return np.stack([hits / _PAGE, averages, hits == 0], axis=1)
 
-    centred, beliefs = unit(vectors - lesson.mean), model.beliefs(vectors)
+    centred, label_probabilities = (
+        unit(vectors - training_set.mean),
+        model.label_probabilities(vectors),
+    )
     visual = centred @ centred.T
-    agreement = (beliefs * model.knows(vectors)[:, None]) @ beliefs.T
+    agreement = (label_probabilities * model.applies_to(vectors)[:, None]) @ label_probabilities.T
     looks, learnt, merged = (
         ranked(visual + weight * agreement) for weight in (0, LEARNT_WEIGHT, BALANCED_WEIGHT)
     )
-    evidence = [Evidence(n, set(lesson.labels[study])) for n, study in enumerate(studies.tolist())]
+    labels_of = [
+        CaseLabels(n, set(training_set.labels[study])) for n, study in enumerate(studies.tolist())
+    ]
     # Only the first page is merged. The ranks below it weigh little in any score.
     for plain, row, count in zip(looks, merged, others[asked].sum(axis=1), strict=True):
-        page = list(islice(balanced(plain[:count], row, evidence.__getitem__), _PAGE))
+        page = list(islice(balanced(plain[:count], row, labels_of.__getitem__), _PAGE))
         row[:] = np.concatenate([page, row[~np.isin(row, page)]])
     return studies[asked], quality(looks), quality(learnt), quality(merged)
 
 
-def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:
+def _fit(training_set: TrainingSet, has: Mask, patients: Positions, in_training: Mask) -> Model:
     """A study counts once, however many images and labels it has."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    rows = taught[lesson.studies]
-    points, studies = unit(lesson.vectors[rows] - lesson.mean), lesson.studies[rows]
+    rows = in_training[training_set.studies]
+    points, studies = (
+        unit(training_set.vectors[rows] - training_set.mean),
+        training_set.studies[rows],
+    )
     centre = points.mean(axis=0)
     axes = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, -_COMPONENTS:]
     axes /= np.sqrt(np.sum(np.var(points @ axes, axis=0)) + 1e-12)
@@ -184,10 +197,12 @@ def _fit(lesson: Lesson, has: Mask, patients: Positions, taught: Mask) -> Model:
         biases[present] = 0
         biases[learnt] = regression.intercept_ - centre @ weights[:, learnt]
     prototypes, ramp = _familiar(points, patients[studies])
-    landmarks, radii = _landmarks(lesson.vectors[rows], patients[studies])
+    landmarks, radii = _landmarks(training_set.vectors[rows], patients[studies])
     unnamed = np.arange(has.shape[1] - 1, dtype=np.uint64)
-    rest = lesson.unlabelled[spread(len(lesson.unlabelled), _LANDMARKS)]
-    return Model(lesson.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest)
+    rest = training_set.unlabelled[spread(len(training_set.unlabelled), _LANDMARKS)]
+    return Model(
+        training_set.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest
+    )
 
 
 def _landmarks(vectors: Floats, patients: Positions) -> tuple[Floats, Floats]:

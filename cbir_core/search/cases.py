@@ -7,24 +7,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir_core.arrays import Floats, Mask, Positions
-from cbir_core.search.comparison import Part
+from cbir_core.search.comparison import ExampleRows
 from cbir_core.search.shortlist import Candidates
 
 
 @dataclass(frozen=True)
-class Compared:
+class ScoredCandidates:
     """Candidates with their columns of `Comparison.compare`."""
 
     candidates: Candidates
     visual: Floats
     scores: Floats
 
-    def only(self, chosen: Mask | Positions) -> "Compared":
-        return Compared(self.candidates[chosen], self.visual[:, chosen], self.scores[:, chosen])
+    def only(self, chosen: Mask | Positions) -> "ScoredCandidates":
+        return ScoredCandidates(
+            self.candidates[chosen], self.visual[:, chosen], self.scores[:, chosen]
+        )
 
     @staticmethod
-    def joined(parts: Sequence["Compared"]) -> "Compared":
-        return Compared(
+    def joined(parts: Sequence["ScoredCandidates"]) -> "ScoredCandidates":
+        return ScoredCandidates(
             np.concatenate([part.candidates for part in parts]),
             np.hstack([part.visual for part in parts]),
             np.hstack([part.scores for part in parts]),
@@ -32,7 +34,7 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Ranked:
+class RankedCase:
     score: float
     similarity: float
     case: int
@@ -43,7 +45,7 @@ class Ranked:
     """Which of all the query's images that one is most like."""
 
 
-class Cases:
+class CaseQueue:
     """The cases among some candidates, best first.
 
     An example of one image scores a case by the case's best image. An example of several is
@@ -54,8 +56,8 @@ class Cases:
 
     def __init__(
         self,
-        compared: Compared,
-        parts: Sequence[Part],
+        compared: ScoredCandidates,
+        parts: Sequence[ExampleRows],
         sampled: Mask,
         relevance: Mapping[int, float] | None,
     ) -> None:
@@ -78,14 +80,14 @@ class Cases:
     def best_study(self) -> int:
         return int(self._compared.candidates["study"][self._bounds[self._queue[0][2]]])
 
-    def best(self) -> Ranked:
+    def best(self) -> RankedCase:
         negated, case, place = self._queue[0]
         rows = self._rows(place)
         liked = [part for part in self._parts if part.weight > 0]
         [similarity] = self._combine(self._compared.visual, liked, rows, np.zeros(1, np.int64))
         key = int(self._compared.candidates["key"][row := self._best_of(rows)])
         query_image = int(self._compared.visual[: liked[-1].images.stop, row].argmax())
-        return Ranked(-negated, float(similarity), case, self.best_study, key, query_image)
+        return RankedCase(-negated, float(similarity), case, self.best_study, key, query_image)
 
     def drop_case(self) -> None:
         heapq.heappop(self._queue)
@@ -117,7 +119,7 @@ class Cases:
         return np.asarray((scores + [self._relevance.get(s, 0) for s in studies]) / 2, np.float32)
 
     def _combine(
-        self, table: Floats, parts: Sequence[Part], rows: Positions, starts: Positions
+        self, table: Floats, parts: Sequence[ExampleRows], rows: Positions, starts: Positions
     ) -> Floats:
         """One value for each of the cases that begin at `starts` within `rows`."""
         total = np.zeros(len(starts), np.float32)

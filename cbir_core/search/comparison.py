@@ -19,7 +19,7 @@ _WEIGHTS = {Ranking.LOOKS: 0.0, Ranking.BALANCED: BALANCED_WEIGHT, Ranking.LEARN
 
 
 @dataclass(frozen=True)
-class Part:
+class ExampleRows:
     """One example's rows in a table of (query images, candidates)."""
 
     images: slice
@@ -35,7 +35,7 @@ class Comparison:
         bounds = pairwise(accumulate((len(example.features) for example in examples), initial=0))
         weights = [1 / len(query.like) for _ in query.like]
         weights += [-1 / len(query.unlike) for _ in query.unlike]
-        self.parts = [Part(slice(*pair), w) for pair, w in zip(bounds, weights, strict=True)]
+        self.parts = [ExampleRows(slice(*pair), w) for pair, w in zip(bounds, weights, strict=True)]
         self._whole = np.array([box is None for box in self._boxes])
         self._liked = np.arange(len(self._images)) < self.parts[len(query.like) - 1].images.stop
 
@@ -53,9 +53,9 @@ class Comparison:
         ).reshape(len(self.partitions), len(targets))
         origins = [name for example in examples for name in example.origins or example.partitions]
         self._weight = _WEIGHTS[query.ranking]
-        self._beliefs = self._believe(origins) if self._weight else {}
-        self._scale = 1 + self._weight * max(map(self._trust, self._beliefs), default=0)
-        self.ranking = query.ranking if self._beliefs else Ranking.LOOKS
+        self._probabilities = self._query_probabilities(origins) if self._weight else {}
+        self._scale = 1 + self._weight * max(map(self._confidence, self._probabilities), default=0)
+        self.ranking = query.ranking if self._probabilities else Ranking.LOOKS
         """What really shapes the scores."""
 
     @property
@@ -67,7 +67,7 @@ class Comparison:
         asking = self._reach[number] & self._liked
         if (whole := asking & self._whole).any():
             probes += partition.codec.probes(self._images[whole])
-            if partition.model and number in self._beliefs:
+            if partition.model and number in self._probabilities:
                 probes.append(partition.model.probe(self._method.vectors(self._images[whole])))
         for place, box in enumerate(self._boxes):
             if box and asking[place]:
@@ -86,10 +86,12 @@ class Comparison:
                 visual[place] = _regions(self._codec).match(image, box, candidates)[0]
         visual[~self._reach[sources].T] = -np.inf
         scores = visual.copy()
-        for number, beliefs in self._beliefs.items():
+        for number, label_probabilities in self._probabilities.items():
             if model := self.partitions[number].model:
-                theirs = model.beliefs(self._method.vectors(candidates[sources == number]))
-                scores[:, sources == number] += self._weight * beliefs @ theirs.T
+                theirs = model.label_probabilities(
+                    self._method.vectors(candidates[sources == number])
+                )
+                scores[:, sources == number] += self._weight * label_probabilities @ theirs.T
         if not self._liked.all():
             scores[~self._liked] = self._lead_of_unlike(scores)
         return visual, scores / np.float32(self._scale)
@@ -106,7 +108,7 @@ class Comparison:
         """The number of the label that the models which count expect of one image, if any."""
         vectors = self._method.vectors(candidate)
         expected: list[tuple[float, int | None]] = [(0.0, None)]
-        for number in self._beliefs:
+        for number in self._probabilities:
             if model := self.partitions[number].model:
                 expected += model.likeliest(vectors)
         return max(expected, key=lambda pair: pair[0])[1]
@@ -127,7 +129,7 @@ class Comparison:
         alone = len(self.partitions) == 1
         return self.partitions[0].codec if alone else self._method.default_codec
 
-    def _believe(self, origins: Sequence[str | None]) -> dict[int, Floats]:
+    def _query_probabilities(self, origins: Sequence[str | None]) -> dict[int, Floats]:
         """The beliefs about the query's images, by the partitions whose models count.
 
         A model speaks only of a whole image that is like those it learnt from, is not of another
@@ -140,18 +142,20 @@ class Comparison:
             if model := partition.model:
                 vectors = self._method.vectors(self._images)
                 own = np.array([origin in (None, partition.name) for origin in origins])
-                known = eligible & own & self._reach[number] & model.knows(vectors)
-                beliefs = model.beliefs(vectors) * known[:, None]
+                known = eligible & own & self._reach[number] & model.applies_to(vectors)
+                label_probabilities = model.label_probabilities(vectors) * known[:, None]
                 # Or an example to move away from could outweigh a query that is less familiar.
-                beliefs[~self._liked] *= beliefs[self._liked].sum(axis=1).max()
-                if beliefs.any():
-                    found[number] = beliefs
-                    spoken_of |= beliefs.any(axis=1)
+                label_probabilities[~self._liked] *= (
+                    label_probabilities[self._liked].sum(axis=1).max()
+                )
+                if label_probabilities.any():
+                    found[number] = label_probabilities
+                    spoken_of |= label_probabilities.any(axis=1)
         liked = (part for part in self.parts if part.weight > 0)
         return found if all(spoken_of[part.images].mean() >= 0.5 for part in liked) else {}
 
-    def _trust(self, number: int) -> float:
-        return float(self._beliefs[number][self._liked].sum(axis=1).max())
+    def _confidence(self, number: int) -> float:
+        return float(self._probabilities[number][self._liked].sum(axis=1).max())
 
 
 def _regions(codec: Codec) -> Regions:

@@ -53,7 +53,7 @@ class Filter:
     studies: StudySet | None = None
 
 
-class Matcher:
+class RowFilter:
     """A filter in the numbers of one index."""
 
     def __init__(self, wanted: Filter, vocabulary: Vocabulary) -> None:
@@ -73,7 +73,7 @@ class Matcher:
     def __bool__(self) -> bool:
         return bool(self._terms or self._ranges or self._studies)
 
-    def within(self, studies: StudySet) -> "Matcher":
+    def within(self, studies: StudySet) -> "RowFilter":
         narrower = copy.copy(self)
         narrower._studies = [*self._studies, studies]
         return narrower

@@ -70,7 +70,7 @@ class Hit:
     region: Box | None = None
 
 
-class Verdict(enum.Enum):
+class HitDecision(enum.Enum):
     """What the caller of a search says of each hit that it is offered."""
 
     TAKE = enum.auto()

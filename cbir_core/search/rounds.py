@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from cbir_core.index import Index
-from cbir_core.search.cases import Cases, Compared
+from cbir_core.search.cases import CaseQueue, ScoredCandidates
 from cbir_core.search.comparison import Comparison
-from cbir_core.search.filters import Matcher, StudySet
+from cbir_core.search.filters import RowFilter, StudySet
 from cbir_core.search.query import Level, Query
-from cbir_core.search.shortlist import Candidates, Settled, Source, joined
+from cbir_core.search.shortlist import Candidates, Exclusions, PartitionScanner, joined
 
 SHORTLIST = 1600
 """Images compared at the start of the first round. About half as many follow for the leaders."""
@@ -23,30 +23,34 @@ _SAMPLE_OF_CASE = 16
 _CHUNK = 256
 
 
-class Rounds:
+class ShortlistRounds:
     def __init__(
-        self, index: Index, query: Query, comparison: Comparison, settled: Settled
+        self, index: Index, query: Query, comparison: Comparison, exclusions: Exclusions
     ) -> None:
-        self._index, self._query, self._settled = index, query, settled
+        self._index, self._query, self._exclusions = index, query, exclusions
         self.comparison = comparison
-        matcher = Matcher(query.filter, index.vocabulary)
-        self._sources = [
-            Source(n, partition.table.columns, self.comparison.probes(n), matcher, query.level)
+        row_filter = RowFilter(query.filter, index.vocabulary)
+        self._scanners = [
+            PartitionScanner(
+                n, partition.table.columns, self.comparison.probes(n), row_filter, query.level
+            )
             for n, partition in enumerate(self.comparison.partitions)
         ]
         # Relevant studies get a shortlist of their own, however unlike the examples they look.
-        relevant = query.relevance and matcher.within(StudySet(query.relevance))
-        self._extra = [replace(source, matcher=relevant) for source in self._sources if relevant]
+        relevant = query.relevance and row_filter.within(StudySet(query.relevance))
+        self._extra = [
+            replace(source, row_filter=relevant) for source in self._scanners if relevant
+        ]
 
-    def __iter__(self) -> Iterator[tuple[Cases, int, bool]]:
+    def __iter__(self) -> Iterator[tuple[CaseQueue, int, bool]]:
         """The cases not settled yet, how many of them to trust, and whether they are all."""
         size = SHORTLIST
         while size <= _LARGEST_SHORTLIST:
             yield self._round(size)
             size *= _WIDENING
 
-    def _round(self, size: int) -> tuple[Cases, int, bool]:
-        lists = [s.shortlist(size, self._settled) for s in [*self._sources, *self._extra]]
+    def _round(self, size: int) -> tuple[CaseQueue, int, bool]:
+        lists = [s.shortlist(size, self._exclusions) for s in [*self._scanners, *self._extra]]
         whole = all(found.whole for found in lists)
         compared = self._compare(joined(found.first for found in lists))
         cases = self._cases(compared, compared.candidates[:0])
@@ -62,39 +66,41 @@ class Rounds:
         if not whole:
             by_case = np.sort(further["case"])
             costs = np.searchsorted(by_case, leaders, "right") - np.searchsorted(by_case, leaders)
-            spent = np.cumsum(costs + (_SAMPLE_OF_CASE // 2 if as_sets else 0))
-            leaders = leaders[: np.searchsorted(spent, size if as_sets else size // 2) + 1]
+            out_of_budget = np.cumsum(costs + (_SAMPLE_OF_CASE // 2 if as_sets else 0))
+            leaders = leaders[: np.searchsorted(out_of_budget, size if as_sets else size // 2) + 1]
         compared = compared.only(np.isin(compared.candidates["case"], leaders))
         sample = compared.candidates[:0]
         if as_sets:
             # A shortlist holds only a case's nearest images. To be judged whole it needs others.
             studies = compared.candidates["study"].tolist()
             sample = joined(
-                s.samples(studies, _SAMPLE_OF_CASE, self._settled) for s in self._sources
+                s.samples(studies, _SAMPLE_OF_CASE, self._exclusions) for s in self._scanners
             )
         added = self._unseen(joined([further, sample]), compared)
         added = added[np.isin(added["case"], leaders)]
-        cases = self._cases(Compared.joined([compared, self._compare(added)]), sample)
+        cases = self._cases(ScoredCandidates.joined([compared, self._compare(added)]), sample)
         # The last of the leaders may yet be passed by cases that were not looked at closely.
         trusted = len(cases) if len(leaders) == found_cases else -(-len(cases) * 3 // 4)
         return cases, trusted if every_case else min(trusted, -(-found_cases // _TRUSTED)), whole
 
-    def _cases(self, compared: Compared, sample: Candidates) -> Cases:
+    def _cases(self, compared: ScoredCandidates, sample: Candidates) -> CaseQueue:
         sampled = np.isin(compared.candidates["key"], sample["key"])
-        return Cases(compared, self.comparison.parts, sampled, self._query.relevance)
+        return CaseQueue(compared, self.comparison.parts, sampled, self._query.relevance)
 
     @staticmethod
-    def _unseen(candidates: Candidates, compared: Compared) -> Candidates:
+    def _unseen(candidates: Candidates, compared: ScoredCandidates) -> Candidates:
         return candidates[~np.isin(candidates["key"], compared.candidates["key"])]
 
-    def _compare(self, candidates: Candidates) -> Compared:
+    def _compare(self, candidates: Candidates) -> ScoredCandidates:
         """Those that are still held, a few at a time so that they stay in the processor's cache."""
         nothing = np.empty((self.comparison.parts[-1].images.stop, 0), np.float32)
-        parts = [Compared(candidates[:0], nothing, nothing)]
+        parts = [ScoredCandidates(candidates[:0], nothing, nothing)]
         for start in range(0, len(candidates), _CHUNK):
             chunk = candidates[start : start + _CHUNK]
             features, held = self._index.features(chunk["key"].tolist())
             if held.any():
                 sources = chunk["source"][held].astype(np.int64)
-                parts.append(Compared(chunk[held], *self.comparison.compare(features, sources)))
-        return Compared.joined(parts)
+                parts.append(
+                    ScoredCandidates(chunk[held], *self.comparison.compare(features, sources))
+                )
+        return ScoredCandidates.joined(parts)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cbir_core.arrays import Arrays, Positions
 from cbir_core.codes.codec import Probe
-from cbir_core.search.filters import Matcher
+from cbir_core.search.filters import RowFilter
 
 _CHUNK = 1 << 17
 """Rows filtered at a time, so that the masks stay in the processor's cache."""
@@ -13,27 +13,27 @@ _GATHER_BELOW = 0.2
 """The share of rows under which copying the passing codes is cheaper than scanning all."""
 
 
-def scan(columns: Arrays, probe: Probe, matcher: Matcher, count: int) -> list[Positions]:
+def scan(columns: Arrays, probe: Probe, row_filter: RowFilter, count: int) -> list[Positions]:
     """For each query, the `count` nearest rows that pass, nearest first; fewer if that is all."""
     codes = columns[probe.column]
-    if not matcher:
+    if not row_filter:
         return list(probe.nearest(codes, min(count, len(codes))))
-    share = matcher.mask(columns, slice(None, None, max(len(codes) // _SAMPLE, 1))).mean()
+    share = row_filter.mask(columns, slice(None, None, max(len(codes) // _SAMPLE, 1))).mean()
     if share > _GATHER_BELOW:
         nearest = probe.nearest(codes, min(int(2 * count / share), len(codes)))
-        passed = [rows[matcher.mask(columns, rows)][:count] for rows in nearest]
+        passed = [rows[row_filter.mask(columns, rows)][:count] for rows in nearest]
         if all(len(rows) == count for rows in passed):
             return passed
-    rows = passing(columns, matcher)
+    rows = passing(columns, row_filter)
     if len(rows) == 0:
         return [rows] * probe.queries
     return list(rows[probe.nearest(codes.take(rows, axis=0), min(count, len(rows)))])
 
 
-def passing(columns: Arrays, matcher: Matcher) -> Positions:
+def passing(columns: Arrays, row_filter: RowFilter) -> Positions:
     return np.concatenate(
         [
-            start + np.flatnonzero(matcher.mask(columns, slice(start, start + _CHUNK)))
+            start + np.flatnonzero(row_filter.mask(columns, slice(start, start + _CHUNK)))
             for start in range(0, len(columns["key"]) + 1, _CHUNK)
         ]
     )

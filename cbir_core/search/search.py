@@ -9,19 +9,19 @@ from itertools import islice
 import numpy as np
 
 from cbir_core.index import Index
-from cbir_core.learning.balance import Evidence, balanced
+from cbir_core.learning.balance import CaseLabels, balanced
 from cbir_core.learning.model import label_number
 from cbir_core.search.comparison import Comparison
-from cbir_core.search.filters import Matcher
-from cbir_core.search.query import Hit, Level, Query, Ranking, Verdict
-from cbir_core.search.rounds import Rounds
-from cbir_core.search.shortlist import Candidates, Settled, Source, joined
+from cbir_core.search.filters import RowFilter
+from cbir_core.search.query import Hit, HitDecision, Level, Query, Ranking
+from cbir_core.search.rounds import ShortlistRounds
+from cbir_core.search.shortlist import Candidates, Exclusions, PartitionScanner, joined
 
 _STUDIES_AT_A_TIME = 500
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
     hits: list[Hit]
     """In the order found, which does not depend on how many were wanted, so pages never overlap."""
     complete: bool
@@ -35,11 +35,11 @@ def search(
     query: Query,
     wanted: int,
     *,
-    judge: Callable[[Hit], Verdict] = lambda _: Verdict.TAKE,
+    hit_filter: Callable[[Hit], HitDecision] = lambda _: HitDecision.TAKE,
     labels: Callable[[Hit], Iterable[str]] = lambda _: (),
-    spent: Callable[[], bool] = lambda: False,
-) -> Outcome:
-    """Offer hits to `judge`, best first, until `wanted` are found or the budget is `spent`.
+    out_of_budget: Callable[[], bool] = lambda: False,
+) -> SearchResult:
+    """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.
 
     `labels` gives those that the reader will see on a hit that was taken. A balanced search takes
     up to twice as many hits as it returns.
@@ -48,28 +48,31 @@ def search(
     hits: Iterable[Hit]
     if comparison and comparison.ranking is Ranking.BALANCED:
         plain = Comparison(index, replace(query, ranking=Ranking.LOOKS))
-        judge = _once_each(judge)
-        walks = [_Walk(index, query, each, judge, spent) for each in (plain, comparison)]
+        hit_filter = _cached(hit_filter)
+        streams = [
+            _HitStream(index, query, each, hit_filter, out_of_budget)
+            for each in (plain, comparison)
+        ]
 
         @cache
-        def evidence(hit: Hit) -> Evidence:
+        def labels_of(hit: Hit) -> CaseLabels:
             # The frames of an instance are ranked alone, but make one result.
             case = hit.instance if query.level is Level.INSTANCE else hit.case
             if recorded := set(map(label_number, labels(hit))):
-                return Evidence(case, recorded)
-            return Evidence(case, set(), comparison.likely_label(index.features([hit.key])[0]))
+                return CaseLabels(case, recorded)
+            return CaseLabels(case, set(), comparison.likely_label(index.features([hit.key])[0]))
 
-        hits = _in_order(balanced(walks[0], walks[1], evidence), by_looks=walks[0].hits)
+        hits = _in_order(balanced(streams[0], streams[1], labels_of), by_looks=streams[0].hits)
     else:
-        walks = [hits := _Walk(index, query, comparison, judge, spent)]
+        streams = [hits := _HitStream(index, query, comparison, hit_filter, out_of_budget)]
     found = list(islice(hits, wanted))
-    complete = len(found) == wanted or not any(walk.gave_up for walk in walks)
-    return Outcome(found, complete, comparison.ranking if comparison else Ranking.LOOKS)
+    complete = len(found) == wanted or not any(stream.gave_up for stream in streams)
+    return SearchResult(found, complete, comparison.ranking if comparison else Ranking.LOOKS)
 
 
-def _once_each(judge: Callable[[Hit], Verdict]) -> Callable[[Hit], Verdict]:
-    verdicts: dict[int, Verdict] = {}
-    return lambda hit: verdicts.get(hit.key) or verdicts.setdefault(hit.key, judge(hit))
+def _cached(hit_filter: Callable[[Hit], HitDecision]) -> Callable[[Hit], HitDecision]:
+    decisions: dict[int, HitDecision] = {}
+    return lambda hit: decisions.get(hit.key) or decisions.setdefault(hit.key, hit_filter(hit))
 
 
 def _in_order(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
@@ -80,7 +83,7 @@ def _in_order(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
         yield replace(hit, score=score)
 
 
-class _Walk:
+class _HitStream:
     """Goes down one order of the cases, and yields the hits that the judge takes."""
 
     def __init__(
@@ -88,35 +91,35 @@ class _Walk:
         index: Index,
         query: Query,
         comparison: Comparison | None,
-        judge: Callable[[Hit], Verdict],
-        spent: Callable[[], bool],
+        hit_filter: Callable[[Hit], HitDecision],
+        out_of_budget: Callable[[], bool],
     ) -> None:
         self.hits: list[Hit] = []
         self.gave_up = False
-        self.settled = Settled()
-        self.settled.studies |= query.excluded_studies
+        self.exclusions = Exclusions()
+        self.exclusions.studies |= query.excluded_studies
         self._index, self._query, self._comparison = index, query, comparison
-        self._judge, self._spent = judge, spent
+        self._hit_filter, self._out_of_budget = hit_filter, out_of_budget
         self._instances: set[str] = set()
 
     def __iter__(self) -> Iterator[Hit]:
         index, query, given = self._index, self._query, 0
         if self._comparison:
-            steps = _by_likeness(index, query, self._comparison, self)
+            steps = _by_similarity(index, query, self._comparison, self)
         else:
             steps = _by_relevance(index, query, self)
         for goes_on in steps:
             yield from self.hits[given:]
             given = len(self.hits)
-            if not goes_on or self._spent():
+            if not goes_on or self._out_of_budget():
                 self.gave_up = True
                 return
         yield from self.hits[given:]
 
     def offer(
         self, key: int, case: int, study: int, score: float, similarity: float | None
-    ) -> Verdict:
-        verdict, record = Verdict.DROP_IMAGE, self._index.record(key)
+    ) -> HitDecision:
+        decision, record = HitDecision.DROP_IMAGE, self._index.record(key)
         # At the instance level, each frame is ranked alone and the first stands for all.
         if record and record.instance not in self._instances:
             hit = Hit(
@@ -129,52 +132,56 @@ class _Walk:
                 record.age,
                 case,
             )
-            verdict = self._judge(hit)
-        if verdict is Verdict.TAKE:
+            decision = self._hit_filter(hit)
+        if decision is HitDecision.TAKE:
             self.hits.append(hit)
             self._instances.add(hit.instance)
-            self.settled.cases.add(case)
-        elif verdict is Verdict.DROP_STUDY:
-            self.settled.studies.add(study)
+            self.exclusions.cases.add(case)
+        elif decision is HitDecision.DROP_STUDY:
+            self.exclusions.studies.add(study)
         else:
-            self.settled.keys.add(key)
-        return verdict
+            self.exclusions.keys.add(key)
+        return decision
 
 
-def _by_likeness(index: Index, query: Query, comparison: Comparison, walk: _Walk) -> Iterator[bool]:
+def _by_similarity(
+    index: Index, query: Query, comparison: Comparison, stream: _HitStream
+) -> Iterator[bool]:
     """Yields before each piece of work: True, or False if it cannot search wider."""
     marked = any(example.region for example in query.like)
-    for cases, trusted, whole in Rounds(index, query, comparison, walk.settled):
+    for cases, trusted, whole in ShortlistRounds(index, query, comparison, stream.exclusions):
         left = len(cases) - trusted
         while len(cases) > left:
-            if cases.best_study in walk.settled.studies:
+            if cases.best_study in stream.exclusions.studies:
                 cases.drop_case()
                 continue
             yield True
             best = cases.best()
             similarity = min(max(best.similarity, 0.0), 1.0)
-            verdict = walk.offer(best.key, best.case, best.study, best.score, similarity)
-            if verdict is Verdict.DROP_IMAGE:
+            decision = stream.offer(best.key, best.case, best.study, best.score, similarity)
+            if decision is HitDecision.DROP_IMAGE:
                 cases.drop_image()
                 continue
             cases.drop_case()
-            if verdict is Verdict.TAKE:
+            if decision is HitDecision.TAKE:
                 region = comparison.region_in(index.features([best.key])[0]) if marked else None
-                walk.hits[-1] = replace(walk.hits[-1], query_image=best.query_image, region=region)
+                stream.hits[-1] = replace(
+                    stream.hits[-1], query_image=best.query_image, region=region
+                )
         if whole:
             return
         yield True
     yield False
 
 
-def _by_relevance(index: Index, query: Query, walk: _Walk) -> Iterator[bool]:
+def _by_relevance(index: Index, query: Query, stream: _HitStream) -> Iterator[bool]:
     """With no example to be near, each case is shown by its middle image."""
-    relevance, matcher = query.relevance or {}, Matcher(query.filter, index.vocabulary)
+    relevance, row_filter = query.relevance or {}, RowFilter(query.filter, index.vocabulary)
     tables = [partition.table.columns for partition in index.partitions.values()]
-    sources = [Source(0, columns, [], matcher, query.level) for columns in tables]
+    sources = [PartitionScanner(0, columns, [], row_filter, query.level) for columns in tables]
 
     def middles(studies: list[int]) -> Candidates:
-        return joined(source.samples(studies, 1, walk.settled) for source in sources)
+        return joined(source.samples(studies, 1, stream.exclusions) for source in sources)
 
     remaining = iter(relevance)
     while studies := list(islice(remaining, _STUDIES_AT_A_TIME)):
@@ -182,9 +189,12 @@ def _by_relevance(index: Index, query: Query, walk: _Walk) -> Iterator[bool]:
         found = middles(studies)
         for study in studies:
             waiting = found[found["study"] == np.uint64(study)].tolist()
-            while waiting and study not in walk.settled.studies:
+            while waiting and study not in stream.exclusions.studies:
                 key, case, *_ = waiting.pop(0)
-                if case not in walk.settled.cases:
+                if case not in stream.exclusions.cases:
                     yield True
-                    if walk.offer(key, case, study, relevance[study], None) is Verdict.DROP_IMAGE:
+                    if (
+                        stream.offer(key, case, study, relevance[study], None)
+                        is HitDecision.DROP_IMAGE
+                    ):
                         waiting = middles([study]).tolist()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cbir_core.arrays import Arrays, Mask, Positions, spread
 from cbir_core.codes.codec import Probe
 from cbir_core.index.table import DELETED, place_in_group
-from cbir_core.search.filters import Matcher, StudySet
+from cbir_core.search.filters import RowFilter, StudySet
 from cbir_core.search.query import Level
 from cbir_core.search.scan import passing, scan
 
@@ -25,7 +25,7 @@ _LONGEST_REACH = 2_000_000
 
 
 @dataclass
-class Settled:
+class Exclusions:
     """What a search has taken or dropped, and need not see again."""
 
     studies: set[int] = field(default_factory=lambda: {DELETED})
@@ -45,25 +45,27 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
-class Source:
+class PartitionScanner:
     """One partition as a search sees it."""
 
     number: int
     columns: Arrays
     probes: Sequence[Probe]
-    matcher: Matcher
+    row_filter: RowFilter
     level: Level
 
-    def shortlist(self, size: int, settled: Settled) -> Shortlist:
+    def shortlist(self, size: int, exclusions: Exclusions) -> Shortlist:
         if len(self.columns["key"]) <= size:
-            return self._whole(self._open(passing(self.columns, self.matcher), settled))
+            return self._whole(
+                self._not_excluded(passing(self.columns, self.row_filter), exclusions)
+            )
         each = -(-size // sum(probe.queries for probe in self.probes))
         first, further, every_case = [], [], False
         for probe in self.probes:
             reach = _REACH * each
             while True:
-                nearest = scan(self.columns, probe, self.matcher, reach)
-                lists = [self._open(rows, settled) for rows in nearest]
+                nearest = scan(self.columns, probe, self.row_filter, reach)
+                lists = [self._not_excluded(rows, exclusions) for rows in nearest]
                 saw_all = len(nearest[0]) < reach
                 if saw_all and len(lists[0]) <= size:
                     return self._whole(lists[0])
@@ -83,10 +85,10 @@ class Source:
         chosen = self._candidates(np.unique(np.concatenate(first)))
         return Shortlist(chosen, self._candidates(np.concatenate(further)), False, every_case)
 
-    def samples(self, studies: Iterable[int], most: int, settled: Settled) -> Candidates:
+    def samples(self, studies: Iterable[int], most: int, exclusions: Exclusions) -> Candidates:
         """Up to `most` images spread evenly over each case in these studies."""
         rows = StudySet(studies).rows(self.columns["study"])
-        rows = self._open(rows[self.matcher.mask(self.columns, rows)], settled)
+        rows = self._not_excluded(rows[self.row_filter.mask(self.columns, rows)], exclusions)
         cases = self._cases(rows)
         rows = rows[np.argsort(cases, kind="stable")]
         _, starts, counts = np.unique(np.sort(cases), return_index=True, return_counts=True)
@@ -98,12 +100,12 @@ class Source:
     def _whole(self, rows: Positions) -> Shortlist:
         return Shortlist(self._candidates(rows), self._candidates(rows[:0]), True, True)
 
-    def _open(self, rows: Positions, settled: Settled) -> Positions:
-        rows = rows[~_among(self.columns["study"][rows], settled.studies)]
-        if settled.cases:
-            rows = rows[~_among(self._cases(rows), settled.cases)]
-        if settled.keys:
-            rows = rows[~_among(self.columns["key"][rows], settled.keys)]
+    def _not_excluded(self, rows: Positions, exclusions: Exclusions) -> Positions:
+        rows = rows[~_among(self.columns["study"][rows], exclusions.studies)]
+        if exclusions.cases:
+            rows = rows[~_among(self._cases(rows), exclusions.cases)]
+        if exclusions.keys:
+            rows = rows[~_among(self.columns["key"][rows], exclusions.keys)]
         return rows
 
     def _cases(self, rows: Positions) -> NDArray[np.uint64]:

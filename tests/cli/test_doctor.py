@@ -9,10 +9,10 @@ from orthanc_cbir.cli.checks import Checks
 from orthanc_cbir.cli.configuration import SCRIPT, read_overlay
 
 
-def findings(config=None, data=None):
+def run_checks(config=None, data=None):
     """Of the checks of settings and folder."""
     checks = islice(Checks(config, data, None, None).run(), 2)
-    return {name: (passed, finding) for name, passed, finding in checks}
+    return {name: (passed, message) for name, passed, message in checks}
 
 
 @pytest.mark.parametrize(("script", "passes"), [(str(SCRIPT), True), ("wrapper.py", False)])
@@ -20,8 +20,8 @@ def test_a_script_in_python_path_is_seen_in_another_file(tmp_path, script, passe
     (tmp_path / "python.json").write_text('{"Python": {"Path": "filter.py"}} // the site\'s')
     (tmp_path / "unrelated.json").write_text("[1,")
     (config := tmp_path / "cbir.json").write_text(json.dumps({"PythonScript": script, "Cbir": {}}))
-    passed, finding = findings(config)["Settings"]
-    assert passed is passes and "Python.Path" in finding and str(tmp_path / "filter.py") in finding
+    passed, message = run_checks(config)["Settings"]
+    assert passed is passes and "Python.Path" in message and str(tmp_path / "filter.py") in message
 
 
 def test_serve_takes_python_path_from_beside_its_file(tmp_path):
@@ -41,10 +41,10 @@ def test_a_damaged_diagnosis_store_fails_wherever_it_is(tmp_path, monkeypatch, n
     }.get(named_by)
     if config := settings and tmp_path / "site.json":
         config.write_text(json.dumps(settings))
-    passed, finding = findings(config, data if named_by == "--data" else None)["Folder"]
-    assert not passed and "damaged" in finding
+    passed, message = run_checks(config, data if named_by == "--data" else None)["Folder"]
+    assert not passed and "damaged" in message
 
 
 def test_a_folder_that_was_never_used_passes(tmp_path):
-    passed, finding = findings(data=tmp_path)["Folder"]
-    assert passed and "0 diagnoses" in finding
+    passed, message = run_checks(data=tmp_path)["Folder"]
+    assert passed and "0 diagnoses" in message

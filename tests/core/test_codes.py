@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from cbir_core.codes import hamming
-from cbir_core.codes.fft import mended_code
+from cbir_core.codes.fft import centred_fft_code
 from cbir_core.codes.product import ProductCodec
 from cbir_core.codes.regions import Box
 from cbir_core.features import opponent_sift
@@ -52,7 +52,7 @@ def test_an_image_without_activations_has_a_code_of_zeros():
 
 def test_every_bit_of_the_mended_code_varies_by_itself():
     vectors = np.random.default_rng(0).normal(size=(4000, 258)).astype(np.float32)
-    bits = np.unpackbits(mended_code(vectors, 256), axis=1)
+    bits = np.unpackbits(centred_fft_code(vectors, 256), axis=1)
     assert np.abs(np.corrcoef(bits.T) - np.eye(256)).max() < 0.1
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from cbir_core.index import fitting, number_of
-from cbir_core.learning.balance import Evidence, balanced
-from cbir_core.learning.lessons import Labelled, lesson_of
+from cbir_core.learning.balance import CaseLabels, balanced
 from cbir_core.learning.model import Model
 from cbir_core.learning.training import learn
-from cbir_core.search import Example, Filter, Level, Query, Ranking, Verdict, search
+from cbir_core.learning.training_set import LabelledStudy, training_set_of
+from cbir_core.search import Example, Filter, HitDecision, Level, Query, Ranking, search
 from tests.core.toy import METHOD, add, facts, open_index, remove, studies
 
 LABELLED, KNEES, OTHERS = 240, 3000, 200
@@ -34,9 +34,9 @@ def ward(tmp_path_factory):
     return index, features, grades
 
 
-def taught(index, labels):
-    labelled = [Labelled(number_of(str(n)), f"p{n}", names) for n, names in enumerate(labels)]
-    return learn(lesson_of(index, index.partitions["CT"], labelled))
+def trained(index, labels):
+    labelled = [LabelledStudy(number_of(str(n)), f"p{n}", names) for n, names in enumerate(labels)]
+    return learn(training_set_of(index, index.partitions["CT"], labelled))
 
 
 def found(index, features, number):
@@ -56,10 +56,10 @@ def test_labels_lift_unlabelled_cases_and_leave_other_anatomy_alone(ward):
 
     before, others = measure()
     labels = [[f"grade {grades[n]}", "reviewed", f"rare {n}"] for n in range(LABELLED)]
-    finding = taught(index, labels)
-    assert (finding.studies, finding.labels) == (LABELLED, 4)
-    assert finding.after.mean_average_precision > finding.before.mean_average_precision + 0.2
-    index.recode("CT", model=finding.model)
+    result = trained(index, labels)
+    assert (result.studies, result.labels) == (LABELLED, 4)
+    assert result.after.mean_average_precision > result.before.mean_average_precision + 0.2
+    index.recode("CT", model=result.model)
     after, others_after = measure()
     index.recode("CT", model=None)
     assert after > before + 0.2
@@ -71,20 +71,20 @@ def test_labels_lift_unlabelled_cases_and_leave_other_anatomy_alone(ward):
 def test_shuffled_labels_take_no_effect(ward, seed):
     index, _, grades = ward
     shuffled = np.random.default_rng(seed).permutation(grades[:LABELLED])
-    finding = taught(index, [[str(grade)] for grade in shuffled])
-    assert finding.model is None and finding.before is not None
+    result = trained(index, [[str(grade)] for grade in shuffled])
+    assert result.model is None and result.before is not None
 
 
 def test_two_labels_are_enough_and_too_few_are_named(ward):
     index, _, grades = ward
-    assert taught(index, [[str(grade < 2)] for grade in grades[:LABELLED]]).model
-    assert "Too few" in taught(index, [[str(grade)] for grade in grades[:12]]).verdict
+    assert trained(index, [[str(grade < 2)] for grade in grades[:LABELLED]]).model
+    assert "Too few" in trained(index, [[str(grade)] for grade in grades[:12]]).conclusion
 
 
 @pytest.fixture(scope="module")
 def graded(ward):
     index, _, grades = ward
-    return taught(index, [[f"Grade {grade}"] for grade in grades[:LABELLED]])
+    return trained(index, [[f"Grade {grade}"] for grade in grades[:LABELLED]])
 
 
 def test_validation_tells_how_often_the_right_label_is_absent(graded):
@@ -115,19 +115,19 @@ def test_a_balanced_page_shows_every_label_that_looks_would(learnt, level, examp
         number = number_in(hit)
         return [f"grade {grades[number]}", *["rare"] * (number % 7 == 0)] if number % 3 else []
 
-    def judge(hit):
-        return Verdict.DROP_STUDY if number_in(hit) % 5 == 0 else Verdict.TAKE
+    def hit_filter(hit):
+        return HitDecision.DROP_STUDY if number_in(hit) % 5 == 0 else HitDecision.TAKE
 
     def run(ranking, wanted=30):
         like = [Example(features[number, None], ["CT"]) for number in examples]
         query = Query(like, level=level, ranking=ranking)
-        outcome = search(index, query, wanted, judge=judge, labels=labels)
+        outcome = search(index, query, wanted, hit_filter=hit_filter, labels=labels)
         assert outcome.complete and outcome.ranking is ranking
         return outcome.hits
 
     looks, merged = run(Ranking.LOOKS), run(Ranking.BALANCED)
     assert studies(merged) != studies(looks) and len(set(studies(merged))) == 30
-    assert all(judge(hit) is Verdict.TAKE for hit in merged)
+    assert all(hit_filter(hit) is HitDecision.TAKE for hit in merged)
     assert merged == sorted(merged, key=lambda hit: -hit.score)
     assert run(Ranking.BALANCED, 13) == merged[:13]
     for end in range(1, 31):
@@ -141,7 +141,7 @@ def test_merging_keeps_every_case_and_hides_no_label(seed):
     random = np.random.default_rng(seed)
     count = random.integers(1, 45)
     cases = [
-        Evidence(n, set(random.integers(6, size=random.integers(3))), random.integers(6))
+        CaseLabels(n, set(random.integers(6, size=random.integers(3))), random.integers(6))
         for n in range(count)
     ]
     merged = list(balanced(range(count), random.permutation(count), cases.__getitem__))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cbir_core.index import number_of
-from cbir_core.search import Example, Filter, Level, Query, Verdict, search
+from cbir_core.search import Example, Filter, HitDecision, Level, Query, search
 from tests.core.toy import METHOD, add, facts, open_index, random_features, remove, studies
 
 STUDIES = 300
@@ -103,16 +103,19 @@ def test_the_page_is_full_though_nearly_everything_is_refused(crowd):
     index, kinds, _ = crowd
     allowed = {f"study{number}" for number in range(3, STUDIES, 25)}
 
-    def judge(hit):
-        return Verdict.TAKE if studies([hit])[0] in allowed else Verdict.DROP_STUDY
+    def hit_filter(hit):
+        return HitDecision.TAKE if studies([hit])[0] in allowed else HitDecision.DROP_STUDY
 
-    assert set(studies(search(index, Query(like(kinds[0])), 12, judge=judge).hits)) == allowed
+    assert (
+        set(studies(search(index, Query(like(kinds[0])), 12, hit_filter=hit_filter).hits))
+        == allowed
+    )
 
 
 def test_a_spent_budget_is_reported(crowd):
     index, kinds, _ = crowd
     looks = iter(range(100))
-    outcome = search(index, Query(like(kinds[0])), 10, spent=lambda: next(looks) >= 4)
+    outcome = search(index, Query(like(kinds[0])), 10, out_of_budget=lambda: next(looks) >= 4)
     assert (len(outcome.hits), outcome.complete) == (4, False)
 
 
@@ -154,10 +157,10 @@ def test_a_dropped_image_no_longer_counts_for_its_case(index):
     add(index, "a", np.vstack([query, random_features(random, 1, query, 60)]))
     add(index, "b", random_features(random, 1, query, 20))
 
-    def judge(hit):
-        return Verdict.DROP_IMAGE if hit.instance == "a/s/0" else Verdict.TAKE
+    def hit_filter(hit):
+        return HitDecision.DROP_IMAGE if hit.instance == "a/s/0" else HitDecision.TAKE
 
-    hits = search(index, Query(like(query)), 5, judge=judge).hits
+    hits = search(index, Query(like(query)), 5, hit_filter=hit_filter).hits
     assert [hit.instance for hit in hits] == ["b/s/0", "a/s/1"]
 
 

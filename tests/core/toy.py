@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from cbir_core.index import TABLES, Described, Index, Store
+from cbir_core.index import TABLES, EncodedInstance, Index, Store
 from cbir_core.methods import Vgg16Fft
 from cbir_core.pixels import Facts
 
@@ -33,7 +33,7 @@ def add(index, study, features, about=None, series="s"):
             f"{study}/{series}/{place}",
             f"{study}/{series}",
             study,
-            Described(about or facts(), [0], [hashlib.md5(row).digest()], row[None]),
+            EncodedInstance(about or facts(), [0], [hashlib.md5(row).digest()], row[None]),
         )
         for place, row in enumerate(features)
     ]

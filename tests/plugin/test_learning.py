@@ -35,9 +35,9 @@ def test_a_model_of_the_first_release_is_learnt_again(tmp_path, weights):
         archive.extractall(tmp_path, filter="data")
     case = json.loads(shared("released/format-1.json").read_text())[0]
     with Pacs(tmp_path, "1.10", Cbir={"LearnMinutes": None}) as pacs:
-        [lesson] = eventually(
+        [report] = eventually(
             lambda: [m for m in pacs.get("/cbir/admin/learning")["Modalities"] if m["Balanced"]]
         )
-        assert lesson["InForce"]
-        assert lesson["Balanced"]["RightLabelAbsent"] <= lesson["Before"]["RightLabelAbsent"]
+        assert report["InForce"]
+        assert report["Balanced"]["RightLabelAbsent"] <= report["Before"]["RightLabelAbsent"]
         assert pacs.get(f"/instances/{case['Instance']}/similar")["Ranking"] == "Balanced"

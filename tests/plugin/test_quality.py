@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cbir_core.evaluation.archive import archive_of
 from cbir_core.evaluation.collection import read_collection
-from cbir_core.evaluation.describing import Describer
+from cbir_core.evaluation.feature_cache import FeatureCache
+from cbir_core.evaluation.indexed import index_collection
 from cbir_core.evaluation.labels import read_labelled_folder
 from cbir_core.evaluation.metrics import measure
-from cbir_core.evaluation.teaching import study_rankings
+from cbir_core.evaluation.supervised import measure_rankings
 from cbir_core.features.network import Compute
 from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.cli.sources import find_sources
@@ -53,8 +53,8 @@ def radiographs(tmp_path_factory, weights):
 def test_radiographs_through_rest_and_by_evaluate(radiographs, tmp_path):
     pacs, images = radiographs
     collection = read_collection(shared("radiographs"))
-    description = Describer(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
-    with archive_of(description.method, collection.items, description.features) as archive:
+    description = FeatureCache(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
+    with index_collection(description.method, collection.items, description.features) as archive:
         evaluated = measure(collection.truth(), archive.ranking).precision_at[10].mean
     through_rest = precision_at_10(pacs, images, images)
     print(f"Precision at 10: {through_rest:.4f} through REST, {evaluated:.4f} by evaluate")
@@ -76,9 +76,9 @@ def test_labels_on_half_the_patients_help_the_others(radiographs):
         for i in labelled
     ]
     pacs.post("/cbir/diagnoses", {"Rows": rows})
-    [lesson] = pacs.post("/cbir/admin/learn")["Modalities"]
+    [report] = pacs.post("/cbir/admin/learn")["Modalities"]
     assert (
-        lesson["InForce"] and lesson["After"]["PrecisionAt10"] > lesson["Before"]["PrecisionAt10"]
+        report["InForce"] and report["After"]["PrecisionAt10"] > report["Before"]["PrecisionAt10"]
     )
     after = precision_at_10(pacs, images, queries, ranking="learnt")
     print(f"Precision at 10 of unlabelled queries: {before:.3f}, then {after:.3f}")
@@ -108,9 +108,9 @@ def test_labels_on_half_the_patients_help_the_others(radiographs):
 
 def test_the_default_ranking_gains_from_labels_and_hides_no_doubt(tmp_path, weights):
     collection = read_collection(shared("knees"))
-    description = Describer(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
-    with archive_of(description.method, collection.items, description.features) as archive:
-        looks, balanced, learnt = study_rankings(archive, collection.truth()).values()
+    description = FeatureCache(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
+    with index_collection(description.method, collection.items, description.features) as archive:
+        looks, balanced, learnt = measure_rankings(archive, collection.truth()).values()
     assert balanced.right_label_absent <= looks.right_label_absent < learnt.right_label_absent
     assert balanced.commonest_label_right >= learnt.commonest_label_right - 0.02
     assert balanced.precision > looks.precision + 0.04

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orthanc_cbir.host.answers import Refusal
 from orthanc_cbir.host.cross_site import require_own_site
+from orthanc_cbir.host.responses import HttpError
 
 FIREFOX = {"user-agent": "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"}
 JSON = {"content-type": "application/json; charset=utf-8"}
@@ -12,7 +12,7 @@ JSON = {"content-type": "application/json; charset=utf-8"}
 def passes(headers, method="POST", uri="/cbir/any/route/to/come", body=b""):
     try:
         require_own_site(method, uri, {"host": "pacs:8042", **headers}, body)
-    except Refusal:
+    except HttpError:
         return False
     return True
 

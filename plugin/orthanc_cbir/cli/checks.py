@@ -18,7 +18,7 @@ from orthanc_cbir.cli.configuration import (
     SCRIPT,
     Configuration,
     read_section,
-    read_with_neighbours,
+    read_with_sibling_files,
 )
 from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
@@ -28,7 +28,7 @@ from orthanc_cbir.engine.cases.store_file import check_store
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.settings import Settings, read_settings
 from orthanc_cbir.engine.workers.encoder import LOADING
-from orthanc_cbir.host.answers import STARTING
+from orthanc_cbir.host.responses import STARTING
 
 _START_SECONDS = 120
 _SYNTAXES = (
@@ -68,7 +68,7 @@ class Checks:
     def _read_settings(self) -> str:
         if self._config is None:
             return "the defaults; give --config to check a file"
-        self._site = read_with_neighbours(self._config)
+        self._site = read_with_sibling_files(self._config)
         self._settings = read_settings(read_section(self._config), self._config.parent)
         if (python := self._settings.Python) and not shutil.which(python):
             raise CommandError(f"Cbir.Python is {python}, which cannot be run.")

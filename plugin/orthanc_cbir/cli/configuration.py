@@ -17,8 +17,8 @@ Configuration = dict[str, Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 SCRIPT = _PACKAGE / "host" / "orthanc_cbir_script.py"
-_LARGEST_NEIGHBOUR = 1 << 17
-_WANTED_OF_NEIGHBOURS = re.compile(rb'"(Python|PythonScript|IndexDirectory|StorageDirectory)"')
+_LARGEST_SIBLING = 1 << 17
+_WANTED_OF_SIBLINGS = re.compile(rb'"(Python|PythonScript|IndexDirectory|StorageDirectory)"')
 _VARIABLE = re.compile(r"""\$\{(?P<name>[^:}]*)(:-(?P<quote>["']?)(?P<default>.*?)(?P=quote))?\}""")
 
 # Settings that hold a path or a list of paths, by section. The merged configuration is written to
@@ -79,15 +79,15 @@ def read_section(file: Path) -> object:
     return overlay["Cbir"]
 
 
-def read_with_neighbours(file: Path) -> Configuration:
+def read_with_sibling_files(file: Path) -> Configuration:
     """A user's configuration, laid over those in its folder that name scripts or storage."""
     merged: Configuration = {}
-    for neighbour in sorted(file.absolute().parent.glob("*.json")):
+    for sibling in sorted(file.absolute().parent.glob("*.json")):
         # Such as a file of passwords, which only Orthanc's user may read.
         with contextlib.suppress(CommandError, OSError):
-            small = neighbour.stat().st_size <= _LARGEST_NEIGHBOUR
-            if small and _WANTED_OF_NEIGHBOURS.search(neighbour.read_bytes()):
-                merged = _merge(merged, read_overlay(neighbour))
+            small = sibling.stat().st_size <= _LARGEST_SIBLING
+            if small and _WANTED_OF_SIBLINGS.search(sibling.read_bytes()):
+                merged = _merge(merged, read_overlay(sibling))
     return _merge(merged, read_overlay(file))
 
 

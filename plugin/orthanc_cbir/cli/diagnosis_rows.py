@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.sources import Source
+from orthanc_cbir.cli.sources import ImportSource
 
 _MOST_ROWS, _MOST_CHARACTERS = 200, 1_000_000
 _PAGE = 500
@@ -22,16 +22,16 @@ _PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Entry:
+class DiagnosisRow:
     place: str
     """Where it came from, for messages."""
     row: Mapping[str, Any]
     fault: str | None = None
 
 
-def rows_of(sources: Sequence[Source]) -> list[Entry]:
+def rows_of(sources: Sequence[ImportSource]) -> list[DiagnosisRow]:
     """One for each study, with the labels and texts of all its files."""
-    studies: dict[str, list[Source]] = {}
+    studies: dict[str, list[ImportSource]] = {}
     for source in tqdm([s for s in sources if s.label or s.text], "Reading", leave=False, delay=2):
         # A file that cannot be opened has been reported by the upload.
         with contextlib.suppress(CommandError, OSError), source.open() as file:
@@ -43,11 +43,13 @@ def rows_of(sources: Sequence[Source]) -> list[Entry]:
         text = "\n".join(dict.fromkeys(file.text for file in files if file.text))
         # What is empty is not mentioned, so that what is stored for it stays.
         row = {"StudyInstanceUID": uid, "Labels": labels, "Text": text}
-        entries.append(Entry(str(files[0].path), {name: row[name] for name in row if row[name]}))
+        entries.append(
+            DiagnosisRow(str(files[0].path), {name: row[name] for name in row if row[name]})
+        )
     return entries
 
 
-def send(entries: Sequence[Entry], client: Client, *, dry_run: bool = False) -> bool:
+def send(entries: Sequence[DiagnosisRow], client: Client, *, dry_run: bool = False) -> bool:
     """Writes the rows, and says what became of them. Returns whether any is bad or a conflict."""
     report = _Report(dry_run)
     good = []
@@ -86,7 +88,7 @@ class _Report:
         self.states: Counter[str] = Counter()
         self._changes: Counter[str | None] = Counter()
 
-    def add(self, entry: Entry, written: Mapping[str, Any]) -> None:
+    def add(self, entry: DiagnosisRow, written: Mapping[str, Any]) -> None:
         self.states[written["State"]] += 1
         self._changes[written["Change"]] += 1
         if reason := written["Reason"]:
@@ -115,11 +117,13 @@ def _described(old: Mapping[str, Any] | None) -> str:
     return f"labels {old['Labels']!r}, text {old['Text']!r}"
 
 
-def _look_up(entries: Sequence[Entry], client: Client) -> Iterator[tuple[Entry, Mapping[str, Any]]]:
+def _look_up(
+    entries: Sequence[DiagnosisRow], client: Client
+) -> Iterator[tuple[DiagnosisRow, Mapping[str, Any]]]:
     """What would become of each row. Of two for one study, the second is refused."""
     sound = [entry for entry in entries if not entry.fault]
     answers = (w for batch in _batches(sound) for _, w in _write(batch, client, dry_run=True))
-    seen: dict[tuple[str, str], Entry] = {}
+    seen: dict[tuple[str, str], DiagnosisRow] = {}
     for entry in entries:
         answer = _refusal(entry.fault) if entry.fault else next(answers)
         if answer["State"] != "Refused":
@@ -134,8 +138,8 @@ def _refusal(reason: str) -> Mapping[str, Any]:
     return {"State": "Refused", "Reason": reason, "Change": None}
 
 
-def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
+def _batches(entries: Sequence[DiagnosisRow]) -> Iterator[list[DiagnosisRow]]:
+    batch: list[DiagnosisRow] = []
     size = 0
     for entry in entries:
         if batch and (len(batch) == _MOST_ROWS or size + len(str(entry.row)) > _MOST_CHARACTERS):
@@ -148,8 +152,8 @@ def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
 
 
 def _write(
-    batch: list[Entry], client: Client, *, dry_run: bool = False
-) -> Iterator[tuple[Entry, Mapping[str, Any]]]:
+    batch: list[DiagnosisRow], client: Client, *, dry_run: bool = False
+) -> Iterator[tuple[DiagnosisRow, Mapping[str, Any]]]:
     body = {"Rows": [entry.row for entry in batch], "DryRun": dry_run}
     status, answer = _call(client, "POST", "/cbir/diagnoses", body, (200, 400, 413))
     if status == 200:

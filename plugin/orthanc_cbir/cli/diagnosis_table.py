@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from cbir_core.spreadsheet import Sheet, TableError
-from orthanc_cbir.cli.diagnosis_rows import Entry
+from orthanc_cbir.cli.diagnosis_rows import DiagnosisRow
 from orthanc_cbir.cli.errors import CommandError
 
 _KEYS = ("StudyInstanceUID", "AccessionNumber")
@@ -36,7 +36,7 @@ class _BadRow(Exception):
     pass
 
 
-def read_table(file: Path) -> list[Entry]:
+def read_table(file: Path) -> list[DiagnosisRow]:
     """One entry for each row, with what is wrong with it if it cannot be sent."""
     try:
         sheet = Sheet(file, _COLUMNS, _KEYS, extras=(*_ORIGIN, "Checksum"))
@@ -60,9 +60,9 @@ def read_table(file: Path) -> list[Entry]:
             # A row that was edited after its export is no longer that author's.
             if has_origin and (line in exported or not _has_checksum(cells)):
                 row |= _origin(exported.get(line, cells), exported=line in exported)
-            entries.append(Entry(f"{file}, line {line}", row))
+            entries.append(DiagnosisRow(f"{file}, line {line}", row))
         except _BadRow as error:
-            entries.append(Entry(f"{file}, line {line}", {}, str(error)))
+            entries.append(DiagnosisRow(f"{file}, line {line}", {}, str(error)))
     if edited := [n for n, cells in records.items() if n not in exported and _has_checksum(cells)]:
         print(
             f"{file}: {len(edited)} rows have changed since the export, the first on line "

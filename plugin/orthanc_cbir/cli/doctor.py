@@ -26,8 +26,8 @@ def doctor(
     from orthanc_cbir.cli.checks import Checks
 
     failed = False
-    for name, passed, finding in Checks(config, data, url, user).run():
+    for name, passed, message in Checks(config, data, url, user).run():
         mark = typer.style("ok  ", "green") if passed else typer.style("FAIL", "red", bold=True)
-        typer.echo(f"{mark}  {name:<10}{finding}")
+        typer.echo(f"{mark}  {name:<10}{message}")
         failed |= not passed
     raise typer.Exit(failed)

@@ -37,7 +37,7 @@ def evaluate(
     from cbir_core import methods
     from cbir_core.evaluation import evaluate as evaluation
     from cbir_core.evaluation.collection import read_collection
-    from cbir_core.evaluation.describing import CACHE, Describer
+    from cbir_core.evaluation.feature_cache import CACHE, FeatureCache
     from cbir_core.evaluation.labels import LabelsError
     from cbir_core.evaluation.report import summary, write_report
     from cbir_core.features.weights import WeightsError
@@ -55,7 +55,7 @@ def evaluate(
             results = evaluation.evaluate(
                 collections,
                 [methods.method_named(n, settings.NullThreshold, settings.CodeBits) for n in names],
-                Describer(cache or CACHE.expanduser(), settings.compute),
+                FeatureCache(cache or CACHE.expanduser(), settings.compute),
             )
         except (LabelsError, SettingsError, WeightsError) as error:
             raise CommandError(str(error)) from None

@@ -26,14 +26,14 @@ def import_(
 
     with reported():
         client = connect(url, user)
-        findings = find_sources(path, labelled=diagnoses)
-        if not findings.sources and not findings.failures:
+        found = find_sources(path, labelled=diagnoses)
+        if not found.sources and not found.failures:
             advice = " Give the folder that holds it." if path.suffix.lower() == ".csv" else ""
             raise CommandError(f"There are no DICOM files or pictures in {path}.{advice}")
-        if diagnoses and not any(source.label or source.text for source in findings.sources):
+        if diagnoses and not any(source.label or source.text for source in found.sources):
             raise CommandError(f"No image in {path} has a 'label' or a 'text' for --diagnoses.")
-        tally = upload(findings, client)
-        typer.echo(tally)
-        refused = diagnoses and send(rows_of(findings.sources), client)
-    if tally.failed or refused:
+        counts = upload(found, client)
+        typer.echo(counts)
+        refused = diagnoses and send(rows_of(found.sources), client)
+    if counts.failed or refused:
         raise typer.Exit(1)

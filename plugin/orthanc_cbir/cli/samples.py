@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import pydicom
 
-from orthanc_cbir.cli.sources import Findings, Source, as_file
+from orthanc_cbir.cli.sources import FoundFiles, ImportSource, as_file
 
 # pydicom's own look-up would download what it lacks.
 _FOLDER = Path(pydicom.__file__).parent / "data" / "test_files"
@@ -24,8 +24,10 @@ _NAMES = (
 )
 
 
-def find_samples() -> Findings:
-    return Findings([Source(_FOLDER / name, partial(_open, _FOLDER / name)) for name in _NAMES])
+def find_samples() -> FoundFiles:
+    return FoundFiles(
+        [ImportSource(_FOLDER / name, partial(_open, _FOLDER / name)) for name in _NAMES]
+    )
 
 
 def _open(file: Path) -> BinaryIO:

@@ -36,7 +36,7 @@ _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
 @dataclass(frozen=True)
-class Source:
+class ImportSource:
     """One future instance. `open` raises `CommandError` or `OSError` if the file is bad."""
 
     path: Path
@@ -46,8 +46,8 @@ class Source:
 
 
 @dataclass
-class Findings:
-    sources: list[Source] = field(default_factory=list)
+class FoundFiles:
+    sources: list[ImportSource] = field(default_factory=list)
     passed_over: int = 0
     failures: list[tuple[Path, str]] = field(default_factory=list)
 
@@ -59,28 +59,26 @@ class _Kind(Enum):
     OTHER = auto()
 
 
-def find_sources(path: Path, *, labelled: bool = False) -> Findings:
+def find_sources(path: Path, *, labelled: bool = False) -> FoundFiles:
     """The files that a labels.csv lists; or else all DICOM files; or else all pictures.
 
     If `labelled`, a folder without a labels.csv has one sub-folder for each class.
     """
     if path.is_dir() and (labelled or find_labels_file(path)):
         return _listed(path)
-    findings = Findings()
+    found = FoundFiles()
     folder = path if path.is_dir() else path.parent
     kinds = {}
-    for file in _walk(path, findings):
+    for file in _walk(path, found):
         try:
             kinds[file] = _Kind.OTHER if _is_hidden(file, folder) else _kind(file)
         except (CommandError, OSError) as error:
-            findings.failures.append((file, str(error)))
+            found.failures.append((file, str(error)))
     # Beside DICOM files, pictures are a disc's previews and icons.
     wanted = {_Kind.DICOM, _Kind.BARE_DICOM} & set(kinds.values()) or {_Kind.PICTURE}
-    findings.sources = [
-        _source(file, kind, folder) for file, kind in kinds.items() if kind in wanted
-    ]
-    findings.passed_over = len(kinds) - len(findings.sources)
-    return findings
+    found.sources = [_source(file, kind, folder) for file, kind in kinds.items() if kind in wanted]
+    found.passed_over = len(kinds) - len(found.sources)
+    return found
 
 
 def as_file(dataset: Dataset) -> BinaryIO:
@@ -90,26 +88,26 @@ def as_file(dataset: Dataset) -> BinaryIO:
     return file
 
 
-def _listed(folder: Path) -> Findings:
+def _listed(folder: Path) -> FoundFiles:
     try:
         images = read_labelled_folder(folder)
     except LabelsError as error:
         raise CommandError(str(error)) from error
-    findings = Findings()
+    found = FoundFiles()
     for image in images:
         patient = "" if image.patient == image_name(image.path, folder) else image.patient
         try:
             source = _source(image.path, _kind(image.path), folder, patient, image.modality)
         except (CommandError, OSError) as error:
-            findings.failures.append((image.path, str(error)))
+            found.failures.append((image.path, str(error)))
         else:
-            findings.sources.append(replace(source, label=image.label, text=image.text))
-    return findings
+            found.sources.append(replace(source, label=image.label, text=image.text))
+    return found
 
 
-def _walk(path: Path, findings: Findings) -> Iterator[Path]:
+def _walk(path: Path, found: FoundFiles) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
-        findings.failures.append((Path(error.filename), str(error)))
+        found.failures.append((Path(error.filename), str(error)))
 
     if not path.is_dir():
         yield path
@@ -157,12 +155,14 @@ def _names_an_instance(file: Path) -> bool:
     return "SOPInstanceUID" in header
 
 
-def _source(file: Path, kind: _Kind, folder: Path, patient: str = "", modality: str = "") -> Source:
+def _source(
+    file: Path, kind: _Kind, folder: Path, patient: str = "", modality: str = ""
+) -> ImportSource:
     if kind is _Kind.DICOM:
-        return Source(file, lambda: file.open("rb"))
+        return ImportSource(file, lambda: file.open("rb"))
     if kind is _Kind.BARE_DICOM:
-        return Source(file, partial(_open_bare, file))
-    return Source(file, partial(_open_picture, file, folder, patient, modality))
+        return ImportSource(file, partial(_open_bare, file))
+    return ImportSource(file, partial(_open_picture, file, folder, patient, modality))
 
 
 def _open_bare(file: Path) -> BinaryIO:

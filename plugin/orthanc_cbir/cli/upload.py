@@ -11,14 +11,14 @@ from tqdm import tqdm
 
 from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Unreachable
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.sources import Findings, Source
+from orthanc_cbir.cli.sources import FoundFiles, ImportSource
 
 # Uploads queued at once: enough to keep the threads busy behind one large file.
 _WINDOW = 16 * PARALLEL_UPLOADS
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     stored: int = 0
     already_there: int = 0
     passed_over: int = 0
@@ -31,39 +31,39 @@ class Tally:
         )
 
 
-def upload(findings: Findings, client: Client) -> Tally:
+def upload(found: FoundFiles, client: Client) -> ImportCounts:
     """Names each bad file on stderr and carries on. Only losing Orthanc ends it early."""
-    tally = Tally(passed_over=findings.passed_over)
+    counts = ImportCounts(passed_over=found.passed_over)
 
     def fail(path: Path, cause: object) -> None:
-        tally.failed += 1
+        counts.failed += 1
         tqdm.write(f"Failed: {path}: {cause}", file=sys.stderr)
 
-    for path, cause in findings.failures:
+    for path, cause in found.failures:
         fail(path, cause)
     pool = ThreadPoolExecutor(PARALLEL_UPLOADS)
-    uploads = _submit(pool, findings.sources, client)
+    uploads = _submit(pool, found.sources, client)
     try:
-        with tqdm(uploads, desc="Importing", total=len(findings.sources), unit="file") as progress:
+        with tqdm(uploads, desc="Importing", total=len(found.sources), unit="file") as progress:
             for source, outcome in progress:
                 try:
                     is_new = outcome.result()
                 except Unreachable as error:
-                    raise CommandError(f"{error} So far: {tally} A second run resumes.") from error
+                    raise CommandError(f"{error} So far: {counts} A second run resumes.") from error
                 except (CommandError, OSError) as error:
                     fail(source.path, error)
                 else:
-                    tally.stored += is_new
-                    tally.already_there += not is_new
+                    counts.stored += is_new
+                    counts.already_there += not is_new
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return tally
+    return counts
 
 
 def _submit(
-    pool: ThreadPoolExecutor, sources: list[Source], client: Client
-) -> Iterator[tuple[Source, Future[bool]]]:
-    queued: deque[tuple[Source, Future[bool]]] = deque()
+    pool: ThreadPoolExecutor, sources: list[ImportSource], client: Client
+) -> Iterator[tuple[ImportSource, Future[bool]]]:
+    queued: deque[tuple[ImportSource, Future[bool]]] = deque()
     for source in sources:
         queued.append((source, pool.submit(_store, source, client)))
         if len(queued) == _WINDOW:
@@ -71,6 +71,6 @@ def _submit(
     yield from queued
 
 
-def _store(source: Source, client: Client) -> bool:
+def _store(source: ImportSource, client: Client) -> bool:
     with source.open() as file:
         return client.store(file)

@@ -10,11 +10,11 @@ import hmac
 from dataclasses import dataclass
 from typing import Any
 
-from .answers import Refusal
+from .responses import HttpError
 
 
 @dataclass(frozen=True)
-class Policy:
+class AccessPolicy:
     configuration: dict[str, Any]
     site_filter: str | None
     """What holds a request filter of the site's own, if anything does."""
@@ -31,10 +31,10 @@ class Policy:
             return None
         return name if hmac.compare_digest(expected.encode(), password.encode()) else None
 
-    def require_sound_checks(self) -> None:
+    def require_reliable_permission_checks(self) -> None:
         """Our checks reach Orthanc from this machine, and a filter may trust that address."""
         if self.site_filter and self._setting("FilterIgnoresAddress") is not True:
-            raise Refusal(
+            raise HttpError(
                 403,
                 "FilterMayTrustAddress",
                 f"This Orthanc may filter requests in {self.site_filter}. Permission checks "
@@ -51,7 +51,7 @@ class Policy:
             if user is not None and isinstance(members, list) and user in members:
                 return
         names = " or ".join(f"Cbir.{name}" for name in lists)
-        raise Refusal(403, "Forbidden", f"This is for the users listed in {names}.")
+        raise HttpError(403, "Forbidden", f"This is for the users listed in {names}.")
 
     def _setting(self, name: str) -> object:
         section = self.configuration.get("Cbir")

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .answers import Refusal
+from .responses import HttpError
 
 DEFAULT_HTTP_THREADS = 50
 _LONGEST_WAIT_SECONDS = 15
 
 
-class Gate:
+class ConcurrencyLimiter:
     """A few run and a few wait. The rest are refused at once, since waiting holds a thread too."""
 
     def __init__(self, running: int, waiting: int, http_threads: int) -> None:
@@ -22,7 +22,7 @@ class Gate:
         self._inside = threading.Semaphore(running + int(waiting * share))
 
     @contextmanager
-    def passage(self) -> Iterator[None]:
+    def slot(self) -> Iterator[None]:
         with _holding(self._inside, 0), _holding(self._running, _LONGEST_WAIT_SECONDS):
             yield
 
@@ -30,7 +30,7 @@ class Gate:
 @contextmanager
 def _holding(places: threading.Semaphore, seconds: float) -> Iterator[None]:
     if not places.acquire(timeout=seconds):
-        raise Refusal(503, "Busy", "Too many requests are under way. Try again in a moment.")
+        raise HttpError(503, "Busy", "Too many requests are under way. Try again in a moment.")
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 
-from .answers import Refusal
+from .responses import HttpError
 
 _INTENT_HEADER = "cbir-request"
 """No other origin can send this, unless the site's proxy allows it by CORS."""
@@ -23,7 +23,7 @@ def require_own_site(method: str, uri: str, headers: dict[str, str], body: bytes
     reads = method == "GET" or (method == "POST" and uri in _READING_POSTS)
     if reads or _INTENT_HEADER in headers or _is_own(method, headers, body):
         return
-    raise Refusal(
+    raise HttpError(
         403,
         "CrossSite",
         "Another website may have made your browser send this, so nothing was changed. "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .answers import Answer, Refusal
+from .responses import HttpError, Response
 
 WEB = Path(__file__).parents[1] / "web"
 
@@ -33,8 +33,8 @@ class Pages:
             if path.suffix in _TYPES
         }
 
-    def get(self, name: str) -> Answer:
+    def get(self, name: str) -> Response:
         path = self._files.get(name or "index.html")
         if path is None:
-            raise Refusal(404, "UnknownRoute", "The search page has no such file.")
-        return Answer(200, path.read_bytes(), _TYPES[path.suffix], _HEADERS)
+            raise HttpError(404, "UnknownRoute", "The search page has no such file.")
+        return Response(200, path.read_bytes(), _TYPES[path.suffix], _HEADERS)

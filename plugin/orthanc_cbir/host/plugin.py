@@ -9,21 +9,21 @@ from typing import Any
 
 import orthanc
 
-from .access import Policy
+from .access import AccessPolicy
 from .admission import DEFAULT_HTTP_THREADS
-from .answers import Answer, Refusal, send
-from .courier import Courier
-from .link import remote_link
-from .neighbour import Neighbour
+from .callbacks import CallbackChain
+from .engine_client import remote_client
+from .events import EventForwarder
 from .pages import WEB, Pages
 from .relay import Relay
+from .responses import HttpError, Response, send
 from .routes import PATTERNS, Router
 from .site_filter import find_filter
 from .supervisor import Supervisor
 
 _PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
 
-_LIVING: list[Plugin] = []
+_KEEP_ALIVE: list[Plugin] = []
 _STUDY_DELETED = orthanc.ChangeType.DELETED, orthanc.ResourceType.STUDY
 
 
@@ -32,33 +32,35 @@ class Plugin:
         self._pages = Pages()
         self._router: Router | None = None
         self._relay: Relay | None = None
-        self._courier: Courier | None = None
+        self._forwarder: EventForwarder | None = None
         self._supervisor: Supervisor | None = None
         # Orthanc holds no reference to a callback, and crashes at exit if nothing else does.
         self._callback = self._on_request
-        _LIVING.append(self)
+        _KEEP_ALIVE.append(self)
         for pattern in PATTERNS:
             orthanc.RegisterRestCallback(pattern, self._callback)
         orthanc.ExtendOrthancExplorer((WEB / "explorer.js").read_text("utf-8"))
-        self._unstarted = "Orthanc is starting."
+        self._why_not_started = "Orthanc is starting."
         try:
-            self._neighbour = Neighbour(self._on_change)
+            self._callback_chain = CallbackChain(self._on_change)
         except RuntimeError:
-            self._unstarted = "Move the lines that run orthanc-cbir to the top of the PythonScript."
-            orthanc.LogError(f"CBIR: {self._unstarted}")
+            self._why_not_started = (
+                "Move the lines that run orthanc-cbir to the top of the PythonScript."
+            )
+            orthanc.LogError(f"CBIR: {self._why_not_started}")
 
     def _on_change(self, change: int, level: int, resource: str) -> None:
         if change == orthanc.ChangeType.ORTHANC_STARTED:
             self._start()
         elif change == orthanc.ChangeType.ORTHANC_STOPPED:
             self._stop()
-        elif self._courier and level == orthanc.ResourceType.INSTANCE:
+        elif self._forwarder and level == orthanc.ResourceType.INSTANCE:
             if change == orthanc.ChangeType.NEW_INSTANCE:
-                self._courier.tell("Stored", resource)
+                self._forwarder.enqueue("Stored", resource)
             elif change == orthanc.ChangeType.DELETED:
-                self._courier.tell("Deleted", resource)
-        elif self._courier and (change, level) == _STUDY_DELETED:
-            self._courier.tell("DeletedStudies", resource)
+                self._forwarder.enqueue("Deleted", resource)
+        elif self._forwarder and (change, level) == _STUDY_DELETED:
+            self._forwarder.enqueue("DeletedStudies", resource)
 
     def _start(self) -> None:
         configuration = json.loads(orthanc.GetConfiguration())
@@ -77,48 +79,50 @@ class Plugin:
         }
         if settings.get("Engine"):
             ca_file = base / str(settings["EngineCaFile"]) if settings.get("EngineCaFile") else None
-            link = remote_link(str(settings["Engine"]), str(settings.get("EngineSecret")), ca_file)
-            self._courier = Courier(link, node, on_hang=lambda: None)
+            engine = remote_client(
+                str(settings["Engine"]), str(settings.get("EngineSecret")), ca_file
+            )
+            self._forwarder = EventForwarder(engine, node, on_hang=lambda: None)
         else:
             storage = configuration.get("StorageDirectory", "OrthancStorage")
             storage = base / configuration.get("IndexDirectory", storage)
             launch = {**node, "Base": str(base), "Storage": str(storage)}
             self._supervisor = Supervisor(settings.get("Python"), launch)
-            link = self._supervisor.link
-            self._courier = Courier(link, node, on_hang=self._supervisor.kill)
+            engine = self._supervisor.engine
+            self._forwarder = EventForwarder(engine, node, on_hang=self._supervisor.kill)
             self._supervisor.start()
-        self._courier.start()
+        self._forwarder.start()
 
-        site_filter = self._neighbour.request_filter or find_filter(
+        site_filter = self._callback_chain.request_filter or find_filter(
             [base / script for script in configuration.get("LuaScripts", [])], plugins
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
-        policy = Policy(configuration, site_filter)
-        self._router = Router(link, self._courier, policy, threads)
+        policy = AccessPolicy(configuration, site_filter)
+        self._router = Router(engine, self._forwarder, policy, threads)
 
     def _stop(self) -> None:
         """No thread of ours may outlive this: `/tools/reset` ends the interpreter next."""
         if self._supervisor:
             self._supervisor.stop()
-        if self._courier:
-            self._courier.stop()
+        if self._forwarder:
+            self._forwarder.stop()
 
     def _on_request(self, output: Any, uri: str, **request: Any) -> None:
         try:
             answer = self._answer(uri, request)
-        except Refusal as refusal:
-            answer = refusal.answer
+        except HttpError as error:
+            answer = error.answer
         send(output, answer)
 
-    def _answer(self, uri: str, request: dict[str, Any]) -> Answer:
+    def _answer(self, uri: str, request: dict[str, Any]) -> Response:
         if page := _PAGE.fullmatch(uri):
             if request["method"] != "GET":
-                return Answer(405, b"")
+                return Response(405, b"")
             return self._pages.get(page[1] or page[2])
         if self._relay and (relayed := self._relay.answer(uri, request)):
             return relayed
         if self._router is None:
-            raise Refusal(503, "EngineUnavailable", self._unstarted)
+            raise HttpError(503, "EngineUnavailable", self._why_not_started)
         return self._router.answer(uri, request)
 
 

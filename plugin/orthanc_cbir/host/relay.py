@@ -13,7 +13,7 @@ from typing import Any
 
 import orthanc
 
-from .answers import Answer
+from .responses import Response
 
 _DIRECT, _RELAY = "/cbir/engine/direct", "/cbir/engine/relay"
 _NEWEST_READ = (0, 11, 4)
@@ -28,20 +28,20 @@ class Relay:
         self._token = token.encode()
         self._direct = _direct_paths(plugins)
 
-    def answer(self, uri: str, request: dict[str, Any]) -> Answer | None:
+    def answer(self, uri: str, request: dict[str, Any]) -> Response | None:
         """None unless it is one of the engine's routes, and the engine that asks."""
         headers = request["headers"]
         given = headers.get("authorization", "").encode()
         if uri not in (_DIRECT, _RELAY) or not hmac.compare_digest(given, self._token):
             return None
         if uri == _DIRECT:
-            return Answer(200, json.dumps(self._direct).encode())
+            return Response(200, json.dumps(self._direct).encode())
         try:
             if request["method"] == "GET":
-                return Answer(200, orthanc.RestApiGet(headers["cbir-path"]))
-            return Answer(200, orthanc.RestApiPost(headers["cbir-path"], request["body"]))
+                return Response(200, orthanc.RestApiGet(headers["cbir-path"]))
+            return Response(200, orthanc.RestApiPost(headers["cbir-path"], request["body"]))
         except orthanc.OrthancException as error:
-            return Answer(_STATUSES.get(error.args[0], 500), b"{}")
+            return Response(_STATUSES.get(error.args[0], 500), b"{}")
 
 
 def _direct_paths(plugins: list[str]) -> str:

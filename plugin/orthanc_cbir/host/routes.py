@@ -7,12 +7,12 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from .access import Policy
-from .admission import Gate
-from .answers import Answer, Refusal
-from .courier import Courier
+from .access import AccessPolicy
+from .admission import ConcurrencyLimiter
 from .cross_site import require_own_site
-from .link import Link
+from .engine_client import EngineClient
+from .events import EventForwarder
+from .responses import HttpError, Response
 
 PATTERNS = (
     "/cbir(/.*)?",
@@ -32,17 +32,23 @@ _TIMEOUT_SECONDS, _LONG_SECONDS = 120, 6 * 3600
 
 
 class Router:
-    def __init__(self, link: Link, courier: Courier, policy: Policy, http_threads: int) -> None:
-        self._link = link
-        self._courier = courier
+    def __init__(
+        self,
+        engine: EngineClient,
+        forwarder: EventForwarder,
+        policy: AccessPolicy,
+        http_threads: int,
+    ) -> None:
+        self._engine = engine
+        self._forwarder = forwarder
         self._policy = policy
         # Each one running takes a second thread for its permission checks.
-        self._searches = Gate(4, 10, http_threads)
-        self._pictures = Gate(3, 9, http_threads)
-        self._others = Gate(2, 6, http_threads)
-        self._long = Gate(1, 0, http_threads)
+        self._searches = ConcurrencyLimiter(4, 10, http_threads)
+        self._pictures = ConcurrencyLimiter(3, 9, http_threads)
+        self._others = ConcurrencyLimiter(2, 6, http_threads)
+        self._long = ConcurrencyLimiter(1, 0, http_threads)
 
-    def answer(self, uri: str, request: dict[str, Any]) -> Answer:
+    def answer(self, uri: str, request: dict[str, Any]) -> Response:
         headers, arguments = request["headers"], request.get("get", {})
         body = request.get("body", b"")
         require_own_site(request["method"], uri, headers, body)
@@ -52,27 +58,29 @@ class Router:
         if uri.startswith("/cbir/diagnoses") and request["method"] != "GET":
             self._policy.require_member(user, "Administrators", "DiagnosisWriters")
         if not _WITHOUT_PATIENTS.fullmatch(uri):
-            self._policy.require_sound_checks()
+            self._policy.require_reliable_permission_checks()
 
         # Orthanc has decoded the path, but not the arguments.
         query = "&".join(f"{_escaped(k)}={_escaped(v)}" for k, v in arguments.items())
         target = f"{quote(uri)}?{query}"
         if len(target) > MAX_TARGET_BYTES:
-            raise Refusal(400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters.")
-        node = self._courier.node["Url"], self._courier.node["Token"]
+            raise HttpError(
+                400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters."
+            )
+        node = self._forwarder.node["Url"], self._forwarder.node["Token"]
         caller = json.dumps({"Node": node, "User": user, "Headers": headers, "Query": query})
         passed_on = {"Cbir-Caller": caller}
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
         is_long = uri in _LONG
-        with (self._long if is_long else self._gate(uri)).passage():
+        with (self._long if is_long else self._limiter(uri)).slot():
             _check_size(body)
             if uri == "/cbir/status":
-                self._courier.flush()
+                self._forwarder.flush()
             seconds = _LONG_SECONDS if is_long else _TIMEOUT_SECONDS
-            return self._link.request(request["method"], target, body, passed_on, seconds)
+            return self._engine.request(request["method"], target, body, passed_on, seconds)
 
-    def _gate(self, uri: str) -> Gate:
+    def _limiter(self, uri: str) -> ConcurrencyLimiter:
         if _SEARCH.fullmatch(uri):
             return self._searches
         return self._others if uri.startswith("/cbir/") else self._pictures
@@ -84,13 +92,16 @@ def _escaped(text: str) -> str:
 
 def _check_size(body: bytes) -> None:
     if len(body) > MAX_REQUEST_BYTES:
-        raise Refusal(413, "TooLarge", f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB.")
+        raise HttpError(413, "TooLarge", f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB.")
     # Parsing takes memory by the number of values, not of bytes.
-    if _marks(body) > MAX_JSON_VALUES and _marks(_outside_strings(body)) > MAX_JSON_VALUES:
-        raise Refusal(413, "TooLarge", f"A request may hold {MAX_JSON_VALUES:,} JSON values.")
+    if (
+        _count_delimiters(body) > MAX_JSON_VALUES
+        and _count_delimiters(_outside_strings(body)) > MAX_JSON_VALUES
+    ):
+        raise HttpError(413, "TooLarge", f"A request may hold {MAX_JSON_VALUES:,} JSON values.")
 
 
-def _marks(body: bytes) -> int:
+def _count_delimiters(body: bytes) -> int:
     return sum(map(body.count, (b",", b"[", b"{")))
 
 

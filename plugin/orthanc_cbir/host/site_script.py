@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orthanc
 
-_LIVING: list[object] = []
+_KEEP_ALIVE: list[object] = []
 """Orthanc holds no reference to some of a script's callbacks."""
 
 
@@ -29,6 +29,6 @@ def run_displaced_script(ours: Path) -> None:
         raise ImportError(f"Python.Path must name a .py file, not {script}.")
     module = importlib.util.module_from_spec(specification)
     sys.modules.setdefault(script.stem, module)
-    _LIVING.append(module)
+    _KEEP_ALIVE.append(module)
     sys.path.insert(0, str(script.parent))
     specification.loader.exec_module(module)

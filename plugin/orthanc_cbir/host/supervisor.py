@@ -15,8 +15,8 @@ from typing import Any
 
 import orthanc
 
-from .answers import STARTING
-from .link import Link, UnixConnection
+from .engine_client import EngineClient, UnixConnection
+from .responses import STARTING
 
 _FIRST_DELAY, _LONGEST_DELAY, _STEADY_AFTER = 0.25, 30.0, 10.0
 _CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT}
@@ -26,14 +26,14 @@ class Supervisor:
     def __init__(self, python: object, launch: dict[str, Any]) -> None:
         self._python = python
         self._launch = launch
-        self._trouble = STARTING
+        self._failure = STARTING
         self._socket = ""
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._supervise, daemon=True)
-        self.link = Link(
-            lambda timeout: UnixConnection(self._socket, timeout), lambda: self._trouble
+        self.engine = EngineClient(
+            lambda timeout: UnixConnection(self._socket, timeout), lambda: self._failure
         )
 
     def start(self) -> None:
@@ -65,15 +65,15 @@ class Supervisor:
                 status, cause = 0, f"The engine cannot be started: {error}. Check Cbir.Python."
             if self._stopping.is_set():
                 break
-            self._trouble = cause or f"The engine ended with status {status} and is starting again."
+            self._failure = cause or f"The engine ended with status {status} and is starting again."
             if time.monotonic() - began > _STEADY_AFTER or status == -signal.SIGKILL:
                 delay, reported = _FIRST_DELAY, None
-            if self._trouble != reported:
-                orthanc.LogError(f"CBIR: {(reported := self._trouble)}")
+            if self._failure != reported:
+                orthanc.LogError(f"CBIR: {(reported := self._failure)}")
             crashed = status in _CRASHES
             self._stopping.wait(delay)
             delay = min(2 * delay, _LONGEST_DELAY)
-        self._trouble = "Orthanc is stopping."
+        self._failure = "Orthanc is stopping."
 
     def _run(self, crashed: bool) -> tuple[int, str | None]:
         """One life of the engine: its exit status, and the cause that it gave."""
@@ -94,12 +94,12 @@ class Supervisor:
                 )
             cause = None
             with contextlib.suppress(BrokenPipeError), process:
-                cause = self._attend(process, crashed)
+                cause = self._read_log(process, crashed)
             return process.wait(), cause
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _attend(self, process: subprocess.Popen[bytes], crashed: bool) -> str | None:
+    def _read_log(self, process: subprocess.Popen[bytes], crashed: bool) -> str | None:
         assert process.stdin and process.stdout
         # Secrets travel by pipe, never by argument. The engine exits when the pipe closes.
         launch = {**self._launch, "Socket": self._socket, "Crashed": crashed}

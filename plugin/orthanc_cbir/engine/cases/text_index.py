@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.index import number_of
-from cbir_core.learning.lessons import Labelled
+from cbir_core.learning.training_set import LabelledStudy
 from cbir_core.text.words import fold, spaced, words
 from orthanc_cbir.engine.cases.database import Database, DatabaseError
 
@@ -203,14 +203,16 @@ class TextIndex:
             MOST_MATCHES,
         )
 
-    def labelled(self, most: int) -> list[Labelled]:
+    def labelled(self, most: int) -> list[LabelledStudy]:
         """The labelled studies, ordered by hash so that any beginning is a fair sample."""
         rows = self._query(
             "SELECT number, patient, json_group_array(label) FROM labels JOIN studies"
             " USING (number) GROUP BY number ORDER BY number LIMIT ?",
             most,
         )
-        return [Labelled(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows]
+        return [
+            LabelledStudy(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows
+        ]
 
 
 def label_key(label: str) -> str:

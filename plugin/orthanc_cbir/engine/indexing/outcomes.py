@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cbir_core.index import Described
+from cbir_core.index import EncodedInstance
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.resources import Instance
 
@@ -16,7 +16,7 @@ class Gone:
 class Encoded:
     stored: Instance
     study: str
-    described: Described
+    described: EncodedInstance
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cbir_core.arrays import Features, Picture
 from cbir_core.features.view import View
-from cbir_core.index import Described
+from cbir_core.index import EncodedInstance
 from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
 from orthanc_cbir.engine.indexing.queue import State
@@ -65,9 +65,9 @@ class InstanceProcessor:
         except FileUnreadable as error:
             return RetryableFailure(stored, study, str(error), may_crash_again=False)
 
-    def _describe(self, stored: Instance) -> Described:
+    def _describe(self, stored: Instance) -> EncodedInstance:
         decoded = self.decode(stored)
-        return Described(
+        return EncodedInstance(
             decoded.header.facts,
             [each.frame for each in decoded.frames],
             [each.digest for each in decoded.frames],

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from cbir_core.index import Closed, Damaged, Index
 from cbir_core.learning import training
-from cbir_core.learning.lessons import Labelled, indexed, lesson_of
+from cbir_core.learning.training_set import LabelledStudy, indexed, training_set_of
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import explain
@@ -105,7 +105,7 @@ class Learner:
         change = abs(_count(self._labelled(live.generation.index)) - last.Labels)
         return change >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
 
-    def _labelled(self, index: Index) -> list[Labelled]:
+    def _labelled(self, index: Index) -> list[LabelledStudy]:
         return indexed(index, self._texts.index.labelled(_MOST_STUDIES))
 
     def _learn(self, pipeline: Pipeline) -> None:
@@ -115,8 +115,8 @@ class Learner:
         try:
             for name, partition in sorted(index.partitions.items()):
                 model = None
-                if lesson := lesson_of(index, partition, labelled):
-                    [result] = worker.run(_SECONDS, _train, lesson)
+                if training_set := training_set_of(index, partition, labelled):
+                    [result] = worker.run(_SECONDS, _train, training_set)
                     reports.append(summarise(partition, result))
                     model = result.model
                 # A model that its labels no longer bear out is withdrawn.
@@ -135,10 +135,10 @@ class Learner:
             self._learnt.unlink(missing_ok=True)
 
 
-def _count(labelled: list[Labelled]) -> int:
+def _count(labelled: list[LabelledStudy]) -> int:
     return sum(len(study.labels) for study in labelled)
 
 
-def _train(lesson: training.Lesson) -> Iterator[training.Finding]:
+def _train(training_set: training.TrainingSet) -> Iterator[training.TrainingResult]:
     """Runs in the learner process."""
-    yield training.learn(lesson)
+    yield training.learn(training_set)

@@ -40,7 +40,7 @@ class Learning(BaseModel, use_attribute_docstrings=True):
     Modalities: list[ModalityReport] = []
 
 
-def summarise(partition: Partition, result: training.Finding) -> ModalityReport:
+def summarise(partition: Partition, result: training.TrainingResult) -> ModalityReport:
     before, after, balanced = (
         Scores(
             PrecisionAt10=round(scores.precision_at_10, 4),
@@ -60,5 +60,5 @@ def summarise(partition: Partition, result: training.Finding) -> ModalityReport:
         After=after,
         Balanced=balanced,
         InForce=result.model is not None,
-        Verdict=result.verdict,
+        Verdict=result.conclusion,
     )

@@ -43,7 +43,7 @@ _LEVELS = {
 
 
 @dataclass(frozen=True)
-class Image:
+class ExampleImage:
     instance: str | None
     frame: int
     features: NDArray[np.uint8]
@@ -56,7 +56,7 @@ class Image:
 class ResolvedExample:
     study: Study | None
     """None for an uploaded file."""
-    images: list[Image]
+    images: list[ExampleImage]
     origin: Origin
     region: Box | None
     example: Example
@@ -101,7 +101,9 @@ class ExampleResolver:
         origin = replace(origin, is_feedback=ref.is_feedback)
         return ResolvedExample(study, images, origin, ref.region, example)
 
-    def _resolve(self, ref: ExampleRef, most: int) -> tuple[Study | None, list[Image], Origin]:
+    def _resolve(
+        self, ref: ExampleRef, most: int
+    ) -> tuple[Study | None, list[ExampleImage], Origin]:
         caller = self._caller
         if isinstance(ref.value, bytes):
             header, images = self._encode(ref.value, ref.frame, most)
@@ -137,7 +139,7 @@ class ExampleResolver:
             raise ApiError(409, "AmbiguousIdentifier", f"{several} Give one as {level} instead.")
         return level, readable[0]
 
-    def _spread_over(self, series: list[str]) -> list[Image]:
+    def _spread_over(self, series: list[str]) -> list[ExampleImage]:
         """An equal share of images from each series, spread evenly along it."""
         members = [found.instances for found in map(self._caller.series, sorted(series)) if found]
         with self._pipeline.generation.queue() as view:
@@ -151,7 +153,7 @@ class ExampleResolver:
         turns = list(islice(_in_turn([[n] * len(run) for n, run in enumerate(runs)]), self._most))
         chosen = [run[at] for n, run in enumerate(runs) for at in spread(len(run), turns.count(n))]
 
-        images: list[Image] = []
+        images: list[ExampleImage] = []
         reasons = [entry.reason for entry in entries.values() if entry.reason]
         room = min(_ENCODED_ON_THE_SPOT, self._most - len(chosen))
         fresh: list[tuple[str, int | None]] = [(i, None) for i in _in_turn(waiting)]
@@ -173,7 +175,7 @@ class ExampleResolver:
             raise _Unusable(max(reasons, key=reasons.count, default="It has no readable instance"))
         return images
 
-    def _images(self, stored: Instance, frame: int | None, most: int) -> list[Image]:
+    def _images(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
         if not self._view.crop and (indexed := self._indexed(stored, frame, most)):
             return indexed
         try:
@@ -183,7 +185,7 @@ class ExampleResolver:
             raise _Unusable(str(error)) from None
         return [replace(image, instance=stored.id) for image in images]
 
-    def _indexed(self, stored: Instance, frame: int | None, most: int) -> list[Image]:
+    def _indexed(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
         generation = self._pipeline.generation
         entry = generation.entry(stored.id)
         if entry is None or entry.version != stored.version:
@@ -194,12 +196,12 @@ class ExampleResolver:
             features, _ = generation.index.features([key])
             if record := generation.index.record(key):
                 origin = record.digest, entry.partition, entry.issuer
-                images.append(Image(stored.id, record.frame, features[0], *origin))
+                images.append(ExampleImage(stored.id, record.frame, features[0], *origin))
         return images
 
     def _encode(
         self, source: Source, frame: int | None, most: int
-    ) -> tuple[FileHeader, list[Image]]:
+    ) -> tuple[FileHeader, list[ExampleImage]]:
         frames = None if frame is None else [frame]
         try:
             decoded = self._decoders.decode(source, self._view, frames, most)
@@ -209,7 +211,7 @@ class ExampleResolver:
         partition = partition_of(header.facts.modality) if header.facts.modality else None
         features = self._pipeline.encoder.describe([each.picture for each in chosen], urgent=True)
         return header, [
-            Image(None, each.frame, row, each.digest, partition, header.facts.issuer)
+            ExampleImage(None, each.frame, row, each.digest, partition, header.facts.issuer)
             for each, row in zip(chosen, features, strict=True)
         ]
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cbir_core.search import Hit, Verdict
+from cbir_core.search import Hit, HitDecision
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
@@ -50,34 +50,34 @@ class HitFilter:
     def is_budget_spent(self) -> bool:
         return time.monotonic() > self._deadline or self._caller.checks > MOST_CHECKS
 
-    def __call__(self, hit: Hit) -> Verdict:
+    def __call__(self, hit: Hit) -> HitDecision:
         request, exclusions = self._request, self._exclusions
         entry = self._generation.entry(hit.instance)
         if entry is None or hit.key not in entry.keys:
-            return Verdict.DROP_IMAGE
+            return HitDecision.DROP_IMAGE
         study = self._caller.study(entry.study)
         if study is None:
-            return Verdict.DROP_STUDY
+            return HitDecision.DROP_STUDY
         origin = Origin.of(study, entry.issuer)
         same_patient = exclusions.is_same_patient(origin)
         if exclusions.is_own_study(origin) or (same_patient and not request.include_same_patient):
-            return Verdict.DROP_STUDY
+            return HitDecision.DROP_STUDY
         if not request.include_copies:
             if exclusions.is_copied_image(hit.digest):
-                return Verdict.DROP_IMAGE
+                return HitDecision.DROP_IMAGE
             if exclusions.is_copied_study(study):
-                return Verdict.DROP_STUDY
+                return HitDecision.DROP_STUDY
         instance = self._caller.instance(hit.instance)
         if instance is None or instance.version != entry.version:
             self._on_stale(hit.instance)
-            return Verdict.DROP_IMAGE
+            return HitDecision.DROP_IMAGE
         diagnosis = self._diagnoses.of_study(self._caller, study)
         if not self._meets_filter(diagnosis) or self._is_withheld_match(study, diagnosis):
-            return Verdict.DROP_STUDY
+            return HitDecision.DROP_STUDY
         series = self._caller.require_series(instance.series)
         authorised = AuthorisedHit(study, series, instance, same_patient, diagnosis)
         self.authorised[hit.instance] = authorised
-        return Verdict.TAKE
+        return HitDecision.TAKE
 
     def _meets_filter(self, diagnosis: StudyDiagnosis) -> bool:
         if self._request.diagnosed and not (diagnosis.labels or diagnosis.text):

@@ -88,9 +88,9 @@ class Searcher:
             index,
             query,
             end + 1,
-            judge=hit_filter,
+            hit_filter=hit_filter,
             labels=lambda hit: hit_filter.authorised[hit.instance].diagnosis.labels,
-            spent=hit_filter.is_budget_spent,
+            out_of_budget=hit_filter.is_budget_spent,
         )
         hits = sorted(outcome.hits[request.offset : end], key=lambda hit: -hit.score)
         saw_all = outcome.complete and len(query.relevance or ()) < MOST_MATCHES

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import orthanc
 
-from .answers import Refusal
-from .link import Link
+from .engine_client import EngineClient
+from .responses import HttpError
 
 _MOST_EVENTS = 50_000
 _GATHER_SECONDS, _IDLE_SECONDS, _FLUSH_SECONDS, _TIMEOUT_SECONDS = 0.2, 1.0, 2.0, 20.0
@@ -23,13 +23,15 @@ def _no_events() -> dict[str, list[str]]:
     return {"Stored": [], "Deleted": [], "DeletedStudies": []}
 
 
-class Courier:
+class EventForwarder:
     """Events only hasten what the change log and reconciliation would find anyway."""
 
-    def __init__(self, link: Link, node: dict[str, object], on_hang: Callable[[], None]) -> None:
+    def __init__(
+        self, engine: EngineClient, node: dict[str, object], on_hang: Callable[[], None]
+    ) -> None:
         """`node` tells the engine who we are and how to reach us."""
         self.node = node
-        self._link = link
+        self._engine = engine
         self._on_hang = on_hang
         self._lock = threading.Lock()
         self._delivering = threading.Lock()
@@ -37,7 +39,7 @@ class Courier:
         self._missed = False
         self._wake = threading.Event()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._carry, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -47,7 +49,7 @@ class Courier:
         self._wake.set()
         self._thread.join(_TIMEOUT_SECONDS)
 
-    def tell(self, kind: str, resource: str) -> None:
+    def enqueue(self, kind: str, resource: str) -> None:
         with self._lock:
             if len(self._events[kind]) < _MOST_EVENTS:
                 self._events[kind].append(resource)
@@ -64,7 +66,7 @@ class Courier:
             finally:
                 self._delivering.release()
 
-    def _carry(self) -> None:
+    def _run(self) -> None:
         timeouts = 0
         while not self._stopping.is_set():
             self._wake.clear()
@@ -84,8 +86,8 @@ class Courier:
             events, self._events = self._events, _no_events()
             missed, self._missed = self._missed, False
         body = json.dumps({**self.node, **events, "Missed": missed}).encode()
-        with contextlib.suppress(Refusal):
-            answer = self._link.request("POST", "/events", body, {}, timeout)
+        with contextlib.suppress(HttpError):
+            answer = self._engine.request("POST", "/events", body, {}, timeout)
             if answer.status == 200:
                 return dict(json.loads(answer.body))
         if missed or any(events.values()):

@@ -12,15 +12,15 @@ from tqdm import tqdm
 
 from cbir_core.arrays import Features, Floats, Mask, Positions
 from cbir_core.evaluation.collection import Item
-from cbir_core.index import TABLES, Described, Index, Store, fitting, number_of, partition_of
+from cbir_core.index import TABLES, EncodedInstance, Index, Store, fitting, number_of, partition_of
 from cbir_core.methods import Method
-from cbir_core.search import Example, Filter, Hit, Query, Ranking, StudySet, Verdict, search
+from cbir_core.search import Example, Filter, Hit, HitDecision, Query, Ranking, StudySet, search
 from cbir_core.search.comparison import Comparison
 
 PAGE = 20
 
 
-class Archive:
+class IndexedCollection:
     """Each image is a study of its own, as `import` makes it, and is named by its position."""
 
     def __init__(self, index: Index, items: Sequence[Item], features: Features) -> None:
@@ -33,7 +33,7 @@ class Archive:
         instances = []
         for place, item in enumerate(items):
             self._studies_of.setdefault(item.patient, set()).add(number_of(name := str(place)))
-            described = Described(item.facts, [0], [item.digest], features[place : place + 1])
+            described = EncodedInstance(item.facts, [0], [item.digest], features[place : place + 1])
             instances.append((name, name, name, described))
         index.store.write(lambda transaction: index.add(transaction, instances))
         for partition in index.partitions.values():
@@ -52,15 +52,19 @@ class Archive:
     def hits(self, place: int, query: Query, size: int) -> list[Hit]:
         """What the image finds: no image of its own patient, and no copy of itself."""
 
-        def judge(hit: Hit) -> Verdict:
-            return Verdict.DROP_IMAGE if hit.digest == self.items[place].digest else Verdict.TAKE
+        def hit_filter(hit: Hit) -> HitDecision:
+            return (
+                HitDecision.DROP_IMAGE
+                if hit.digest == self.items[place].digest
+                else HitDecision.TAKE
+            )
 
         def labels(hit: Hit) -> list[str]:
             found = int(hit.instance)
             return [self.items[found].label] if found in self.labelled else []
 
         began = time.perf_counter()
-        hits = search(self.index, query, size, judge=judge, labels=labels).hits
+        hits = search(self.index, query, size, hit_filter=hit_filter, labels=labels).hits
         self.searches, self.seconds = self.searches + 1, self.seconds + time.perf_counter() - began
         return hits
 
@@ -77,7 +81,7 @@ class Archive:
             own, columns = self.partitions[queries] == name, self.partitions == name
             # A model counts for all of an example or for none, so its strangers go apart.
             model, vectors = partition.model, self.index.method.vectors
-            known = model.knows(vectors(self.features[queries])) if model else own
+            known = model.applies_to(vectors(self.features[queries])) if model else own
             for rows in filter(np.any, (own & known, own & ~known)):
                 every = Example(self.features[queries[rows]], [name] * int(rows.sum()))
                 comparison = Comparison(self.index, Query([every], ranking=Ranking.LEARNT))
@@ -97,10 +101,12 @@ class Archive:
 
 
 @contextmanager
-def archive_of(method: Method, items: Sequence[Item], features: Features) -> Iterator[Archive]:
+def index_collection(
+    method: Method, items: Sequence[Item], features: Features
+) -> Iterator[IndexedCollection]:
     with tempfile.TemporaryDirectory(prefix="orthanc-cbir-") as folder:
         store = Store(Path(folder), TABLES)
         try:
-            yield Archive(Index(store, method), items, features)
+            yield IndexedCollection(Index(store, method), items, features)
         finally:
             store.close()

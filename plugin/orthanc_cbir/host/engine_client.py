@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .answers import Answer, Refusal
+from .responses import HttpError, Response
 
 _CONNECT_SECONDS = 3
 _PASSED_BACK = ("Allow", "ETag", "Content-Disposition")
@@ -27,41 +27,41 @@ class UnixConnection(http.client.HTTPConnection):
         self.sock.connect(self._path)
 
 
-class Link:
+class EngineClient:
     def __init__(
         self,
         connect: Callable[[float], http.client.HTTPConnection],
-        trouble: Callable[[], str],
+        failure: Callable[[], str],
         secret: str = "",
     ) -> None:
         self._connect = connect
-        self._trouble = trouble
+        self._failure = failure
         self._headers = {"Content-Type": "application/json", "Cbir-Secret": secret}
 
     def request(
         self, method: str, target: str, body: bytes, headers: dict[str, str], timeout: float
-    ) -> Answer:
+    ) -> Response:
         connection = None
         try:
             connection = self._connect(timeout)
             connection.request(method, target, body, {**self._headers, **headers})
             response = connection.getresponse()
-            return Answer(
+            return Response(
                 response.status,
                 response.read(),
                 response.headers.get("Content-Type", "application/json"),
                 {name: response.headers[name] for name in _PASSED_BACK if name in response.headers},
             )
         except TimeoutError:
-            raise Refusal(503, "Timeout", "The engine did not answer in time.") from None
+            raise HttpError(503, "Timeout", "The engine did not answer in time.") from None
         except (OSError, ValueError, http.client.HTTPException):
-            raise Refusal(503, "EngineUnavailable", self._trouble()) from None
+            raise HttpError(503, "EngineUnavailable", self._failure()) from None
         finally:
             if connection:
                 connection.close()
 
 
-def remote_link(url: str, secret: str, ca_file: Path | None) -> Link:
+def remote_client(url: str, secret: str, ca_file: Path | None) -> EngineClient:
     """To an engine that runs as a service of its own."""
 
     @functools.lru_cache(1)
@@ -81,5 +81,5 @@ def remote_link(url: str, secret: str, ca_file: Path | None) -> Link:
         connection.sock.settimeout(timeout)
         return connection
 
-    trouble = f"The engine at {url} cannot be reached, or its certificate is not trusted."
-    return Link(connect, lambda: trouble, secret)
+    failure = f"The engine at {url} cannot be reached, or its certificate is not trusted."
+    return EngineClient(connect, lambda: failure, secret)

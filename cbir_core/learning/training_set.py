@@ -9,7 +9,7 @@ from cbir_core.arrays import spread
 from cbir_core.index import Index, Partition
 from cbir_core.index.fitting import sample_by_series
 from cbir_core.index.table import DELETED
-from cbir_core.learning.training import Lesson
+from cbir_core.learning.training import TrainingSet
 from cbir_core.search.filters import StudySet
 
 MOST_STUDIES = 10_000
@@ -18,13 +18,13 @@ _IMAGES_PER_STUDY = 16
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledStudy:
     study: int
     patient: str
     labels: Sequence[str]
 
 
-def indexed(index: Index, labelled: Sequence[Labelled]) -> list[Labelled]:
+def indexed(index: Index, labelled: Sequence[LabelledStudy]) -> list[LabelledStudy]:
     """Those of which the index holds an image."""
     wanted, held = StudySet(each.study for each in labelled), set[int]()
     for partition in index.partitions.values():
@@ -33,7 +33,9 @@ def indexed(index: Index, labelled: Sequence[Labelled]) -> list[Labelled]:
     return [each for each in labelled if each.study in held]
 
 
-def lesson_of(index: Index, partition: Partition, labelled: Iterable[Labelled]) -> Lesson | None:
+def training_set_of(
+    index: Index, partition: Partition, labelled: Iterable[LabelledStudy]
+) -> TrainingSet | None:
     """None if the partition holds none of these studies."""
     by_number = {each.study: each for each in labelled}
     columns = partition.table.columns
@@ -51,7 +53,7 @@ def lesson_of(index: Index, partition: Partition, labelled: Iterable[Labelled]) 
     sample = sample_by_series(partition)[0]
     sampled, still_held = index.features(sample.tolist())
     typical = index.method.vectors(sampled)
-    return Lesson(
+    return TrainingSet(
         index.method.vectors(features),
         np.repeat(np.arange(len(studies)), list(map(len, chosen)))[held],
         [study.labels for study in studies],

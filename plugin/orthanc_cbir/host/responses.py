@@ -11,22 +11,22 @@ STARTING = "The engine is starting."
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     status: int
     body: bytes
     content_type: str = "application/json"
     headers: dict[str, str] = field(default_factory=dict)
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """Ends a request with an error that names the cause."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.answer = Answer(status, json.dumps({"Error": code, "Message": message}).encode())
+        self.answer = Response(status, json.dumps({"Error": code, "Message": message}).encode())
 
 
-def send(output: Any, answer: Answer) -> None:
+def send(output: Any, answer: Response) -> None:
     if answer.status == 405:
         output.SendMethodNotAllowed(answer.headers.get("Allow", "GET"))
         return

@@ -24,7 +24,7 @@ _CHUNK = 64
 
 
 @dataclass(frozen=True)
-class Description:
+class CollectionFeatures:
     method: Method
     """Trained, where it needs to be."""
     features: Features
@@ -34,12 +34,12 @@ class Description:
     runtime: str
 
 
-class Describer:
+class FeatureCache:
     def __init__(self, cache: Path, compute: Compute) -> None:
         self._cache, self._compute = cache, compute
         self._encoders: dict[str, Encoder] = {}
 
-    def describe(self, method: Method, collection: Collection) -> Description:
+    def describe(self, method: Method, collection: Collection) -> CollectionFeatures:
         items = collection.items
         key = _digest(method.recipe, PIPELINE_VERSION, self._compute.runtime)
         if method.training_images:
@@ -52,7 +52,7 @@ class Describer:
                 name = _digest(key, [item.content for item in chunk])
                 parts.append(self._load(name) or self._save(name, self._encode(key, method, chunk)))
                 bar.update(len(chunk))
-        return Description(
+        return CollectionFeatures(
             method,
             np.vstack([part["features"] for part in parts]),
             np.vstack([part["whole"] for part in parts], dtype=np.float32)

@@ -21,7 +21,7 @@ def by_hamming(bits: Mask) -> Scorer:
     return lambda queries: signs[queries] @ signs.T
 
 
-class Rivals:
+class Baselines:
     def __init__(self, vectors: Floats) -> None:
         self._vectors = vectors - vectors.mean(axis=0)
         axes = np.linalg.eigh(self._vectors.T @ self._vectors)[1][:, ::-1]

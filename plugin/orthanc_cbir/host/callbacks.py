@@ -9,7 +9,7 @@ import orthanc
 OnChange = Callable[[int, int, str], object]
 
 
-class Neighbour:
+class CallbackChain:
     """Orthanc takes one OnChange callback, so we register ours and pass each event on."""
 
     def __init__(self, ours: OnChange) -> None:
