@@ -24,14 +24,14 @@ _UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
 
 
 def activations(pool4: Floats) -> Floats:
-    """(images, GRID × GRID, maps), each of unit length."""
+    """Pool the maps into cells of unit length, (images, GRID × GRID, maps)."""
     rows = pool4[:, 0::2] + pool4[:, 1::2]
     roots = np.sqrt(rows[:, :, 0::2] + rows[:, :, 1::2]).reshape(len(pool4), GRID * GRID, -1)
     return unit(roots)
 
 
 def fit_axes(sample: Floats) -> Arrays:
-    """From (cells, maps) of `activations`."""
+    """Fit the principal components to a sample of `activations`, (cells, maps)."""
     variances, axes = np.linalg.eigh(np.cov(sample.T))
     deviations, axes = np.sqrt(variances[::-1][:VALUES]), axes[:, ::-1][:, :VALUES]
     parts = {"mean": sample.mean(axis=0), "axes": axes / deviations, "deviations": deviations}
@@ -46,7 +46,10 @@ def describe(pool4: Floats) -> Features:
 
 
 def vectors(packed: Features) -> Floats:
-    """(images, GRID × GRID, VALUES), half whitened: the leading components would drown the rest."""
+    """Unpack stored cells into (images, GRID × GRID, VALUES).
+
+    They are half whitened, or the leading components would drown the rest.
+    """
     values: Floats = _UNPACKED.take(packed, axis=0).reshape(len(packed), GRID * GRID, VALUES)
     values *= np.sqrt(_axes()["deviations"])
     return values

@@ -8,7 +8,8 @@ from cbir_core.features.network import Maps
 MAPS = 512
 BYTES = 2 * MAPS
 _SPREAD = 1 / 3
-"""Of the weight on the centre, in sides. The subject is central; markers and edges are not."""
+"""The deviation of the Gaussian that weights the centre, as a share of the picture's side. The
+subject is central, and markers and edges are not."""
 _LAYER_WEIGHTS = np.array([[1.5], [1.0]], np.float32) / np.hypot(1.5, 1.0).astype(np.float32)
 """pool4 varies less between pictures than pool5, and needs more weight to count as much."""
 
@@ -18,7 +19,7 @@ def describe(maps: Maps) -> Features:
 
 
 def vectors(features: Features) -> Floats:
-    """(images, BYTES), of unit length."""
+    """Turn stored features into vectors of unit length, (images, BYTES)."""
     layers = features[:, :BYTES].astype(np.float32).reshape(len(features), 2, MAPS)
     layers *= _LAYER_WEIGHTS / lengths(layers)
     return layers.reshape(len(features), BYTES)
@@ -43,7 +44,7 @@ def unit(values: Floats) -> Floats:
 
 
 def _central_mean(maps: Floats) -> Floats:
-    """(images, cells, cells, values) -> (images, values)"""
+    """Average (images, cells, cells, values) over the cells, weighting the centre most."""
     images, cells = maps.shape[:2]
     offsets = (np.arange(cells, dtype=np.float32) + 0.5) / cells - 0.5
     line = np.exp(-0.5 * (offsets / _SPREAD) ** 2)

@@ -5,54 +5,43 @@ horizontal one is then fitted to what the whole network gives, and so also mends
 layers before it. Only drawn pictures are used.
 """
 
-import contextlib
-import os
-import zipfile
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import scipy.fft
 
 from cbir_core.arrays import Arrays, Floats, Positions
+from cbir_core.features.cache import cached_arrays
 from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, as_rgb
 from cbir_core.features.phantoms import phantom
 
 _VERSION = 1
 """Goes up whenever `factor` would give other factors."""
 RANKS = {2: 32, 5: 64, 7: 96, 10: 128, 12: 192, 14: 256}
-"""The maps between the two, by layer. Later layers lose too much, and the first is cheap."""
+"""By layer, the number of maps between its vertical and horizontal convolutions. Later layers
+would lose too much, and the first is cheap."""
 
 _PICTURES, _SIDE = 48, 96
 _MOST_SAMPLES = 25_000
 _ROUNDS = 4
 _RIDGE = 1e-4
 _RANGE_SHARE = 0.6
-"""Of the largest value seen. Clipping the rare ones above costs less than coarser steps."""
+"""The int8 range, as a share of the largest value seen. Clipping the rare values above it costs
+less than coarser steps would."""
 _NEIGHBOURS = np.linalg.cholesky(np.array([[1, 0.5, 0.2], [0.5, 1, 0.5], [0.2, 0.5, 1]], "f4"))
 """A root of the correlation between activations that lie side by side."""
 
 Convolve = Callable[[Floats, Floats], Floats]
-"""(images, maps, rows, columns) and a kernel, padded with zeros to keep the size."""
+"""Convolves (images, maps, rows, columns) with a kernel, padding with zeros to keep the size."""
 
 
 def cached_factors(tensors: dict[str, Floats], convolve: Convolve) -> Arrays:
-    """Factoring takes some seconds and a gigabyte, so the result is kept where that is possible."""
-    from huggingface_hub.constants import HF_ASSETS_CACHE
-
-    path = Path(HF_ASSETS_CACHE, "orthanc-cbir", f"vgg16-factors-{_VERSION}.npz")
-    with contextlib.suppress(OSError, EOFError, ValueError, zipfile.BadZipFile):
-        return dict(np.load(path))
-    factors = factor(tensors, convolve)
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(draft := path.with_suffix(f".{os.getpid()}.npz"), allow_pickle=False, **factors)
-        draft.replace(path)
-    return factors
+    """Return the factors from the cache if possible: fitting takes seconds and a gigabyte."""
+    return cached_arrays(f"vgg16-factors-{_VERSION}", lambda: factor(tensors, convolve))
 
 
 def factor(tensors: dict[str, Floats], convolve: Convolve) -> Arrays:
-    """For each layer of `RANKS`: `vertical`, the `range` of its output, `horizontal` and `bias`."""
+    """Fit `vertical`, the `range` of its output, `horizontal` and `bias` for each of `RANKS`."""
     pictures = np.stack([as_rgb(phantom(number, _SIDE)) for number in range(_PICTURES)])
     true = ours = ((pictures - IMAGENET_MEAN) / IMAGENET_DEVIATION).transpose(0, 3, 1, 2)
     factors: Arrays = {}
@@ -74,7 +63,7 @@ def factor(tensors: dict[str, Floats], convolve: Convolve) -> Arrays:
 def _factor_layer(
     kernel: Floats, rank: int, inputs: Floats, wanted: Floats, convolve: Convolve
 ) -> tuple[Arrays, Floats]:
-    """The factors, and what they make of `inputs`, which should be `wanted`."""
+    """Fit factors that turn `inputs` into `wanted`. Return them, and their actual output."""
     count = wanted[:, 0].size
     places = np.unravel_index(
         np.random.RandomState(0).permutation(count)[:_MOST_SAMPLES], wanted[:, 0].shape

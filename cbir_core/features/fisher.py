@@ -12,7 +12,7 @@ from cbir_core.features.descriptor import unit
 DIMENSIONS = 192
 COMPONENTS = 64
 _VARIANCE_FLOOR = 0.01
-"""Of the mean variance. Grey pictures leave 64 of the 192 dimensions without any."""
+"""The least variance, as a share of the mean. Grey pictures have none in 64 of the dimensions."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Mixture:
         return cls(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
     def fisher_vector(self, descriptors: NDArray[np.uint8]) -> Floats:
-        """(COMPONENTS × DIMENSIONS), power- and L2-normalised (Perronnin et al. 2010)."""
+        """Encode descriptors as one vector, power- and L2-normalised (Perronnin et al. 2010)."""
         points = (descriptors.reshape(-1, len(self.centre)) - self.centre) @ self.axes
         precisions = 1 / self.variances
         constant = 2 * np.log(self.weights) - np.sum(

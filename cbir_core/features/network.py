@@ -25,6 +25,8 @@ class Compute:
     weights: Path | None = None
     threads: int = 1
     runtime: Runtime = "auto"
+    warning: str | None = None
+    """Why the configured method is not the one that runs. It is shown with the runtime."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _OPPONENTS = np.array([[1 / 2, -1 / 2, 0, 127.5], [1 / 4, 1 / 4, -1 / 2, 127.5],
 
 
 def opponent_sift(picture: Picture, step: int = STEP) -> NDArray[np.uint8]:
-    """(rows, columns, VALUES) on a grid over the picture at `SIDE` pixels."""
+    """Describe a grid of points on the picture, scaled to `SIDE`: (rows, columns, VALUES)."""
     factor = SIDE / max(picture.shape[:2])
     height, width = (max(round(side * factor), 2 * step) for side in picture.shape[:2])
     scaled = cv2.resize(picture, (width, height), interpolation=cv2.INTER_CUBIC)

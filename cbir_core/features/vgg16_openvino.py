@@ -19,12 +19,12 @@ RANGES = files("cbir_core.features") / "vgg16_ranges.json"
 class Precision(enum.StrEnum):
     FLOAT32 = "float32"
     INT8 = "int8"
-    NARROW = "int8 with 7-bit weights"
+    INT8_7_BIT_WEIGHTS = "int8 with 7-bit weights"
     """Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights can overflow."""
 
 
 class OpenVinoVgg16:
-    """One picture to a core at a time, which wastes less than sharing each among all cores."""
+    """Runs VGG-16 with one picture on each core, which is faster than all cores on one picture."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class OpenVinoVgg16:
 
 
 def framed(picture: Picture) -> Picture:
-    """(1, SIDE + 2, SIDE + 2, 3): the first layer's padding, in the colour that normalises to 0."""
+    """Add the first layer's padding, in the colour that normalises to 0: (1, 226, 226, 3)."""
     frame = np.empty((1, SIDE + 2, SIDE + 2, 3), np.uint8)
     frame[0, [0, -1]] = frame[0, :, [0, -1]] = IMAGENET_MEAN.round()
     frame[0, 1:-1, 1:-1] = as_rgb(picture)
@@ -68,7 +68,7 @@ def framed(picture: Picture) -> Picture:
 def build(
     tensors: dict[str, Floats], precision: Precision, factors: Arrays
 ) -> tuple[Any, list[Any], list[Any]]:
-    """The input, each convolution's activations, and each block's pooled output."""
+    """Build the graph. Return its input, each convolution's activations and each block's pool."""
     picture = ops.parameter([1, SIDE + 2, SIDE + 2, 3], np.uint8)
     ranges = iter(json.loads(RANGES.read_text()))
 
@@ -124,7 +124,7 @@ def compile_for_cpu(picture: Any, outputs: list[Any], threads: int) -> Any:
 
 
 def _convolution(node: Any, kernel: Floats, precision: Precision, *, padded: bool = True) -> Any:
-    weights = ops.constant(np.ascontiguousarray(kernel))
+    weights = ops.constant(np.ascontiguousarray(kernel), shared_memory=True)
     if precision is not Precision.FLOAT32:
         bound = 127 * _step(kernel, precision)
         weights = _quantised(weights, -bound, bound, 255)
@@ -133,9 +133,9 @@ def _convolution(node: Any, kernel: Floats, precision: Precision, *, padded: boo
 
 
 def _step(kernel: Floats, precision: Precision) -> Floats:
-    """Between the values that each filter's weights can take."""
+    """The quantisation step of each filter's weights."""
     largest = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
-    return np.asarray(largest / (64 if precision is Precision.NARROW else 127))
+    return np.asarray(largest / (64 if precision is Precision.INT8_7_BIT_WEIGHTS else 127))
 
 
 def _rounded(kernel: Floats, precision: Precision) -> Floats:

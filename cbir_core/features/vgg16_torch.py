@@ -31,7 +31,7 @@ class TorchVgg16:
 
 
 def normalised(pictures: Sequence[Picture], device: str, dtype: torch.dtype) -> torch.Tensor:
-    """(images, 3, height, width). The pictures travel to the device as bytes."""
+    """Send pictures to the device as bytes, and normalise them: (images, 3, height, width)."""
     batch = torch.from_numpy(np.stack([as_rgb(picture) for picture in pictures])).to(device)
     mean, deviation = (torch.tensor(v, device=device) for v in (IMAGENET_MEAN, IMAGENET_DEVIATION))
     return ((batch - mean) / deviation).to(dtype).permute(0, 3, 1, 2)

@@ -16,7 +16,7 @@ _LARGEST_FOR_CROP = 4096
 class View:
     side: int
     keep_shape: bool = False
-    """If so, `side` is only the most that the longer side may have. If not, both are made so."""
+    """Keep the aspect ratio, and only shrink the longer side to `side`. Otherwise make a square."""
     crop: Sequence[float] | None = None
     """x, y, width and height of the part to see, in fractions of the picture."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.centred import BITS, CentredCodec
-from cbir_core.features import descriptor
+from cbir_core.features import descriptor, extras
 from cbir_core.features.network import SIDE, Compute
 from cbir_core.features.view import View
 from cbir_core.features.weights import DINOV2, VGG16
@@ -15,13 +15,13 @@ from cbir_core.methods import vgg16_fft
 from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
-_TOKEN = 384
+_TOKEN_BYTES = 384
 _TOKEN_WEIGHT = 0.7
-"""Of the class token, beside 1 for VGG-16."""
+"""The weight of DINOv2's class token, where VGG-16's descriptor has 1."""
 
 
 def vectors(features: Features) -> Floats:
-    token = descriptor.unit(features[:, -_TOKEN:].view(np.int8).astype(np.float32))
+    token = descriptor.unit(features[:, -_TOKEN_BYTES:].view(np.int8).astype(np.float32))
     return np.hstack([descriptor.vectors(features), _TOKEN_WEIGHT * token], dtype=np.float32)
 
 
@@ -34,7 +34,7 @@ class Vgg16Dinov2(Pretrained):
     name = "vgg16-dinov2"
     has_regions = True
     view = View(SIDE)
-    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + _TOKEN
+    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + _TOKEN_BYTES
 
     @property
     def recipe(self) -> Recipe:
@@ -46,10 +46,14 @@ class Vgg16Dinov2(Pretrained):
         return self.codec(shipped(self.name))
 
     def encoder(self, compute: Compute) -> Encoder:
-        from cbir_core.features.dinov2 import Dinov2
+        if not extras.is_installed("dinov2"):
+            raise extras.MissingExtra(
+                f"{self.name} cannot run, as {extras.how_to_install('dinov2')}"
+            )
+        from cbir_core.features.dinov2 import load_dinov2
         from cbir_core.features.vgg16 import load_vgg16
 
-        vgg16, dinov2 = load_vgg16(compute), Dinov2(compute)
+        vgg16, dinov2 = load_vgg16(compute), load_dinov2(compute)
 
         def describe(pictures: Sequence[Picture]) -> Features:
             return np.hstack([vgg16_fft.describe(vgg16(pictures)), _as_bytes(dinov2(pictures))])

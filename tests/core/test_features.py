@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from cbir_core.features import vgg16
+from cbir_core.features import gpu, vgg16
 from cbir_core.features.network import Compute
 from cbir_core.features.vgg16_openvino import OpenVinoVgg16
 from cbir_core.features.vgg16_torch import TorchVgg16
@@ -63,7 +63,7 @@ def test_factors_are_the_same_each_time_and_a_damaged_cache_does_no_harm(
     def load():
         return vgg16.load_vgg16(Compute(threads=2), may_factor=True)
 
-    monkeypatch.setattr(vgg16, "has_gpu", lambda: False)
+    monkeypatch.setattr(gpu, "has_gpu", lambda: False)
     expected = load()(PICTURES)
     monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", tmp_path)
     (file := tmp_path / "orthanc-cbir" / "vgg16-factors-1.npz").parent.mkdir()
@@ -76,7 +76,7 @@ def test_factors_are_the_same_each_time_and_a_damaged_cache_does_no_harm(
     assert "factored gives wrong features" in load().description
 
 
-@pytest.mark.skipif(vgg16.has_gpu(), reason="needs a machine without a GPU")
+@pytest.mark.skipif(gpu.has_gpu(), reason="needs a machine without a GPU")
 def test_asking_for_a_missing_gpu_leads_to_the_processor_and_says_so(weights):
     assert "CUDA cannot be used" in vgg16.load_vgg16(Compute(runtime="cuda")).description
 

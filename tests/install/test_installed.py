@@ -8,15 +8,12 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from safetensors.numpy import save
 
-from cbir_core.features.weights import VGG16
 from orthanc_cbir.cli.orthanc import find_orthanc
+from tests.install.hub import hub_file, serving
 from tests.pacs import ORTHANCS, Pacs
 from tests.scenes import scene
 
@@ -88,28 +85,8 @@ def command(request, public, repository, service):
 @pytest.fixture(scope="module")
 def hub(weights):
     """The address of a stand-in for huggingface.co."""
-    content = save(weights)
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            if f"{VGG16.repository}/resolve/{VGG16.revision}/" not in self.path:
-                return self.send_error(404)
-            self.send_response(200)
-            self.send_header("X-Repo-Commit", VGG16.revision)
-            self.send_header("ETag", f'"{VGG16.sha256}"')
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            return self.command == "GET" and self.wfile.write(content)
-
-        do_GET = do_HEAD  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(hub_file(weights)) as server:
+        yield server.url
 
 
 class Existing(Pacs):

@@ -47,11 +47,11 @@ class Checks:
         self, config: Path | None, data: Path | None, url: str | None, user: str | None
     ) -> None:
         self._config, self._data, self._url, self._user = config, data, url, user
-        self._site: Configuration = {}
+        self._orthanc_config: Configuration = {}
         self._settings = Settings()
 
     def run(self) -> Iterator[tuple[str, bool, str]]:
-        """(name, passed, finding) for each."""
+        """Run each check, and yield its name, whether it passed, and its message."""
         checks: dict[str, Callable[[], str]] = {
             "Settings": self._read_settings,
             "Folder": self._folder,
@@ -68,15 +68,18 @@ class Checks:
     def _read_settings(self) -> str:
         if self._config is None:
             return "the defaults; give --config to check a file"
-        self._site = read_with_sibling_files(self._config)
+        self._orthanc_config = read_with_sibling_files(self._config)
         self._settings = read_settings(read_section(self._config), self._config.parent)
         if (python := self._settings.Python) and not shutil.which(python):
             raise CommandError(f"Cbir.Python is {python}, which cannot be run.")
         return f"{self._config} is valid{self._scripts()}"
 
     def _scripts(self) -> str:
-        """Orthanc loads `PythonScript`, and then ignores `Python.Path` without a word."""
-        loaded, section = self._site.get("PythonScript"), self._site.get("Python")
+        """Check that `Python.Path` runs, which Orthanc silently ignores beside `PythonScript`."""
+        loaded, section = (
+            self._orthanc_config.get("PythonScript"),
+            self._orthanc_config.get("Python"),
+        )
         named = section.get("Path") if isinstance(section, dict) else None
         if not loaded or not named or loaded == named:
             return ""
@@ -102,8 +105,8 @@ class Checks:
         """Checks the diagnoses beside Orthanc's database, or else where `serve` keeps them."""
         folders = [DEFAULT_DATA / "cbir"]
         if self._config:
-            storage = self._site.get("StorageDirectory", "OrthancStorage")
-            storage = self._site.get("IndexDirectory", storage)
+            storage = self._orthanc_config.get("StorageDirectory", "OrthancStorage")
+            storage = self._orthanc_config.get("IndexDirectory", storage)
             folders.insert(0, self._config.parent / str(storage) / "cbir")
         for folder in filter(os.path.isdir, folders):
             if not os.access(folder, os.R_OK | os.X_OK):
@@ -118,6 +121,8 @@ class Checks:
         return "JPEG, JPEG-LS, JPEG 2000, HTJ2K and RLE"
 
     def _network(self) -> str:
+        if warning := self._settings.method_warning:
+            raise CommandError(f"{warning}.")
         method = self._settings.method
         if method.training_images:
             return f"{method.name} needs no weights: it is trained on the archive"

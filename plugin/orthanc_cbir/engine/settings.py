@@ -19,10 +19,10 @@ from pydantic import (
 from pydicom.datadict import tag_for_keyword
 
 from cbir_core import methods
-from cbir_core.features import network
+from cbir_core.features import extras, network
 from orthanc_cbir.engine.errors import OperationalError
 
-_OF_A_NODE = {
+_NODE_SETTINGS = {
     "Python",
     "OrthancUrl",
     "Engine",
@@ -32,7 +32,7 @@ _OF_A_NODE = {
 }
 
 _URL, _SECRET, _SCHEDULER = r"^https?://[^\s?#@]+$", r"^[!-~]{16,}$", r"^(tcp|tls)://[^/\s]+:\d+$"
-_SHAPES = {
+_PATTERN_DESCRIPTIONS = {
     _URL: "an http:// or https:// address, without a login or arguments",
     _SECRET: "16 or more ASCII characters, without spaces",
     _SCHEDULER: "tcp://host:port or tls://host:port",
@@ -40,7 +40,7 @@ _SHAPES = {
 
 
 class SettingsError(OperationalError):
-    """Names each unknown key and bad value."""
+    """The settings are invalid. The message names each unknown key and bad value."""
 
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
@@ -54,7 +54,7 @@ def _keyword(name: str) -> str:
 
 
 def _processors() -> int:
-    """Those that this process may use, within its container's quota."""
+    """Count the processors that this process may use, within its container's quota."""
     count = len(os.sched_getaffinity(0))
     try:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -131,20 +131,34 @@ class Settings(BaseModel):
         return self
 
     def identifies(self, patient_id: str) -> bool:
+        """Whether a PatientID names a patient, and is not empty or a placeholder."""
         placeholders = {"", *(each.strip().casefold() for each in self.PlaceholderPatientIds)}
         return patient_id.strip().casefold() not in placeholders
 
     @property
+    def method_warning(self) -> str | None:
+        """Why `Method` cannot run in this installation, if it cannot."""
+        if self.Method != methods.Vgg16Dinov2.name or extras.is_installed("dinov2"):
+            return None
+        return (
+            f"Cbir.Method is {self.Method}, but {extras.how_to_install('dinov2')}, and restart. "
+            f"Until then, images are indexed with {methods.Vgg16Fft.name}"
+        )
+
+    @property
     def method(self) -> methods.Method:
+        """The configured method, or the default if that cannot run. Each has its own index."""
+        if self.method_warning:
+            return methods.Vgg16Fft()
         return methods.method_named(self.Method, self.NullThreshold, self.CodeBits)
 
     @property
     def compute(self) -> network.Compute:
-        return network.Compute(self.Weights, self.Threads, self.Runtime)
+        return network.Compute(self.Weights, self.Threads, self.Runtime, self.method_warning)
 
 
 def read_settings(section: Any, base: Path) -> Settings:
-    """Relative paths start from `base`, as Orthanc's own do."""
+    """Validate a `Cbir` section. Relative paths start from `base`, as Orthanc's own do."""
     try:
         return Settings.model_validate(section, context=base)
     except ValidationError as error:
@@ -152,7 +166,7 @@ def read_settings(section: Any, base: Path) -> Settings:
 
 
 def check_node(section: Any, engine: Settings) -> None:
-    """A shared engine follows its own settings, so a node that asks for others is told so."""
+    """Refuse a node's settings if they differ from those of the shared engine, which decide."""
     node = read_settings(section, Path())
     if (
         node.Engine
@@ -162,7 +176,7 @@ def check_node(section: Any, engine: Settings) -> None:
         raise SettingsError(
             "Set Cbir.OrthancUrl to the address at which the engine reaches this node."
         )
-    for name in sorted(node.model_fields_set - _OF_A_NODE):
+    for name in sorted(node.model_fields_set - _NODE_SETTINGS):
         wanted = getattr(node, name)
         if not isinstance(wanted, Path) and wanted != getattr(engine, name):
             raise SettingsError(f"Cbir.{name} belongs in the settings of the engine, not a node's.")
@@ -182,7 +196,7 @@ def is_private_channel(dask_address: str) -> bool:
 def _explain(problem: Any) -> str:
     name = ".".join(str(part) for part in ("Cbir", *problem["loc"]) if part != "[key]")
     if problem["type"] == "string_pattern_mismatch":
-        return f"Bad setting {name}: it must be {_SHAPES[problem['ctx']['pattern']]}."
+        return f"Bad setting {name}: it must be {_PATTERN_DESCRIPTIONS[problem['ctx']['pattern']]}."
     if problem["type"] != "extra_forbidden":
         return f"Bad setting {name}: {problem['msg'].removeprefix('Value error, ')}."
     near = difflib.get_close_matches(str(problem["loc"][-1]), Settings.model_fields, 1)

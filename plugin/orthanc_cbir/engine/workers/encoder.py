@@ -30,16 +30,16 @@ class EncoderUnavailable(OperationalError):
 
 
 class BatchingEncoder:
-    def __init__(self, prepared: Callable[[], Method | None], compute: Compute) -> None:
-        """`prepared` gives the method once it is trained."""
+    def __init__(self, trained_method: Callable[[], Method | None], compute: Compute) -> None:
+        """`trained_method` returns the method, or None while it is still being trained."""
         self.runtime: str | None = None
         """None until the network is loaded."""
         self.batch = 1
-        self._prepared, self._compute = prepared, compute
+        self._trained_method, self._compute = trained_method, compute
         self._worker = Worker("encoder", niceness=0)
         self._lock = threading.Lock()
         self._queries: _Waiting = deque()
-        self._others: _Waiting = deque()
+        self._indexing: _Waiting = deque()
         self._loop = Loop("encoder", self._step)
 
     @property
@@ -55,11 +55,14 @@ class BatchingEncoder:
         self._fail_waiting("The index is being replaced")
 
     def describe(self, pictures: Sequence[Picture], *, urgent: bool = False) -> Features:
+        """Encode pictures, and wait for their features. Urgent ones go ahead of indexing."""
         futures: list[Future[NDArray[np.uint8]]] = [Future() for _ in pictures]
         with self._lock:
             if problem := self.problem:
                 raise EncoderUnavailable(problem)
-            (self._queries if urgent else self._others).extend(zip(pictures, futures, strict=True))
+            (self._queries if urgent else self._indexing).extend(
+                zip(pictures, futures, strict=True)
+            )
         self._loop.wake()
         try:
             return np.stack(
@@ -72,22 +75,25 @@ class BatchingEncoder:
         if self.runtime and not self._worker.alive:
             self._fail_waiting("The encoder died")
         if self.runtime is None:
-            if (method := self._prepared()) is None:
+            if (method := self._trained_method()) is None:
                 return 0.25
             self._load(method)
         with self._lock:
-            waiting = self._queries or self._others
+            waiting = self._queries or self._indexing
             batch = [waiting.popleft() for _ in range(min(len(waiting), self.batch))]
         if not batch:
             return 1.0
         try:
             pictures = [picture for picture, _ in batch]
-            [features] = self._worker.run(_BATCH_SECONDS, encoding.describe, pictures)
+            [(features, fallback)] = self._worker.run(_BATCH_SECONDS, encoding.describe, pictures)
         except Exception as error:
             cause = str(error) if isinstance(error, WorkerLost) else f"Encoding failed: {error!r}"
-            self._others.extend(batch)
+            self._indexing.extend(batch)
             self._fail_waiting(cause)
             raise EncoderUnavailable(cause) from None
+        if fallback:
+            self._use(fallback)
+            logger.warning("Encoding has moved to %s", fallback.description)
         for (_, future), row in zip(batch, features, strict=True):
             future.set_result(row)
         return 0.0
@@ -95,19 +101,21 @@ class BatchingEncoder:
     def _load(self, method: Method) -> None:
         self._worker.stop()
         try:
-            [(runtime, self.batch)] = self._worker.run(
-                _LOAD_SECONDS, encoding.load, method, self._compute
-            )
+            [runtime] = self._worker.run(_LOAD_SECONDS, encoding.load, method, self._compute)
         except (WeightsError, WorkerLost) as error:
             raise EncoderUnavailable(str(error)) from None
-        # Not before, or loading would take minutes on a busy machine.
+        # At low priority from the start, loading would take minutes on a busy machine.
         self._worker.renice(BACKGROUND)
-        self.runtime = runtime
-        logger.info("%s runs on %s", method.name, runtime)
+        self._use(runtime)
+        level = logging.WARNING if self._compute.warning else logging.INFO
+        logger.log(level, "%s runs on %s", method.name, runtime.description)
+
+    def _use(self, runtime: encoding.RuntimeInfo) -> None:
+        self.batch, self.runtime = runtime.batch, runtime.description
 
     def _fail_waiting(self, cause: str) -> None:
         with self._lock:
             self.runtime = None
-            for waiting in self._queries, self._others:
+            for waiting in self._queries, self._indexing:
                 while waiting:
                     waiting.popleft()[1].set_exception(EncoderUnavailable(cause))

@@ -1,23 +1,39 @@
 """What runs in the encoder process: pictures in, features out."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from cbir_core.arrays import Arrays, Features, Picture
+from cbir_core.features import gpu
 from cbir_core.features.network import Compute
 from cbir_core.methods import Encoder, Method
 
-_loaded: list[Encoder] = []
+_loaded: list[tuple[Encoder, Method, Compute]] = []
 
 
-def load(method: Method, compute: Compute) -> Iterator[tuple[str, int]]:
-    """The runtime that was chosen, and the batch size that suits it."""
-    _loaded[:] = [encoder := method.encoder(compute)]
-    yield encoder.runtime, encoder.batch
+@dataclass(frozen=True)
+class RuntimeInfo:
+    description: str
+    batch: int
+    """How many pictures at a time suit this runtime."""
+
+
+def load(method: Method, compute: Compute) -> Iterator[RuntimeInfo]:
+    """Load the method's network, and yield the runtime that was chosen."""
+    encoder = method.encoder(compute)
+    _loaded[:] = [(encoder, method, compute)]
+    warning = f". {compute.warning}" if compute.warning else ""
+    yield RuntimeInfo(encoder.runtime + warning, encoder.batch)
 
 
 def train(method: Method, pictures: Sequence[Picture], threads: int) -> Iterator[str | Arrays]:
     yield from method.train(pictures, threads)
 
 
-def describe(pictures: Sequence[Picture]) -> Iterator[Features]:
-    yield _loaded[0].describe(pictures)
+def describe(pictures: Sequence[Picture]) -> Iterator[tuple[Features, RuntimeInfo | None]]:
+    """Yield the pictures' features, with the new runtime if the GPU failed on them."""
+    [(encoder, method, compute)] = _loaded
+    earlier_failure = gpu.failure
+    features = encoder.describe(pictures)
+    # Loading again moves all of the method's networks off the GPU, not only the one that failed.
+    yield features, None if gpu.failure == earlier_failure else next(load(method, compute))

@@ -1,0 +1,25 @@
+"""The optional parts of the installation, and what to tell a user who lacks one."""
+
+import shlex
+import sys
+from importlib.util import find_spec
+from typing import Literal
+
+from cbir_core.features.weights import WeightsError
+
+Extra = Literal["gpu", "dinov2"]
+_MODULES = {"gpu": ("torch", "torchvision"), "dinov2": ("torch", "torchvision", "timm")}
+
+
+class MissingExtra(WeightsError):
+    """The libraries that would run the weights are not installed."""
+
+
+def is_installed(extra: Extra) -> bool:
+    """Look for the extra's libraries without importing them, which takes seconds."""
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def how_to_install(extra: Extra) -> str:
+    command = f"{shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
+    return f"the extra `{extra}` is not installed: run {command} in the project's folder"
