@@ -33,7 +33,10 @@ class EngineClient:
         connect: Callable[[float], http.client.HTTPConnection],
         failure: Callable[[], str],
         secret: str = "",
+        on_response: Callable[[], None] = lambda: None,
     ) -> None:
+        """`failure` gives the reason to report while the engine cannot be reached."""
+        self._on_response = on_response
         self._connect = connect
         self._failure = failure
         self._headers = {"Content-Type": "application/json", "Cbir-Secret": secret}
@@ -46,13 +49,14 @@ class EngineClient:
             connection = self._connect(timeout)
             connection.request(method, target, body, {**self._headers, **headers})
             response = connection.getresponse()
+            self._on_response()
             return Response(
                 response.status,
                 response.read(),
                 response.headers.get("Content-Type", "application/json"),
                 {name: response.headers[name] for name in _PASSED_BACK if name in response.headers},
             )
-        except TimeoutError:
+        except (TimeoutError, socket.timeout):  # two classes before Python 3.10
             raise HttpError(503, "Timeout", "The engine did not answer in time.") from None
         except (OSError, ValueError, http.client.HTTPException):
             raise HttpError(503, "EngineUnavailable", self._failure()) from None

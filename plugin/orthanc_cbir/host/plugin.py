@@ -111,7 +111,7 @@ class Plugin:
         try:
             answer = self._answer(uri, request)
         except HttpError as error:
-            answer = error.answer
+            answer = error.response
         send(output, answer)
 
     def _answer(self, uri: str, request: dict[str, Any]) -> Response:

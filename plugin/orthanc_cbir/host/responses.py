@@ -23,7 +23,7 @@ class HttpError(Exception):
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.answer = Response(status, json.dumps({"Error": code, "Message": message}).encode())
+        self.response = Response(status, json.dumps({"Error": code, "Message": message}).encode())
 
 
 def send(output: Any, answer: Response) -> None:

@@ -33,7 +33,9 @@ class Supervisor:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._supervise, daemon=True)
         self.engine = EngineClient(
-            lambda timeout: UnixConnection(self._socket, timeout), lambda: self._failure
+            lambda timeout: UnixConnection(self._socket, timeout),
+            lambda: self._failure,
+            on_response=self._forget_failure,
         )
 
     def start(self) -> None:
@@ -55,6 +57,10 @@ class Supervisor:
             if self._process:
                 self._process.kill()
 
+    def _forget_failure(self) -> None:
+        """Drops the last failure, which cannot explain an outage of an engine that has answered."""
+        self._failure = STARTING
+
     def _supervise(self) -> None:
         delay, crashed, reported = _FIRST_DELAY, False, None
         while not self._stopping.is_set():
@@ -65,11 +71,12 @@ class Supervisor:
                 status, cause = 0, f"The engine cannot be started: {error}. Check Cbir.Python."
             if self._stopping.is_set():
                 break
-            self._failure = cause or f"The engine ended with status {status} and is starting again."
+            cause = cause or f"The engine ended with status {status} and is starting again."
+            self._failure = cause
             if time.monotonic() - began > _STEADY_AFTER or status == -signal.SIGKILL:
                 delay, reported = _FIRST_DELAY, None
-            if self._failure != reported:
-                orthanc.LogError(f"CBIR: {(reported := self._failure)}")
+            if cause != reported:
+                orthanc.LogError(f"CBIR: {(reported := cause)}")
             crashed = status in _CRASHES
             self._stopping.wait(delay)
             delay = min(2 * delay, _LONGEST_DELAY)
