@@ -6,13 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom.misc import is_dicom
-
-from cbir_core.pixels import PixelError, open_image
+from cbir_core.pixels import FileKind, file_kind
 from cbir_core.spreadsheet import Sheet, TableError
-
-PICTURE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
-DICOM_SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
 _MODALITY = re.compile(r"(?!MRI$|XRAY$|PET$)[A-Z0-9_ ]{0,16}")
@@ -60,13 +55,18 @@ def image_name(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix()
 
 
+def is_hidden(path: Path, folder: Path) -> bool:
+    """Whether the file, or a folder between it and `folder`, has a name that begins with a dot."""
+    return any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+
 def _read_class_folders(folder: Path) -> list[LabelledImage]:
     images = [
         LabelledImage(path, subfolder.name, image_name(path, folder), modality="", text="")
         for subfolder in sorted(folder.iterdir())
         if subfolder.is_dir()
         for path in sorted(subfolder.rglob("*"))
-        if _is_image(path, folder)
+        if path.is_file() and not is_hidden(path, folder) and file_kind(path) is not FileKind.OTHER
     ]
     if not images:
         raise LabelsError(
@@ -74,19 +74,6 @@ def _read_class_folders(folder: Path) -> list[LabelledImage]:
             "or put the images of each class in a sub-folder."
         )
     return images
-
-
-def _is_image(path: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-    if hidden or not path.is_file() or path.name.upper() == "DICOMDIR":
-        return False
-    if path.suffix.lower() in PICTURE_SUFFIXES | DICOM_SUFFIXES or is_dicom(path):
-        return True
-    try:  # DICOM without a preamble
-        with path.open("rb") as file:
-            return open_image(file).header is not None
-    except PixelError:
-        return False
 
 
 def _read_table(table: Path) -> list[LabelledImage]:

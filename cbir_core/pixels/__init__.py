@@ -7,6 +7,7 @@ from .image import Image, open_image
 from .kinds import unsearchable_class
 from .limits import MAX_FILE_BYTES, MAX_FRAMES, MAX_PIXELS
 from .picture import read_picture
+from .recognition import FileKind, file_kind
 
 __all__ = [
     "MAX_FILE_BYTES",
@@ -14,6 +15,7 @@ __all__ = [
     "MAX_PIXELS",
     "PIPELINE_VERSION",
     "Facts",
+    "FileKind",
     "Frame",
     "Image",
     "NotSearchable",
@@ -21,6 +23,7 @@ __all__ = [
     "TooLarge",
     "Unreadable",
     "facts_of",
+    "file_kind",
     "open_image",
     "read_picture",
     "unsearchable_class",

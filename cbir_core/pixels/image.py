@@ -11,13 +11,12 @@ from .decode import check_layout, decode_frame, layout_of
 from .errors import NotSearchable, Unreadable, failing_as
 from .frame import Frame
 from .greyscale import Greyscale, greyscale_of
-from .header import SNIFF_BYTES, DicomFile, has_preamble, read_header, starts_like_data_set
+from .header import SNIFF_BYTES, DicomFile
 from .lut import Lut, palette_lut
 from .picture import open_picture, picture_format, read_picture
+from .recognition import UNKNOWN_FORMAT, read_if_dicom
 from .streams import Bounded, Inflating
 from .strips import map_strips
-
-_UNKNOWN_FORMAT = "The file is not DICOM, PNG, JPEG, TIFF, BMP or WebP"
 
 
 class Image(ABC):
@@ -49,17 +48,12 @@ def open_image(file: BinaryIO) -> Image:
     if not start:
         raise Unreadable("The file is empty")
     # DICOM comes first because its preamble may hold a TIFF header (PS3.10 7.5).
-    if has_preamble(start):
+    if dicom := read_if_dicom(stream):
         with failing_as("The DICOM header is damaged or cut short"):
-            return _DicomImage(read_header(stream))
+            return _DicomImage(dicom)
     if picture_format(start):
         return _PictureImage(file)
-    if starts_like_data_set(start):
-        with failing_as(f"{_UNKNOWN_FORMAT}, or its header is damaged"):
-            dicom = read_header(stream)
-            if dicom.pixels or kinds.sop_class(dicom.header):
-                return _DicomImage(dicom)
-    raise Unreadable(_UNKNOWN_FORMAT)
+    raise Unreadable(UNKNOWN_FORMAT)
 
 
 class _PictureImage(Image):

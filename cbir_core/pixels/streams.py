@@ -13,9 +13,10 @@ _CHUNK = 64 * 1024
 class Bounded:
     """A file that never allocates more than it holds, whatever length is asked for."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, *, any_size: bool = False) -> None:
         self.size = file.seek(0, io.SEEK_END)
-        check_file_size(self.size)
+        if not any_size:
+            check_file_size(self.size)
         file.seek(0)
         self._file = file
         self.seek = file.seek

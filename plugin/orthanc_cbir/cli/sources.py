@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -14,25 +13,18 @@ from pydicom.uid import (
     ExplicitVRBigEndian,
     ExplicitVRLittleEndian,
     ImplicitVRLittleEndian,
-    MediaStorageDirectoryStorage,
 )
 
 from cbir_core.evaluation.labels import (
-    DICOM_SUFFIXES,
-    PICTURE_SUFFIXES,
     LabelsError,
     find_labels_file,
     image_name,
+    is_hidden,
     read_labelled_folder,
 )
-from cbir_core.pixels import PixelError, read_picture
+from cbir_core.pixels import FileKind, PixelError, file_kind, read_picture
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.pictures import picture_to_dataset
-
-# Enough for the preamble and for the file meta information up to its SOP class (PS3.10 7.1).
-_HEAD_BYTES = 256
-# Without a preamble, a file starts with an element of group 0002, or of 0008 in either byte order.
-_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
 @dataclass(frozen=True)
@@ -52,13 +44,6 @@ class FoundFiles:
     failures: list[tuple[Path, str]] = field(default_factory=list)
 
 
-class _Kind(Enum):
-    DICOM = auto()
-    BARE_DICOM = auto()
-    PICTURE = auto()
-    OTHER = auto()
-
-
 def find_sources(path: Path, *, labelled: bool = False) -> FoundFiles:
     """The files that a labels.csv lists; or else all DICOM files; or else all pictures.
 
@@ -71,11 +56,11 @@ def find_sources(path: Path, *, labelled: bool = False) -> FoundFiles:
     kinds = {}
     for file in _walk(path, found):
         try:
-            kinds[file] = _Kind.OTHER if _is_hidden(file, folder) else _kind(file)
+            kinds[file] = FileKind.OTHER if is_hidden(file, folder) else _kind(file)
         except (CommandError, OSError) as error:
             found.failures.append((file, str(error)))
     # Beside DICOM files, pictures are a disc's previews and icons.
-    wanted = {_Kind.DICOM, _Kind.BARE_DICOM} & set(kinds.values()) or {_Kind.PICTURE}
+    wanted = {FileKind.DICOM, FileKind.BARE_DICOM} & set(kinds.values()) or {FileKind.PICTURE}
     found.sources = [_source(file, kind, folder) for file, kind in kinds.items() if kind in wanted]
     found.passed_over = len(kinds) - len(found.sources)
     return found
@@ -123,44 +108,18 @@ def _walk(path: Path, found: FoundFiles) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files))
 
 
-def _is_hidden(file: Path, folder: Path) -> bool:
-    return any(part.startswith(".") for part in file.relative_to(folder).parts)
-
-
-def _kind(file: Path) -> _Kind:
-    # Opening a pipe would wait for ever.
-    if file.name.upper() == "DICOMDIR" or (file.exists() and not file.is_file()):
-        return _Kind.OTHER
-    with file.open("rb") as stream:
-        head = stream.read(_HEAD_BYTES)
-    if head[128:132] == b"DICM":
-        return _Kind.OTHER if MediaStorageDirectoryStorage.encode() in head else _Kind.DICOM
-    if file.suffix.lower() in PICTURE_SUFFIXES:
-        return _Kind.PICTURE
-    if head.startswith(_FIRST_GROUPS) and _names_an_instance(file):
-        return _Kind.BARE_DICOM
-    if file.suffix.lower() in DICOM_SUFFIXES:
+def _kind(file: Path) -> FileKind:
+    if (kind := file_kind(file)) is FileKind.MISNAMED_AS_DICOM:
         raise CommandError("It is named as DICOM, but does not hold DICOM.")
-    return _Kind.OTHER
-
-
-def _names_an_instance(file: Path) -> bool:
-    try:
-        header = dcmread(
-            file, force=True, stop_before_pixels=True, specific_tags=["SOPInstanceUID"]
-        )
-    # On arbitrary bytes pydicom raises errors of many unrelated classes.
-    except Exception:
-        return False
-    return "SOPInstanceUID" in header
+    return kind
 
 
 def _source(
-    file: Path, kind: _Kind, folder: Path, patient: str = "", modality: str = ""
+    file: Path, kind: FileKind, folder: Path, patient: str = "", modality: str = ""
 ) -> ImportSource:
-    if kind is _Kind.DICOM:
+    if kind is FileKind.DICOM:
         return ImportSource(file, lambda: file.open("rb"))
-    if kind is _Kind.BARE_DICOM:
+    if kind is FileKind.BARE_DICOM:
         return ImportSource(file, partial(_open_bare, file))
     return ImportSource(file, partial(_open_picture, file, folder, patient, modality))
 
@@ -168,7 +127,8 @@ def _source(
 def _open_bare(file: Path) -> BinaryIO:
     """Adds the header of PS3.10, without which most viewers refuse the stored file."""
     try:
-        dataset = dcmread(file, force=True)
+        dataset = dcmread(io.BytesIO(file.read_bytes().removeprefix(b"DICM")), force=True)
+        del dataset[0x00000000:0x00010000]  # a file holds no command set
         if "TransferSyntaxUID" not in dataset.file_meta:
             implicit, little_endian = dataset.original_encoding
             explicit = ExplicitVRLittleEndian if little_endian else ExplicitVRBigEndian
