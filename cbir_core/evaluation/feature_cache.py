@@ -1,6 +1,7 @@
 """A collection's features, computed by the product's own encoder and kept for the next run."""
 
 import hashlib
+import io
 import json
 import os
 import time
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from cbir_core.arrays import Arrays, Features, Floats, spread
 from cbir_core.evaluation.collection import Collection, Item
 from cbir_core.features.network import Compute
+from cbir_core.files import write_atomically
 from cbir_core.methods import Encoder, FisherPq, Method
 from cbir_core.pixels import PIPELINE_VERSION
 
@@ -99,8 +101,8 @@ class FeatureCache:
 
     def _save(self, name: str, arrays: Arrays) -> Arrays:
         self._cache.mkdir(0o700, parents=True, exist_ok=True)
-        np.savez(draft := self._cache / f"{name}.draft.npz", allow_pickle=False, **arrays)
-        draft.replace(self._cache / f"{name}.npz")
+        np.savez(saved := io.BytesIO(), allow_pickle=False, **arrays)
+        write_atomically(self._cache / f"{name}.npz", saved.getvalue())
         return arrays
 
 

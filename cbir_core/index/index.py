@@ -103,7 +103,13 @@ class Index:
             for key, frame, digest, features in zip(
                 keys, described.frames, described.digests, described.features, strict=True
             ):
-                record = ImageRecord(instance, frame, number_of(study), digest, described.facts.age)
+                record = ImageRecord(
+                    instance=instance,
+                    frame=frame,
+                    study=number_of(study),
+                    digest=digest,
+                    age=described.facts.age,
+                )
                 records.put(transaction, key, record, features)
                 transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
                 batches[partition_of(described.facts.modality)].append(((key, *facts), features))

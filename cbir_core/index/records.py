@@ -14,7 +14,7 @@ TABLE = "images"
 _HEAD = struct.Struct("<IQ16shB")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ImageRecord:
     """Where an indexed picture came from."""
 
@@ -40,7 +40,8 @@ def get(transaction: Transaction, key: int) -> ImageRecord | None:
         return None
     frame, study, digest, age, length = _HEAD.unpack_from(value)
     instance = value[_HEAD.size : _HEAD.size + length].decode()
-    return ImageRecord(instance, frame, study, digest, None if age < 0 else age)
+    age = None if age < 0 else age
+    return ImageRecord(instance=instance, frame=frame, study=study, digest=digest, age=age)
 
 
 def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tuple[Features, Mask]:

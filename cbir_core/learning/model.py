@@ -54,10 +54,11 @@ class Model:
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Model | None":
-        names = [f"{COLUMN}_{field.name}" for field in fields(cls)]
-        if names[0] not in arrays:
+        """The model among a partition's stored arrays, if there is one."""
+        if f"{COLUMN}_weights" not in arrays:
             return None
-        return cls(*(arrays.get(name, np.empty(0, np.float32)) for name in names))
+        absent = np.empty(0, np.float32)
+        return cls(**{f.name: arrays.get(f"{COLUMN}_{f.name}", absent) for f in fields(cls)})
 
     @property
     def is_outdated(self) -> bool:

@@ -24,6 +24,7 @@ from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.cli.serve import DEFAULT_DATA
+from orthanc_cbir.cli.waiting import poll
 from orthanc_cbir.engine.cases.store_file import check_store
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.settings import Settings, read_settings
@@ -139,11 +140,11 @@ class Checks:
 
     def _running_orthanc(self) -> str:
         client = connect(self._url or "", self._user)
-        deadline = time.monotonic() + _START_SECONDS
-        code, status = client.call("GET", "/cbir/status")
-        while _is_starting(status) and time.monotonic() < deadline:
-            time.sleep(1)
-            code, status = client.call("GET", "/cbir/status")
+        code, status = poll(
+            lambda: client.call("GET", "/cbir/status"),
+            until=lambda response: not _is_starting(response[1]),
+            seconds=_START_SECONDS,
+        )
         if code == 404:
             raise CommandError(
                 "It does not load the plugin. Add what `orthanc-cbir config` prints."

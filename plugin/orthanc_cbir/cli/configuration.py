@@ -10,6 +10,7 @@ from typing import Any
 
 import json5
 
+from cbir_core.files import write_atomically
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import Installation
 
@@ -116,11 +117,9 @@ def build_configuration(
 
 
 def write_configuration(configuration: Configuration, file: Path) -> None:
-    """Readable by its owner alone, since it may hold passwords."""
-    file.unlink(missing_ok=True)
-    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-        json.dump(configuration, stream, indent=2, ensure_ascii=False)
+    """Writes it readable by its owner alone, since it may hold passwords."""
+    file.unlink(missing_ok=True)  # or a link in its place would be followed
+    write_atomically(file, json.dumps(configuration, indent=2, ensure_ascii=False))
 
 
 def _defaults() -> Configuration:

@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from tqdm import tqdm
 from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.sources import ImportSource
+from orthanc_cbir.cli.waiting import poll
 
 _MOST_ROWS, _MOST_CHARACTERS = 200, 1_000_000
 _PAGE = 500
-_PATIENCE_SECONDS = 60
+_RETRY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,12 @@ def _write(
 def _call(
     client: Client, method: str, route: str, body: object = None, expected: Sequence[int] = (200,)
 ) -> tuple[int, dict[str, Any]]:
-    """Waits out an engine that is starting or busy."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (answer := client.call(method, route, body))[0] == 503 and time.monotonic() < deadline:
-        time.sleep(1)
-    if answer[0] not in expected:
-        raise CommandError(f"Orthanc answers HTTP {answer[0]}: {answer[1].get('Message', '')}")
-    return answer
+    """Sends a request, again while the engine is starting or busy. Raises unless `expected`."""
+    status, answer = poll(
+        lambda: client.call(method, route, body),
+        until=lambda response: response[0] != 503,
+        seconds=_RETRY_SECONDS,
+    )
+    if status not in expected:
+        raise CommandError(f"Orthanc answers HTTP {status}: {answer.get('Message', '')}")
+    return status, answer

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from types import FrameType
 
 from orthanc_cbir.cli.configuration import Configuration
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.waiting import poll
 
 # Orthanc may upgrade its database at start, and finishes running requests and jobs at exit.
 _START_SECONDS = 600
@@ -96,17 +96,15 @@ def running(binary: Path, configuration: Path) -> Iterator[subprocess.Popen[byte
 
 
 def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while time.monotonic() < deadline:
+    def is_listening() -> bool:
         if process.poll() is not None:
             raise CommandError("Orthanc stopped while starting. Its log, above, gives the cause.")
-        try:
-            socket.create_connection(("127.0.0.1", port), timeout=1).close()
-        except OSError:
-            time.sleep(0.05)
-        else:
-            return
-    raise CommandError(f"Orthanc did not open port {port} within {_START_SECONDS} seconds.")
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return True
+        return False
+
+    if not poll(is_listening, until=bool, seconds=_START_SECONDS, interval=0.05):
+        raise CommandError(f"Orthanc did not open port {port} within {_START_SECONDS} seconds.")
 
 
 def _port_problem(port: int) -> str | None:
