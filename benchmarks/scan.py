@@ -15,7 +15,7 @@ from cbir_core.codes import regions
 from cbir_core.search import Filter, Level
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.rounds import SHORTLIST
-from cbir_core.search.shortlist import Exclusions, PartitionScanner
+from cbir_core.search.shortlist import PartitionScanner, Visited
 
 CODES, PATTERNS, QUERIES = 10_000_000, 3000, 15
 FILTERS = {
@@ -97,6 +97,6 @@ def run(scratch):
                 0, columns, partition.codec.probes(query), matcher, Level.STUDY
             )
             flat = milliseconds(partial(bare.search, partition.codec.code(query), 100))
-            times.append((flat, milliseconds(partial(source.shortlist, SHORTLIST, Exclusions()))))
+            times.append((flat, milliseconds(partial(source.shortlist, SHORTLIST, Visited()))))
         flat, ours = map(statistics.median, zip(*times, strict=True))
         report(f"With {name}: {ours:.0f} ms against {flat:.0f}", f"{ours / flat:.2f}", target)

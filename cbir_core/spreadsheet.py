@@ -17,7 +17,7 @@ class TableError(Exception):
 
 
 class Sheet:
-    """Title rows, empty rows, and the case and spaces of headings are ignored."""
+    """A CSV file. Title rows, empty rows, and the case and spaces of headings are ignored."""
 
     def __init__(
         self, path: Path, columns: Sequence[str], keys: Sequence[str], extras: Sequence[str] = ()

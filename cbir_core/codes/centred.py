@@ -1,4 +1,4 @@
-"""The default codec: a mended FFT code to shortlist, and the centred cosine to re-rank."""
+"""The default codec: a centred FFT code to shortlist, and the centred cosine to re-rank."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ Vectors = Callable[[Features], Floats]
 
 @dataclass(frozen=True)
 class CentredCodec:
-    """Only selected maps shape the code. The re-rank sees all: a rare map may be the finding."""
+    """Codes and compares features after subtracting the partition's mean.
+
+    Only selected maps shape the code. The re-rank sees all: a rare map may be the finding.
+    """
 
     vectors: Vectors
     selection: Positions

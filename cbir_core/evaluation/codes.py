@@ -1,4 +1,4 @@
-"""The experiments on codes: by length, by threshold, against distance, and against the rivals.
+"""The experiments on codes: by length, by threshold, against distance, and against baselines.
 
 These scan a whole collection as one pool, with no shortlist and no re-ranking.
 """

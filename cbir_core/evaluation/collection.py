@@ -46,7 +46,10 @@ class Collection:
 
 
 def read_collection(folder: Path, identifies: Callable[[str], bool] = bool) -> Collection:
-    """`identifies` says whether a PatientID is one patient's, and not a placeholder."""
+    """Reads a labelled folder, leaving out the files that cannot be searched.
+
+    `identifies` says whether a PatientID is one patient's, and not a placeholder.
+    """
     spellings: dict[str, str] = {}
     items, left_out = [], {}
     images = read_labelled_folder(folder)

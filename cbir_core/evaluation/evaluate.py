@@ -32,7 +32,7 @@ CodeResults = codes.PaperCodeResults | codes.CentredCodeResults | codes.FisherCo
 
 @dataclass(frozen=True)
 class Cost:
-    """For each image."""
+    """Time and space for each image."""
 
     runtime: str
     encode_milliseconds: float
@@ -70,7 +70,10 @@ class CollectionResult:
 def evaluate(
     collections: Sequence[Collection], methods: Sequence[Method], feature_cache: FeatureCache
 ) -> list[CollectionResult]:
-    """Labels only score, except in the studies of learning and feedback."""
+    """Measures each method on each collection.
+
+    Labels are used only to score, except where learning and feedback are measured.
+    """
     found: list[dict[str, MethodResult]] = [{} for _ in collections]
     for method in methods:
         descriptions = [feature_cache.describe(method, collection) for collection in collections]

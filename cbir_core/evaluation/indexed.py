@@ -21,7 +21,10 @@ PAGE = 20
 
 
 class IndexedCollection:
-    """Each image is a study of its own, as `import` makes it, and is named by its position."""
+    """Indexes a collection and searches it.
+
+    Each image is a study of its own, as `import` makes it, and is named by its position.
+    """
 
     def __init__(self, index: Index, items: Sequence[Item], features: Features) -> None:
         self.index, self.items, self.features = index, items, features
@@ -79,7 +82,7 @@ class IndexedCollection:
         scores = np.full((len(queries), len(self.items)), -np.inf, np.float32)
         for name, partition in self.index.partitions.items():
             own, columns = self.partitions[queries] == name, self.partitions == name
-            # A model counts for all of an example or for none, so its strangers go apart.
+            # A model counts for all of an example or for none, so other images go apart.
             model, vectors = partition.model, self.index.method.vectors
             known = model.applies_to(vectors(self.features[queries])) if model else own
             for rows in filter(np.any, (own & known, own & ~known)):

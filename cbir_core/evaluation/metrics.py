@@ -45,7 +45,10 @@ class GroundTruth:
         return [self.queries[at : at + _CHUNK] for at in range(0, len(self.queries), _CHUNK)]
 
     def estimate(self, values: NDArray[np.floating]) -> "Estimate":
-        """Patients are resampled, not images, since one patient's images are not independent."""
+        """The mean over the queries, with a bootstrap interval.
+
+        Patients are resampled, not images, since one patient's images are not independent.
+        """
         _, patients = np.unique(self.patients[self.queries], return_inverse=True)
         sums, counts = np.bincount(patients, values), np.bincount(patients)
         draws = np.random.default_rng(0).integers(len(sums), size=(_RESAMPLES, len(sums)))
@@ -75,7 +78,7 @@ class Quality:
 
 
 def measure(truth: GroundTruth, scorer: Scorer) -> Quality:
-    """Ties are broken at random."""
+    """Ranks the images for each query by `scorer`, and scores that. Ties are broken at random."""
     shuffled = np.random.default_rng(0).permutation(len(truth.labels))
     rows = []
     for queries in truth.chunks():

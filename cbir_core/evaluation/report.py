@@ -37,7 +37,7 @@ def write_report(
 
 
 def means(results: Sequence[CollectionResult]) -> dict[str, dict[str, float]]:
-    """Over the sets, for each method."""
+    """Each method's scores, averaged over the sets."""
     found = {}
     for method in results[0].methods:
         qualities = [result.methods[method].quality for result in results]

@@ -32,8 +32,11 @@ class FirstTen:
 
 @dataclass(frozen=True)
 class LearningGain:
-    """Half the patients are labelled, and the other half search among themselves. Then the halves
-    change places."""
+    """Retrieval before and after learning.
+
+    Half the patients are labelled, and the other half search among themselves. Then the halves
+    change places.
+    """
 
     before: RetrievalScores
     after: RetrievalScores
@@ -114,7 +117,7 @@ def _scores(indexed: IndexedCollection, truth: GroundTruth) -> list[float]:
 
 
 def _train_on(indexed: IndexedCollection, places: list[int]) -> bool:
-    """As the engine does it, validation included. Returns whether any model is in force."""
+    """Learns from these images' labels as the engine does. Returns whether a model is in force."""
     index, items = indexed.index, indexed.items
     indexed.labelled = set(places)
     labelled = [

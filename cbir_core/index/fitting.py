@@ -14,7 +14,10 @@ _POOL = 200_000
 
 
 def is_due(partition: Partition, *, at_rest: bool) -> bool:
-    """Once it has doubled or halved; or grown by a tenth, while that is cheap and all is quiet."""
+    """Whether the partition's codec should be fitted again.
+
+    Once it has doubled or halved; or grown by a tenth, while that is cheap and all is quiet.
+    """
     size, fitted_on = len(partition.table), partition.fitted_on
     growth = 1.1 if at_rest and size < _CHEAP_BELOW else 2
     if size < LEAST_SERIES:
@@ -23,7 +26,7 @@ def is_due(partition: Partition, *, at_rest: bool) -> bool:
 
 
 def fit(index: Index, partition: Partition) -> None:
-    """Fit it and hash it again, or go back to the shipped codec if it is too small."""
+    """Fits the codec and recodes the partition. One that is too small gets the shipped codec."""
     size = len(partition.table)
     keys, series = sample_by_series(partition)
     if series >= LEAST_SERIES:

@@ -31,7 +31,7 @@ TABLES = (records.TABLE, blocks.TABLE, VOCABULARY, _COUNTERS, _PARTITIONS, _CODE
 
 
 def partition_of(modality: str) -> str:
-    """Each modality is a partition, except that CR and DX are the same kind of picture."""
+    """The partition of a modality: its own, except that CR and DX share one."""
     return "DX" if modality == "CR" else modality or "OT"
 
 
@@ -70,7 +70,10 @@ class PartitionChanges(TypedDict, total=False):
 
 
 class Index:
-    """Changes take the caller's transaction, so they commit together with the caller's own."""
+    """Holds the features and codes of all images, by partition.
+
+    Changes take the caller's transaction, so they commit together with the caller's own.
+    """
 
     def __init__(self, store: Store, method: Method) -> None:
         self.store = store
@@ -94,25 +97,25 @@ class Index:
         self, transaction: Transaction, instances: Sequence[tuple[str, str, str, EncodedInstance]]
     ) -> list[range]:
         """Add (instance, series, study, what it shows), and return the keys given to each."""
-        first = _take(transaction, b"key", sum(len(item[3].frames) for item in instances))
+        first = _next_numbers(transaction, b"key", sum(len(item[3].frames) for item in instances))
         given: list[range] = []
         batches: dict[str, list[tuple[tuple[int, ...], NDArray[np.uint8]]]] = defaultdict(list)
-        for instance, series, study, described in instances:
-            given.append(keys := range(first, first := first + len(described.frames)))
-            facts = self._facts(transaction, series, study, described.facts)
+        for instance, series, study, encoded in instances:
+            given.append(keys := range(first, first := first + len(encoded.frames)))
+            facts = self._facts(transaction, series, study, encoded.facts)
             for key, frame, digest, features in zip(
-                keys, described.frames, described.digests, described.features, strict=True
+                keys, encoded.frames, encoded.digests, encoded.features, strict=True
             ):
                 record = ImageRecord(
                     instance=instance,
                     frame=frame,
                     study=number_of(study),
                     digest=digest,
-                    age=described.facts.age,
+                    age=encoded.facts.age,
                 )
                 records.put(transaction, key, record, features)
                 transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
-                batches[partition_of(described.facts.modality)].append(((key, *facts), features))
+                batches[partition_of(encoded.facts.modality)].append(((key, *facts), features))
         for name, batch in batches.items():
             rows = np.array([facts for facts, _ in batch], row_type({}))
             partition = self.partitions.get(name) or self._create(transaction, name)
@@ -207,7 +210,7 @@ class Index:
     def _draft(
         self, transaction: Transaction, name: str, codec: Codec, fitted_on: int, model: Model | None
     ) -> Partition:
-        layout = _take(transaction, b"layout", 1)
+        layout = _next_numbers(transaction, b"layout", 1)
         saved = io.BytesIO()
         np.savez(saved, allow_pickle=False, **codec.arrays(), **(model.arrays() if model else {}))
         transaction.put(_CODECS, layout.to_bytes(4), saved.getvalue())
@@ -262,7 +265,7 @@ def _drop(transaction: Transaction, layout: int) -> None:
     transaction.delete(_CODECS, layout.to_bytes(4))
 
 
-def _take(transaction: Transaction, counter: bytes, count: int) -> int:
+def _next_numbers(transaction: Transaction, counter: bytes, count: int) -> int:
     """The first of `count` numbers that were never given out before."""
     first = int.from_bytes(transaction.get(_COUNTERS, counter) or b"")
     transaction.put(_COUNTERS, counter, (first + count).to_bytes(8))

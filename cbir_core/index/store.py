@@ -71,7 +71,7 @@ class Transaction:
         self._lmdb.put(key, value + _checksum(key, value), db=self._tables[table])
 
     def append(self, table: str, key: bytes, value: bytes) -> None:
-        """For a key above all others. It fills each page, where `put` would leave half empty."""
+        """Puts a key above all others. It fills each page, where `put` would leave half empty."""
         if not self._lmdb.put(
             key, value + _checksum(key, value), append=True, db=self._tables[table]
         ):
@@ -96,7 +96,7 @@ class Transaction:
 
 
 class Store:
-    """Any number of readers and one writer at a time, all in one process."""
+    """The database: any number of readers and one writer at a time, all in one process."""
 
     def __init__(self, folder: Path, tables: Iterable[str]) -> None:
         self.damaged = False

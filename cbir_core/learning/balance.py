@@ -7,12 +7,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 GROUP = 10
-"""Places that each show the labels anew, so that a long page keeps its doubt to the end."""
+"""Each run of this many places is balanced by itself, so that a long page stays varied."""
 
 
 @dataclass(frozen=True)
 class CaseLabels:
-    """What showing one case tells the reader."""
+    """The labels that showing one case adds to the page."""
 
     case: Hashable
     recorded: Set[Hashable]

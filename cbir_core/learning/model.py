@@ -24,7 +24,7 @@ chance gives, and at least enough for the query's own patient."""
 
 
 def label_number(label: str) -> int:
-    """Stands for a label, whatever its case and accents, so that a model stores no words."""
+    """Hashes a label, whatever its case and accents, so that a model stores no words."""
     letters = unicodedata.normalize("NFKD", label.casefold())
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return int.from_bytes(hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).digest())
@@ -32,7 +32,7 @@ def label_number(label: str) -> int:
 
 @dataclass(frozen=True)
 class Model:
-    """All take a method's `vectors`, (images, values)."""
+    """Predicts labels from a method's `vectors`, (images, values), which all its methods take."""
 
     mean: Floats
     """The partition's, when the model was fitted."""
@@ -82,8 +82,8 @@ class Model:
         is_near = (apart <= self.radii).any(axis=1) & (self.familiarity(vectors) >= 0.5)
         return np.asarray(is_near & (nearer.sum(axis=1) <= allowed))
 
-    def likeliest(self, vectors: Floats) -> list[tuple[float, int]]:
-        """For each image, the greatest belief and the number of its label."""
+    def likeliest_labels(self, vectors: Floats) -> list[tuple[float, int]]:
+        """For each image, the greatest probability and the number of its label."""
         return [
             (float(row.max()), int(self.labels[row.argmax()]))
             for row in self.label_probabilities(vectors)
@@ -95,9 +95,9 @@ class Model:
         return np.asarray(np.interp(nearest, self.ramp, [0, 1]), np.float32)
 
     def label_probabilities(self, vectors: Floats) -> Floats:
-        """(images, common labels), fading to 0 for an unfamiliar image.
+        """The probabilities, (images, common labels), fading to 0 for an unfamiliar image.
 
-        The product of two images' beliefs is the chance that they share a label.
+        The dot product of two images' rows is the chance that they share a label.
         """
         logits = unit(vectors - self.mean) @ self.weights + self.biases
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -105,7 +105,7 @@ class Model:
         return np.asarray(odds[:, :-1] * scale, np.float32)
 
     def encode(self, vectors: Floats, sharpness: int = 1) -> Codes:
-        """Half the bits follow the beliefs, and half the picture, which decides among equals."""
+        """Binary codes: half the bits follow the labels, and half the picture, to break ties."""
         label_probabilities = self.label_probabilities(vectors) ** sharpness
         for_labels, for_pictures = self._planes
         halves = label_probabilities @ for_labels, (vectors - self.mean) @ for_pictures
@@ -125,6 +125,6 @@ class Model:
 
 
 def distances(these: Floats, those: Floats) -> Floats:
-    """Euclidean, (these, those)."""
+    """Euclidean distances, (these, those)."""
     squares = np.sum(these**2, axis=1)[:, None] + np.sum(those**2, axis=1) - 2 * these @ those.T
     return np.asarray(np.sqrt(np.maximum(squares, 0)), np.float32)

@@ -60,13 +60,14 @@ class TrainingResult:
     conclusion: str
     before: RetrievalScores | None = None
     after: RetrievalScores | None = None
-    """By the model, which is what it is judged on."""
+    """Ranked by the model. This decides whether it is kept."""
     balanced: RetrievalScores | None = None
     model: Model | None = None
-    """Only if it won."""
+    """None unless it showed a gain."""
 
 
 def learn(training_set: TrainingSet) -> TrainingResult:
+    """Validates on held-out patients, and fits a model to all studies if that shows a gain."""
     names, patients = np.unique(training_set.patients, return_inverse=True)
     classes = _common_labels(training_set)
     sizes = len(training_set.labels), len(names), len(classes)
@@ -99,7 +100,7 @@ def learn(training_set: TrainingSet) -> TrainingResult:
 
 
 def _standard_error(values: NDArray[np.floating], groups: Positions) -> float:
-    """Of the mean, where only values of different groups are independent."""
+    """The standard error of the mean, where only values of different groups are independent."""
     sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
     return float(np.sqrt(np.sum(sums**2)) / len(values))
 
@@ -170,7 +171,7 @@ def _validate(
 
 
 def _fit(training_set: TrainingSet, has: Mask, patients: Positions, in_training: Mask) -> Model:
-    """A study counts once, however many images and labels it has."""
+    """Fits a model to the studies `in_training`. Each counts once, however many images it has."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
@@ -196,7 +197,7 @@ def _fit(training_set: TrainingSet, has: Mask, patients: Positions, in_training:
         weights[:, learnt] = axes @ regression.coef_.T
         biases[present] = 0
         biases[learnt] = regression.intercept_ - centre @ weights[:, learnt]
-    prototypes, ramp = _familiar(points, patients[studies])
+    prototypes, ramp = _prototypes(points, patients[studies])
     landmarks, radii = _landmarks(training_set.vectors[rows], patients[studies])
     unnamed = np.arange(has.shape[1] - 1, dtype=np.uint64)
     rest = training_set.unlabelled[spread(len(training_set.unlabelled), _LANDMARKS)]
@@ -216,7 +217,7 @@ def _landmarks(vectors: Floats, patients: Positions) -> tuple[Floats, Floats]:
     return landmarks, np.minimum(_SLACK * np.maximum(nearest, usual), most).astype(np.float32)
 
 
-def _familiar(points: Floats, patients: Positions) -> tuple[Floats, Floats]:
+def _prototypes(points: Floats, patients: Positions) -> tuple[Floats, Floats]:
     """Prototypes, and a ramp that nearly all labelled images pass without their own patient's."""
     chosen, nearest = [0], points @ points[0]
     # Each next prototype is the image least like those so far, so that every kind has one.

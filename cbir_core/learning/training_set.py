@@ -1,4 +1,4 @@
-"""What a partition can be taught, drawn from its stored features."""
+"""Draws a partition's training set from its stored features."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ class LabelledStudy:
     labels: Sequence[str]
 
 
-def indexed(index: Index, labelled: Sequence[LabelledStudy]) -> list[LabelledStudy]:
-    """Those of which the index holds an image."""
+def only_indexed(index: Index, labelled: Sequence[LabelledStudy]) -> list[LabelledStudy]:
+    """The studies of which the index holds an image."""
     wanted, held = StudySet(each.study for each in labelled), set[int]()
     for partition in index.partitions.values():
         studies = partition.table.columns["study"]
@@ -36,7 +36,7 @@ def indexed(index: Index, labelled: Sequence[LabelledStudy]) -> list[LabelledStu
 def training_set_of(
     index: Index, partition: Partition, labelled: Iterable[LabelledStudy]
 ) -> TrainingSet | None:
-    """None if the partition holds none of these studies."""
+    """A few images of each of these studies. None if the partition holds none of them."""
     by_number = {each.study: each for each in labelled}
     columns = partition.table.columns
     rows = StudySet(by_number).rows(columns["study"])

@@ -22,7 +22,10 @@ class Encoder:
 
 
 class Method(Protocol):
-    """Light, and can be pickled: nothing heavy is loaded before `encoder` is called."""
+    """A way to turn pictures into features and codes.
+
+    Light, and can be pickled: nothing heavy is loaded before `encoder` is called.
+    """
 
     @property
     def name(self) -> str: ...
@@ -47,10 +50,10 @@ class Method(Protocol):
 
     @property
     def training_images(self) -> int:
-        """How many of the archive's pictures it would like to be trained on before it is used."""
+        """How many of the archive's pictures it should be trained on before it is used."""
 
     def train(self, pictures: Sequence[Picture], threads: int) -> Iterator[str | Arrays]:
-        """Tells of each step as it begins, and lastly gives the model."""
+        """Trains it. Yields the name of each step as it begins, and lastly the model."""
 
     def trained(self, model: Arrays) -> "Method": ...
 

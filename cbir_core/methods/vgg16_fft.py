@@ -1,4 +1,4 @@
-"""The default method: selected VGG-16 maps and the mended FFT code, re-ranked."""
+"""The default method: selected VGG-16 maps and the centred FFT code, re-ranked."""
 
 from functools import cached_property
 

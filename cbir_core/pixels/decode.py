@@ -138,7 +138,10 @@ def _decode_native(
 def _unpack_bits(
     file: DicomFile, element: PixelElement, layout: Layout, index: int
 ) -> NDArray[Any]:
-    """A 1-bit frame may start inside a byte (PS3.5 8.1.1); pydicom then reads one byte too few."""
+    """Unpacks a 1-bit frame.
+
+    A 1-bit frame may start inside a byte (PS3.5 8.1.1); pydicom then reads one byte too few.
+    """
     count = layout.bits_per_frame
     first_byte, skip = divmod(index * count, 8)
     file.stream.seek(element.offset + first_byte)
@@ -190,7 +193,10 @@ def _codestream(file: DicomFile, element: PixelElement, layout: Layout, index: i
 
 
 def _undoes_colour_transform(codestream: bytes) -> bool:
-    """If so the codec gives RGB, whatever the tag says (ISO 15444-1 A.6.1, the COD marker)."""
+    """Whether a JPEG 2000 codestream has a colour transform.
+
+    If so the codec gives RGB, whatever the tag says (ISO 15444-1 A.6.1, the COD marker).
+    """
     marker = codestream.find(_CODING_STYLE)
     return marker > 0 and codestream[marker + 8 : marker + 9] == b"\1"
 
@@ -217,7 +223,10 @@ def _as_array(
 
 
 def _clear_unused_bits(pixels: NDArray[Any], bits_stored: int) -> None:
-    """pydicom trusts the precision of these codestreams, which may exceed Bits Stored."""
+    """Clears the bits above Bits Stored.
+
+    pydicom trusts the precision of these codestreams, which may exceed Bits Stored.
+    """
     if (unused := 8 * pixels.itemsize - bits_stored) > 0:
         pixels <<= unused
         pixels >>= unused

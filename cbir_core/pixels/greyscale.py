@@ -52,7 +52,7 @@ class VoiLut:
 
 @dataclass(frozen=True)
 class Greyscale:
-    """The defaults describe a picture file."""
+    """How stored values become greys. The defaults describe a picture file."""
 
     bits_stored: int
     modality: Rescale | Lut = Rescale()
@@ -100,7 +100,9 @@ def _modality(header: Dataset, index: int, *, signed: bool) -> tuple[Rescale | L
 
 
 def _claims_hounsfield(header: Dataset, units: str | None) -> bool:
-    """An original CT is in HU whatever its Rescale Type, a derived one unless that says otherwise.
+    """Whether the values are Hounsfield units.
+
+    An original CT is in HU whatever its Rescale Type, a derived one unless that says otherwise.
 
     See PS3.3 C.8.2.1.
     """

@@ -44,13 +44,13 @@ def has_preamble(start: bytes) -> bool:
 
 
 def starts_like_data_set(start: bytes) -> bool:
-    """Without a preamble, the first tag is of the command, file meta or identifying group."""
+    """Whether the first tag is of the command, file meta or identifying group."""
     groups = (b"\0\0", b"\2\0", b"\x08\0", b"\0\x08")
     return start.startswith((b"DICM", *groups)) and any(start[:8])
 
 
 def read_header(file: Bounded) -> DicomFile:
-    """Unlike `dcmread`, this inflates no more than it needs and tells where the pixels are."""
+    """Reads the header. Unlike `dcmread`, it inflates only that, and locates the pixels."""
     file.seek(0)
     start = file.read(SNIFF_BYTES)
     file.seek(SNIFF_BYTES if has_preamble(start) else 4 if start.startswith(b"DICM") else 0)
@@ -95,7 +95,10 @@ def _read_until(
 
 
 def _guess_syntax(file: Bounded) -> uid.UID:
-    """An explicit VR is two capital letters after the first tag, whose group number is small."""
+    """Infers the transfer syntax from the first element.
+
+    An explicit VR is two capital letters after the first tag, whose group number is small.
+    """
     first = _peek(file, 6)
     if not (first[4:].isalpha() and first[4:].isupper()):
         return uid.ImplicitVRLittleEndian

@@ -20,7 +20,7 @@ from .strips import map_strips
 
 
 class Image(ABC):
-    """It reads from the stream that it was opened on, so keep that open and use one thread."""
+    """An opened file. It reads from its stream, so keep that open and use one thread."""
 
     header: Dataset | None
     """Everything before the pixel data. None for a picture file."""

@@ -35,7 +35,10 @@ def colour_levels(rgb: NDArray[np.uint8]) -> Levels:
 
 
 def grey_levels(stored: NDArray[Any], scale: Greyscale, width: int, height: int) -> Levels:
-    """Exact for whole numbers that span under 16 bits, unless the frame has to shrink."""
+    """A frame's modality values in 16 bits.
+
+    Exact for whole numbers that span under 16 bits, unless the frame has to shrink.
+    """
     with np.errstate(all="ignore"):
         low, high = _extent(stored, scale)
         step = (high - low) / _STEPS or 1.0

@@ -64,7 +64,7 @@ def read_picture(file: BinaryIO) -> Picture:
 
 
 def _has_16_bit_channels(picture: PIL.Image.Image, file: BinaryIO) -> bool:
-    """Pillow would cut these to 8 bits."""
+    """Whether it has 16-bit channels, which Pillow would cut to 8 bits."""
     if picture.mode not in ("RGB", "RGBA", "LA"):
         return False
     if isinstance(picture, TiffImageFile):
@@ -98,7 +98,10 @@ def _has_grey_palette(picture: PIL.Image.Image) -> bool:
 
 
 def _deep_grey(picture: PIL.Image.Image) -> NDArray[Any]:
-    """Signed, 32-bit and floating-point values that 16 bits cannot hold are scaled to fit."""
+    """Grey values in 16 bits.
+
+    Signed, 32-bit and floating-point values that 16 bits cannot hold are scaled to fit.
+    """
     values = np.asarray(picture)
     if values.dtype.kind == "f":
         finite = np.isfinite(values)
@@ -122,7 +125,7 @@ def _deep_grey(picture: PIL.Image.Image) -> NDArray[Any]:
 
 
 def _over_black(pixels: NDArray[Any]) -> NDArray[Any]:
-    """Black is the background of nearly every medical image."""
+    """Lays a transparent picture over black, the background of nearly every medical image."""
     opaque = np.iinfo(pixels.dtype).max
 
     def blend(strip: NDArray[Any]) -> NDArray[Any]:

@@ -20,7 +20,10 @@ _SAMPLE_SIDE = 256
 
 
 def grey_for_features(stored: NDArray[Any], scale: Greyscale) -> NDArray[np.uint8]:
-    """CT goes through one fixed curve, so that the scanner's preset never decides similarity."""
+    """The 8-bit greys that features are computed from.
+
+    CT goes through one fixed curve, so that the scanner's preset never decides similarity.
+    """
     if not scale.hounsfield:
         return grey_for_display(stored, scale)
     return _apply(stored, scale, None)

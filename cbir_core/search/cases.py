@@ -13,7 +13,7 @@ from cbir_core.search.shortlist import Candidates
 
 @dataclass(frozen=True)
 class ScoredCandidates:
-    """Candidates with their columns of `Comparison.compare`."""
+    """Candidate images with their similarities and scores, each (query images, candidates)."""
 
     candidates: Candidates
     visual: Floats
@@ -46,12 +46,12 @@ class RankedCase:
 
 
 class CaseQueue:
-    """The cases among some candidates, best first.
+    """Groups scored images into cases, and hands them out best first.
 
-    An example of one image scores a case by the case's best image. An example of several is
-    matched as a whole and in both directions: how well each of its images is met by the case,
-    and how well each of an even sample of the case's images is met by the example. One lucky
-    slice lifts neither mean far.
+    An example of one image scores a case by the case's best image. An example of several is matched
+    as a whole and in both directions: how well each of its images is met by the case, and how well
+    each of an even sample of the case's images is met by the example. One lucky slice lifts neither
+    mean far.
     """
 
     def __init__(
@@ -136,5 +136,5 @@ class CaseQueue:
 
 
 def _finite(values: Floats) -> Floats:
-    """An image with nothing to be compared with counts as unrelated."""
+    """Replaces -inf by 0: an image with nothing to be compared with counts as unrelated."""
     return np.where(np.isfinite(values), values, np.float32(0))

@@ -27,6 +27,8 @@ class ExampleRows:
 
 
 class Comparison:
+    """Makes one query's probes for the scan, and scores candidates on their full features."""
+
     def __init__(self, index: Index, query: Query) -> None:
         examples = [*query.like, *query.unlike]
         self._method = index.method
@@ -48,7 +50,7 @@ class Comparison:
             and any(map(admits, modalities_of(name)))
             and {None, name} & set(targets[: self._liked.sum()])
         ]
-        self._reach = np.array(
+        self._searches = np.array(
             [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_
         ).reshape(len(self.partitions), len(targets))
         origins = [name for example in examples for name in example.origins or example.partitions]
@@ -64,7 +66,7 @@ class Comparison:
 
     def probes(self, number: int) -> list[Probe]:
         partition, probes = self.partitions[number], []
-        asking = self._reach[number] & self._liked
+        asking = self._searches[number] & self._liked
         if (whole := asking & self._whole).any():
             probes += partition.codec.probes(self._images[whole])
             if partition.model and number in self._probabilities:
@@ -84,7 +86,7 @@ class Comparison:
             if box:
                 image = self._images[place, None]
                 visual[place] = _regions(self._codec).match(image, box, candidates)[0]
-        visual[~self._reach[sources].T] = -np.inf
+        visual[~self._searches[sources].T] = -np.inf
         scores = visual.copy()
         for number, label_probabilities in self._probabilities.items():
             if model := self.partitions[number].model:
@@ -93,7 +95,7 @@ class Comparison:
                 )
                 scores[:, sources == number] += self._weight * label_probabilities @ theirs.T
         if not self._liked.all():
-            scores[~self._liked] = self._lead_of_unlike(scores)
+            scores[~self._liked] = self._unlike_margin(scores)
         return visual, scores / np.float32(self._scale)
 
     def region_in(self, candidate: Features) -> Box | None:
@@ -110,10 +112,10 @@ class Comparison:
         expected: list[tuple[float, int | None]] = [(0.0, None)]
         for number in self._probabilities:
             if model := self.partitions[number].model:
-                expected += model.likeliest(vectors)
+                expected += model.likeliest_labels(vectors)
         return max(expected, key=lambda pair: pair[0])[1]
 
-    def _lead_of_unlike(self, scores: Floats) -> Floats:
+    def _unlike_margin(self, scores: Floats) -> Floats:
         """By how much a candidate is nearer to each image to move away from than to the query.
 
         The nearness itself would also count against all that resembles the query, as a rejected
@@ -125,24 +127,24 @@ class Comparison:
 
     @property
     def _codec(self) -> Codec:
-        """Scores under different means cannot be compared, so several partitions share one."""
+        """The codec to score with. Several partitions share one, so that their scores compare."""
         alone = len(self.partitions) == 1
         return self.partitions[0].codec if alone else self._method.default_codec
 
     def _query_probabilities(self, origins: Sequence[str | None]) -> dict[int, Floats]:
-        """The beliefs about the query's images, by the partitions whose models count.
+        """The label probabilities of the query's images, for each partition whose model counts.
 
-        A model speaks only of a whole image that is like those it learnt from, is not of another
-        modality, and searches no other partition, whose cases would be outbid. Unless models
-        speak of half of each liked example, none counts.
+        A model applies only to a whole image that is like those it learnt from, is not of another
+        modality, and searches no other partition, whose cases would be outscored. Unless models
+        apply to half of each liked example, none counts.
         """
-        found, spoken_of = {}, np.zeros(len(self._images), np.bool_)
-        eligible = self._whole & (self._reach.sum(axis=0) == 1)
+        found, covered = {}, np.zeros(len(self._images), np.bool_)
+        eligible = self._whole & (self._searches.sum(axis=0) == 1)
         for number, partition in enumerate(self.partitions):
             if model := partition.model:
                 vectors = self._method.vectors(self._images)
                 own = np.array([origin in (None, partition.name) for origin in origins])
-                known = eligible & own & self._reach[number] & model.applies_to(vectors)
+                known = eligible & own & self._searches[number] & model.applies_to(vectors)
                 label_probabilities = model.label_probabilities(vectors) * known[:, None]
                 # Or an example to move away from could outweigh a query that is less familiar.
                 label_probabilities[~self._liked] *= (
@@ -150,9 +152,9 @@ class Comparison:
                 )
                 if label_probabilities.any():
                     found[number] = label_probabilities
-                    spoken_of |= label_probabilities.any(axis=1)
+                    covered |= label_probabilities.any(axis=1)
         liked = (part for part in self.parts if part.weight > 0)
-        return found if all(spoken_of[part.images].mean() >= 0.5 for part in liked) else {}
+        return found if all(covered[part.images].mean() >= 0.5 for part in liked) else {}
 
     def _confidence(self, number: int) -> float:
         return float(self._probabilities[number][self._liked].sum(axis=1).max())

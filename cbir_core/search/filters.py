@@ -16,7 +16,10 @@ _CHUNK = 1 << 16
 
 
 class StudySet:
-    """Study numbers are hashes, so a sieve on their low bits leaves few rows for the exact test."""
+    """A set of study numbers that finds its rows in a column quickly.
+
+    The numbers are hashes, so a sieve on their low bits leaves few rows for the exact test.
+    """
 
     def __init__(self, studies: Iterable[int] | NDArray[np.uint64]) -> None:
         numbers = studies if isinstance(studies, np.ndarray) else np.fromiter(studies, np.uint64)
@@ -54,7 +57,7 @@ class Filter:
 
 
 class RowFilter:
-    """A filter in the numbers of one index."""
+    """A `Filter`, translated into tests on the columns of one index."""
 
     def __init__(self, wanted: Filter, vocabulary: Vocabulary) -> None:
         terms = {"modality": wanted.modality, "body_part": wanted.body_part, "sex": wanted.sex}

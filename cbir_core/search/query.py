@@ -71,7 +71,7 @@ class Hit:
 
 
 class HitDecision(enum.Enum):
-    """What the caller of a search says of each hit that it is offered."""
+    """What the caller's filter decides about each hit that it is offered."""
 
     TAKE = enum.auto()
     DROP_IMAGE = enum.auto()

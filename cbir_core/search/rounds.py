@@ -10,24 +10,24 @@ from cbir_core.search.cases import CaseQueue, ScoredCandidates
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter, StudySet
 from cbir_core.search.query import Level, Query
-from cbir_core.search.shortlist import Candidates, Exclusions, PartitionScanner, joined
+from cbir_core.search.shortlist import Candidates, PartitionScanner, Visited, joined
 
 SHORTLIST = 1600
 """Images compared at the start of the first round. About half as many follow for the leaders."""
 _WIDENING = 4
 _LARGEST_SHORTLIST = 150_000
-_TRUSTED = 3
-"""Of a partial shortlist at most the best third of the cases is offered: its tail has rivals
-that the codes left out."""
+_RELIABLE = 3
+"""Of a partial shortlist at most the best third of the cases is offered: images that the codes
+left out may be better than its tail."""
 _SAMPLE_OF_CASE = 16
 _CHUNK = 256
 
 
 class ShortlistRounds:
     def __init__(
-        self, index: Index, query: Query, comparison: Comparison, exclusions: Exclusions
+        self, index: Index, query: Query, comparison: Comparison, visited: Visited
     ) -> None:
-        self._index, self._query, self._exclusions = index, query, exclusions
+        self._index, self._query, self._visited = index, query, visited
         self.comparison = comparison
         row_filter = RowFilter(query.filter, index.vocabulary)
         self._scanners = [
@@ -43,14 +43,14 @@ class ShortlistRounds:
         ]
 
     def __iter__(self) -> Iterator[tuple[CaseQueue, int, bool]]:
-        """The cases not settled yet, how many of them to trust, and whether they are all."""
+        """Each round's unvisited cases, how many are in reliable order, and if they are all."""
         size = SHORTLIST
         while size <= _LARGEST_SHORTLIST:
             yield self._round(size)
             size *= _WIDENING
 
     def _round(self, size: int) -> tuple[CaseQueue, int, bool]:
-        lists = [s.shortlist(size, self._exclusions) for s in [*self._scanners, *self._extra]]
+        lists = [s.shortlist(size, self._visited) for s in [*self._scanners, *self._extra]]
         whole = all(found.whole for found in lists)
         compared = self._compare(joined(found.first for found in lists))
         cases = self._cases(compared, compared.candidates[:0])
@@ -71,17 +71,17 @@ class ShortlistRounds:
         compared = compared.only(np.isin(compared.candidates["case"], leaders))
         sample = compared.candidates[:0]
         if as_sets:
-            # A shortlist holds only a case's nearest images. To be judged whole it needs others.
+            # A shortlist holds only a case's nearest images. Scoring it whole needs others.
             studies = compared.candidates["study"].tolist()
             sample = joined(
-                s.samples(studies, _SAMPLE_OF_CASE, self._exclusions) for s in self._scanners
+                s.samples(studies, _SAMPLE_OF_CASE, self._visited) for s in self._scanners
             )
         added = self._unseen(joined([further, sample]), compared)
         added = added[np.isin(added["case"], leaders)]
         cases = self._cases(ScoredCandidates.joined([compared, self._compare(added)]), sample)
         # The last of the leaders may yet be passed by cases that were not looked at closely.
-        trusted = len(cases) if len(leaders) == found_cases else -(-len(cases) * 3 // 4)
-        return cases, trusted if every_case else min(trusted, -(-found_cases // _TRUSTED)), whole
+        reliable = len(cases) if len(leaders) == found_cases else -(-len(cases) * 3 // 4)
+        return cases, reliable if every_case else min(reliable, -(-found_cases // _RELIABLE)), whole
 
     def _cases(self, compared: ScoredCandidates, sample: Candidates) -> CaseQueue:
         sampled = np.isin(compared.candidates["key"], sample["key"])

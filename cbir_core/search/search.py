@@ -1,4 +1,4 @@
-"""Offers the best cases to a judge, and widens the search until the page is full."""
+"""Offers the best cases to the caller's filter, and widens the search until the page is full."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.query import Hit, HitDecision, Level, Query, Ranking
 from cbir_core.search.rounds import ShortlistRounds
-from cbir_core.search.shortlist import Candidates, Exclusions, PartitionScanner, joined
+from cbir_core.search.shortlist import Candidates, PartitionScanner, Visited, joined
 
 _STUDIES_AT_A_TIME = 500
 
@@ -62,7 +62,9 @@ def search(
                 return CaseLabels(case, recorded)
             return CaseLabels(case, set(), comparison.likely_label(index.features([hit.key])[0]))
 
-        hits = _in_order(balanced(streams[0], streams[1], labels_of), by_looks=streams[0].hits)
+        hits = _with_falling_scores(
+            balanced(streams[0], streams[1], labels_of), by_looks=streams[0].hits
+        )
     else:
         streams = [hits := _HitStream(index, query, comparison, hit_filter, out_of_budget)]
     found = list(islice(hits, wanted))
@@ -71,11 +73,12 @@ def search(
 
 
 def _cached(hit_filter: Callable[[Hit], HitDecision]) -> Callable[[Hit], HitDecision]:
+    """The filter, asked only once about each image."""
     decisions: dict[int, HitDecision] = {}
     return lambda hit: decisions.get(hit.key) or decisions.setdefault(hit.key, hit_filter(hit))
 
 
-def _in_order(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
+def _with_falling_scores(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
     """Gives each hit the score of its place by looks, since the two orders' own do not mix."""
     score = math.inf
     for place, hit in enumerate(hits):
@@ -84,7 +87,7 @@ def _in_order(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
 
 
 class _HitStream:
-    """Goes down one order of the cases, and yields the hits that the judge takes."""
+    """Goes down one order of the cases, and yields the hits that the filter takes."""
 
     def __init__(
         self,
@@ -96,8 +99,8 @@ class _HitStream:
     ) -> None:
         self.hits: list[Hit] = []
         self.gave_up = False
-        self.exclusions = Exclusions()
-        self.exclusions.studies |= query.excluded_studies
+        self.visited = Visited()
+        self.visited.studies |= query.excluded_studies
         self._index, self._query, self._comparison = index, query, comparison
         self._hit_filter, self._out_of_budget = hit_filter, out_of_budget
         self._instances: set[str] = set()
@@ -119,6 +122,7 @@ class _HitStream:
     def offer(
         self, key: int, case: int, study: int, score: float, similarity: float | None
     ) -> HitDecision:
+        """Puts one image to the filter, and records its decision."""
         decision, record = HitDecision.DROP_IMAGE, self._index.record(key)
         # At the instance level, each frame is ranked alone and the first stands for all.
         if record and record.instance not in self._instances:
@@ -136,23 +140,26 @@ class _HitStream:
         if decision is HitDecision.TAKE:
             self.hits.append(hit)
             self._instances.add(hit.instance)
-            self.exclusions.cases.add(case)
+            self.visited.cases.add(case)
         elif decision is HitDecision.DROP_STUDY:
-            self.exclusions.studies.add(study)
+            self.visited.studies.add(study)
         else:
-            self.exclusions.keys.add(key)
+            self.visited.keys.add(key)
         return decision
 
 
 def _by_similarity(
     index: Index, query: Query, comparison: Comparison, stream: _HitStream
 ) -> Iterator[bool]:
-    """Yields before each piece of work: True, or False if it cannot search wider."""
+    """Offers the cases nearest to the examples, in order.
+
+    Yields before each piece of work: True, or False if it cannot search wider.
+    """
     marked = any(example.region for example in query.like)
-    for cases, trusted, whole in ShortlistRounds(index, query, comparison, stream.exclusions):
-        left = len(cases) - trusted
+    for cases, reliable, whole in ShortlistRounds(index, query, comparison, stream.visited):
+        left = len(cases) - reliable
         while len(cases) > left:
-            if cases.best_study in stream.exclusions.studies:
+            if cases.best_study in stream.visited.studies:
                 cases.drop_case()
                 continue
             yield True
@@ -175,13 +182,13 @@ def _by_similarity(
 
 
 def _by_relevance(index: Index, query: Query, stream: _HitStream) -> Iterator[bool]:
-    """With no example to be near, each case is shown by its middle image."""
+    """Offers the studies in the order of their relevance, each by its middle image."""
     relevance, row_filter = query.relevance or {}, RowFilter(query.filter, index.vocabulary)
     tables = [partition.table.columns for partition in index.partitions.values()]
     sources = [PartitionScanner(0, columns, [], row_filter, query.level) for columns in tables]
 
     def middles(studies: list[int]) -> Candidates:
-        return joined(source.samples(studies, 1, stream.exclusions) for source in sources)
+        return joined(source.samples(studies, 1, stream.visited) for source in sources)
 
     remaining = iter(relevance)
     while studies := list(islice(remaining, _STUDIES_AT_A_TIME)):
@@ -189,9 +196,9 @@ def _by_relevance(index: Index, query: Query, stream: _HitStream) -> Iterator[bo
         found = middles(studies)
         for study in studies:
             waiting = found[found["study"] == np.uint64(study)].tolist()
-            while waiting and study not in stream.exclusions.studies:
+            while waiting and study not in stream.visited.studies:
                 key, case, *_ = waiting.pop(0)
-                if case not in stream.exclusions.cases:
+                if case not in stream.visited.cases:
                     yield True
                     if (
                         stream.offer(key, case, study, relevance[study], None)

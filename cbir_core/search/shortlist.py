@@ -25,7 +25,7 @@ _LONGEST_REACH = 2_000_000
 
 
 @dataclass
-class Exclusions:
+class Visited:
     """What a search has taken or dropped, and need not see again."""
 
     studies: set[int] = field(default_factory=lambda: {DELETED})
@@ -46,7 +46,7 @@ class Shortlist:
 
 @dataclass(frozen=True)
 class PartitionScanner:
-    """One partition as a search sees it."""
+    """Draws shortlists and samples from the rows of one partition that pass the filter."""
 
     number: int
     columns: Arrays
@@ -54,18 +54,16 @@ class PartitionScanner:
     row_filter: RowFilter
     level: Level
 
-    def shortlist(self, size: int, exclusions: Exclusions) -> Shortlist:
+    def shortlist(self, size: int, visited: Visited) -> Shortlist:
         if len(self.columns["key"]) <= size:
-            return self._whole(
-                self._not_excluded(passing(self.columns, self.row_filter), exclusions)
-            )
+            return self._whole(self._unvisited(passing(self.columns, self.row_filter), visited))
         each = -(-size // sum(probe.queries for probe in self.probes))
         first, further, every_case = [], [], False
         for probe in self.probes:
             reach = _REACH * each
             while True:
                 nearest = scan(self.columns, probe, self.row_filter, reach)
-                lists = [self._not_excluded(rows, exclusions) for rows in nearest]
+                lists = [self._unvisited(rows, visited) for rows in nearest]
                 saw_all = len(nearest[0]) < reach
                 if saw_all and len(lists[0]) <= size:
                     return self._whole(lists[0])
@@ -85,10 +83,10 @@ class PartitionScanner:
         chosen = self._candidates(np.unique(np.concatenate(first)))
         return Shortlist(chosen, self._candidates(np.concatenate(further)), False, every_case)
 
-    def samples(self, studies: Iterable[int], most: int, exclusions: Exclusions) -> Candidates:
+    def samples(self, studies: Iterable[int], most: int, visited: Visited) -> Candidates:
         """Up to `most` images spread evenly over each case in these studies."""
         rows = StudySet(studies).rows(self.columns["study"])
-        rows = self._not_excluded(rows[self.row_filter.mask(self.columns, rows)], exclusions)
+        rows = self._unvisited(rows[self.row_filter.mask(self.columns, rows)], visited)
         cases = self._cases(rows)
         rows = rows[np.argsort(cases, kind="stable")]
         _, starts, counts = np.unique(np.sort(cases), return_index=True, return_counts=True)
@@ -100,12 +98,12 @@ class PartitionScanner:
     def _whole(self, rows: Positions) -> Shortlist:
         return Shortlist(self._candidates(rows), self._candidates(rows[:0]), True, True)
 
-    def _not_excluded(self, rows: Positions, exclusions: Exclusions) -> Positions:
-        rows = rows[~_among(self.columns["study"][rows], exclusions.studies)]
-        if exclusions.cases:
-            rows = rows[~_among(self._cases(rows), exclusions.cases)]
-        if exclusions.keys:
-            rows = rows[~_among(self.columns["key"][rows], exclusions.keys)]
+    def _unvisited(self, rows: Positions, visited: Visited) -> Positions:
+        rows = rows[~_among(self.columns["study"][rows], visited.studies)]
+        if visited.cases:
+            rows = rows[~_among(self._cases(rows), visited.cases)]
+        if visited.keys:
+            rows = rows[~_among(self.columns["key"][rows], visited.keys)]
         return rows
 
     def _cases(self, rows: Positions) -> NDArray[np.uint64]:
@@ -126,7 +124,7 @@ class PartitionScanner:
 
 
 def joined(lists: Iterable[Candidates]) -> Candidates:
-    """Each image once."""
+    """Concatenates lists of candidates, keeping each image once."""
     candidates = np.concatenate([np.empty(0, CANDIDATE), *lists])
     return candidates[np.unique(candidates["key"], return_index=True)[1]]
 

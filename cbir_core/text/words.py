@@ -13,7 +13,7 @@ _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae"
 
 
 def fold(text: str) -> str:
-    """Without case or accents."""
+    """The text without case or accents."""
     parts = unicodedata.normalize("NFKD", text).casefold()
     return re.sub(f"[{_MARKS}]", "", parts).translate(_LETTERS)
 
@@ -23,7 +23,7 @@ def words(text: str) -> list[str]:
 
 
 def spaced(text: str) -> str:
-    """Chinese and Japanese have no spaces, so each character is a word, and a word a phrase."""
+    """Puts spaces around Chinese and Japanese characters, so that each is searched as a word."""
     return _UNSPACED.sub(r" \g<0> ", text)
 
 
@@ -36,7 +36,7 @@ def distinct(labels: Iterable[str]) -> list[str]:
 
 
 def excerpt(text: str, wanted: Iterable[str] = ()) -> str:
-    """From shortly before the first of the `wanted` words, or else from the beginning."""
+    """A passage from shortly before the first `wanted` word, or else from the beginning."""
     text, stems = " ".join(text.split()), tuple(word[:6] for word in wanted if len(word) > 2)
     if len(text) <= _EXCERPT:
         return text

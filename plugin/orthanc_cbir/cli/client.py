@@ -18,7 +18,7 @@ class Unreachable(CommandError):
 
 
 class Client:
-    """Safe to share between threads."""
+    """Calls Orthanc's REST API. Safe to share between threads."""
 
     def __init__(self, url: str, credentials: tuple[str, str] | None = None) -> None:
         self._url = _checked_url(url)
@@ -105,7 +105,7 @@ class Client:
 
 
 def _checked_url(url: str) -> str:
-    """The messages do not repeat the address, which may hold a password."""
+    """The validated address. No message repeats it, since it may hold a password."""
     advice = "--url must look like http://localhost:8042"
     try:
         parts = urllib3.util.parse_url(url)
@@ -119,7 +119,7 @@ def _checked_url(url: str) -> str:
 
 
 def _fields(response: urllib3.BaseHTTPResponse) -> dict[str, Any]:
-    """Empty unless the body is a JSON object; a proxy's error pages are not."""
+    """The body's JSON object, or an empty one for anything else, such as a proxy's error page."""
     try:
         body = response.json()
     except ValueError:

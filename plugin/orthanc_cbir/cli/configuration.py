@@ -141,7 +141,7 @@ def _read(file: Path) -> Configuration:
 
 
 def _expanded(variable: re.Match[str]) -> str:
-    """As Orthanc does it: in the text, before that is read as JSON."""
+    """Expands environment variables as Orthanc does: in the text, before it is read as JSON."""
     return os.environ.get(variable["name"], variable["default"] or "")
 
 
@@ -162,7 +162,7 @@ def _merge(base: Configuration, layer: Configuration) -> Configuration:
 
 
 def _plugins(installation: Installation, added: list[str]) -> list[str]:
-    """Orthanc refuses to load a plugin twice, so the user's copy replaces ours."""
+    """Merges the lists of plugins. The user's copy replaces ours, as none may load twice."""
     names = set()
     for path in map(Path, added):
         names |= {file.name for file in path.iterdir()} if path.is_dir() else {path.name}
@@ -170,7 +170,7 @@ def _plugins(installation: Installation, added: list[str]) -> list[str]:
 
 
 def _check_types(configuration: Configuration) -> None:
-    """Only of the settings that `serve` itself reads; Orthanc checks the rest."""
+    """Checks the types of the settings that `serve` itself reads; Orthanc checks the rest."""
     for key in ("HttpPort", "DicomPort"):
         port = configuration[key]
         if type(port) is not int or not 0 < port < 65536:

@@ -30,7 +30,7 @@ class DiagnosisRow:
 
 
 def rows_of(sources: Sequence[ImportSource]) -> list[DiagnosisRow]:
-    """One for each study, with the labels and texts of all its files."""
+    """Makes one row for each study, with the labels and texts of all its files."""
     studies: dict[str, list[ImportSource]] = {}
     for source in tqdm([s for s in sources if s.label or s.text], "Reading", leave=False, delay=2):
         # A file that cannot be opened has been reported by the upload.
@@ -68,7 +68,7 @@ def send(entries: Sequence[DiagnosisRow], client: Client, *, dry_run: bool = Fal
 
 
 def fetch(client: Client) -> tuple[list[Any], int]:
-    """All that was given, and how many more this user may not read."""
+    """All stored diagnoses that this user may read, and the number of those they may not."""
     items, forbidden, after = [], 0, ""
     while after is not None:
         query = urlencode({"after": after, "limit": _PAGE})
@@ -111,7 +111,7 @@ class _Report:
 
 
 def _described(old: Mapping[str, Any] | None) -> str:
-    """As literals, so that no stored text can steer the terminal or pass for another line."""
+    """Quotes a diagnosis as literals, so that it cannot steer the terminal or forge a line."""
     if old is None:
         return "a diagnosis that is hidden while its study is absent"
     return f"labels {old['Labels']!r}, text {old['Text']!r}"

@@ -111,7 +111,7 @@ def _exported_rows(sheet: Sheet) -> dict[int, Cells]:
             if not isinstance(cells, str):
                 rows[line] = cells
     if _is_export_without_checksums(sheet, [[r[name] for name in _CONTENT] for r in rows.values()]):
-        return {line: cells for line, cells in rows.items() if not _may_be_turned(cells)}
+        return {line: cells for line, cells in rows.items() if not _may_be_mangled(cells)}
     return {
         line: cells
         for line, cells in rows.items()
@@ -129,15 +129,18 @@ def _is_export_without_checksums(sheet: Sheet, rows: list[list[str]]) -> bool:
     )
 
 
-def _may_be_turned(cells: Cells) -> bool:
-    """Spreadsheets write at least two digits of an exponent, so `1E+5` is none of their doing."""
+def _may_be_mangled(cells: Cells) -> bool:
+    """Whether a spreadsheet may have turned the PatientID into a number with an exponent.
+
+    Spreadsheets write at least two digits of an exponent, so `1E+5` is none of their doing.
+    """
     number = _EXPONENTIAL.fullmatch(cells["PatientID"].removeprefix("'"))
     return bool(number and len(number["exponent"]) > 1)
 
 
 def _exported_row(cells: Cells) -> dict[str, Any]:
     row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _CONTENT}
-    return _mentioned(row | {"Labels": _labels(row["Labels"]), "Verbatim": True})
+    return _without_empty_cells(row | {"Labels": _labels(row["Labels"]), "Verbatim": True})
 
 
 def _typed_row(cells: Cells) -> dict[str, Any]:
@@ -150,10 +153,10 @@ def _typed_row(cells: Cells) -> dict[str, Any]:
             )
         if _EXPONENTIAL.fullmatch(row[name].removeprefix("'")):
             row[name] = row[name][1:]
-    return _mentioned(row | {"Labels": _labels(row["Labels"])})
+    return _without_empty_cells(row | {"Labels": _labels(row["Labels"])})
 
 
-def _mentioned(row: Mapping[str, Any]) -> dict[str, Any]:
+def _without_empty_cells(row: Mapping[str, Any]) -> dict[str, Any]:
     """The row without its empty cells, so that what is stored for them stays."""
     if not (row["Labels"] or row["Text"]):
         raise _BadRow("It has neither labels nor text")

@@ -29,7 +29,7 @@ def engine(
     from orthanc_cbir.engine.__main__ import prepare_process
 
     prepare_process("%(asctime)s %(levelname)s %(message)s")
-    from orthanc_cbir.cli.standalone import Listener, run_service
+    from orthanc_cbir.cli.standalone import ListenOptions, run_service
     from orthanc_cbir.engine.errors import OperationalError
     from orthanc_cbir.engine.settings import read_settings
 
@@ -40,7 +40,7 @@ def engine(
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate)
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             socket.create_server((host, port), family=family).close()
-            run_service(settings, Listener(host, port, certificate, plain_http))
+            run_service(settings, ListenOptions(host, port, certificate, plain_http))
         except ssl.SSLError:
             raise CommandError(f"{certificate} must hold a certificate and its key.") from None
         except OperationalError as error:

@@ -63,7 +63,10 @@ def _binaries() -> list[Path]:
 
 
 def _plugin_folders(binary: Path) -> list[Path]:
-    """Those beside the binary come first: the system's were built for another Orthanc."""
+    """Where to look for plugins.
+
+    Those beside the binary come first: the system's were built for another Orthanc.
+    """
     folder = binary.resolve().parent
     return [folder.parent / "plugins", folder / "plugins", folder, *map(Path, _SYSTEM_PLUGINS)]
 

@@ -41,7 +41,7 @@ def require_free_ports(configuration: Configuration) -> None:
 
 
 @contextmanager
-def claimed(data: Path) -> Iterator[None]:
+def lock_data_folder(data: Path) -> Iterator[None]:
     """Creates the data folder, and keeps a second `serve` out of it."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (data / "serve.lock").open("w") as lock:
@@ -73,7 +73,7 @@ def until_signalled() -> Iterator[None]:
 
 
 @contextmanager
-def running(binary: Path, configuration: Path) -> Iterator[subprocess.Popen[bytes]]:
+def run_orthanc(binary: Path, configuration: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Orthanc, logging to our own streams, and stopped when the block ends."""
     process = subprocess.Popen(
         [binary, configuration],

@@ -14,9 +14,9 @@ from orthanc_cbir.cli.configuration import (
 from orthanc_cbir.cli.errors import CommandError, reported
 from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.cli.process import (
-    claimed,
+    lock_data_folder,
     require_free_ports,
-    running,
+    run_orthanc,
     until_signalled,
     wait_until_listening,
 )
@@ -57,10 +57,10 @@ def serve(
                 typer.echo(f"Note: {config} replaces our {key} with {overlay[key]}.", err=True)
         port = configuration["HttpPort"]
         scheme = "https" if configuration.get("SslEnabled") else "http"
-        with claimed(data):
+        with lock_data_folder(data):
             file = data.absolute() / "orthanc.generated.json"
             write_configuration(configuration, file)
-            with running(installation.binary, file) as process:
+            with run_orthanc(installation.binary, file) as process:
                 wait_until_listening(process, port)
                 address = f"Orthanc is running at {scheme}://localhost:{port}/"
                 typer.echo(address)

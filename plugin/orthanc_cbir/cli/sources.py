@@ -29,7 +29,7 @@ from orthanc_cbir.cli.pictures import picture_to_dataset
 
 @dataclass(frozen=True)
 class ImportSource:
-    """One future instance. `open` raises `CommandError` or `OSError` if the file is bad."""
+    """One file to upload. `open` raises `CommandError` or `OSError` if the file is bad."""
 
     path: Path
     open: Callable[[], BinaryIO]

@@ -13,7 +13,7 @@ from orthanc_cbir.engine.settings import Settings, SettingsError, is_loopback
 
 
 @dataclass(frozen=True)
-class Listener:
+class ListenOptions:
     host: str
     port: int
     certificate: Path | None
@@ -21,12 +21,12 @@ class Listener:
     plain_http: bool
 
 
-def run_service(settings: Settings, listener: Listener) -> None:
+def run_service(settings: Settings, listen: ListenOptions) -> None:
     if settings.EngineSecret is None:
         raise SettingsError("Set Cbir.EngineSecret: whoever reaches the engine is trusted.")
     if settings.DataDirectory is None:
         raise SettingsError("Set Cbir.DataDirectory to the folder for the index and the diagnoses.")
-    if not (listener.certificate or listener.plain_http or is_loopback(listener.host)):
+    if not (listen.certificate or listen.plain_http or is_loopback(listen.host)):
         raise SettingsError(
             "Callers' credentials would cross the network unencrypted. Give --certificate, or "
             "--plain-http if the network is private or a proxy adds TLS."
@@ -46,11 +46,11 @@ def run_service(settings: Settings, listener: Listener) -> None:
     # The server hands a signal on to these once it has answered what is under way.
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    certificate = listener.certificate and str(listener.certificate)
+    certificate = listen.certificate and str(listen.certificate)
     serve(
         app,
         settings.EngineSecret,
-        host=listener.host,
-        port=listener.port,
+        host=listen.host,
+        port=listen.port,
         ssl_certfile=certificate,
     )

@@ -15,12 +15,17 @@ from .responses import HttpError
 
 @dataclass(frozen=True)
 class AccessPolicy:
+    """Decides who may use the routes that administer, write or show patients."""
+
     configuration: dict[str, Any]
     site_filter: str | None
     """What holds a request filter of the site's own, if anything does."""
 
     def user(self, headers: dict[str, str]) -> str | None:
-        """The password is checked again, since Orthanc ignores it when authentication is off."""
+        """The name of the registered user who sent the request, if any.
+
+        The password is checked again, since Orthanc ignores it when authentication is off.
+        """
         scheme, _, encoded = headers.get("authorization", "").partition(" ")
         try:
             name, _, password = base64.b64decode(encoded).decode().partition(":")
@@ -32,7 +37,10 @@ class AccessPolicy:
         return name if hmac.compare_digest(expected.encode(), password.encode()) else None
 
     def require_reliable_permission_checks(self) -> None:
-        """Our checks reach Orthanc from this machine, and a filter may trust that address."""
+        """Raises if a filter of the site's might let every permission check pass.
+
+        The engine's checks reach Orthanc from this machine, and a filter may trust that address.
+        """
         if self.site_filter and self._setting("FilterIgnoresAddress") is not True:
             raise HttpError(
                 403,
@@ -43,7 +51,10 @@ class AccessPolicy:
             )
 
     def require_member(self, user: str | None, *lists: str) -> None:
-        """With no filter of the site's own, Orthanc has already decided who may do what."""
+        """Raises unless the user is in one of the named lists of the `Cbir` section.
+
+        With no filter of the site's own, Orthanc has already decided who may do what.
+        """
         if self.site_filter is None:
             return
         for name in lists:

@@ -13,7 +13,10 @@ _LONGEST_WAIT_SECONDS = 15
 
 
 class ConcurrencyLimiter:
-    """A few run and a few wait. The rest are refused at once, since waiting holds a thread too."""
+    """Lets a few requests run and a few wait.
+
+    The rest are refused at once, since waiting holds a thread too.
+    """
 
     def __init__(self, running: int, waiting: int, http_threads: int) -> None:
         share = min(http_threads / DEFAULT_HTTP_THREADS, 1)
@@ -23,6 +26,7 @@ class ConcurrencyLimiter:
 
     @contextmanager
     def slot(self) -> Iterator[None]:
+        """Waits for a turn to run, and holds it for the block. Raises 503 if there is none."""
         with _holding(self._inside, 0), _holding(self._running, _LONGEST_WAIT_SECONDS):
             yield
 

@@ -10,7 +10,10 @@ OnChange = Callable[[int, int, str], object]
 
 
 class CallbackChain:
-    """Orthanc takes one OnChange callback, so we register ours and pass each event on."""
+    """Registers the one OnChange callback that Orthanc takes, and calls the site's after ours.
+
+    It also notes whether the site's script registers a request filter.
+    """
 
     def __init__(self, ours: OnChange) -> None:
         self.request_filter: str | None = None

@@ -32,6 +32,7 @@ def require_own_site(method: str, uri: str, headers: dict[str, str], body: bytes
 
 
 def _is_own(method: str, headers: dict[str, str], body: bytes) -> bool:
+    """Whether the request is known not to have been caused by another website."""
     if "sec-fetch-site" in headers:
         return headers["sec-fetch-site"] == "same-origin"
     # Across origins, a browser sends neither of these before the server has agreed.
@@ -47,7 +48,10 @@ def _is_own(method: str, headers: dict[str, str], body: bytes) -> bool:
 
 
 def _is_browser(headers: dict[str, str]) -> bool:
-    """A page can hide its address, but cannot change the User-Agent of a request like these."""
+    """Whether a browser sent the request.
+
+    A page can hide its address, but cannot change the User-Agent of a request like these.
+    """
     agent = headers.get("user-agent", "")
     return (
         _BROWSER_ENGINE.search(agent) is not None

@@ -28,6 +28,8 @@ class UnixConnection(http.client.HTTPConnection):
 
 
 class EngineClient:
+    """Sends HTTP requests to the engine. One that gets no answer raises a 503 `HttpError`."""
+
     def __init__(
         self,
         connect: Callable[[float], http.client.HTTPConnection],
@@ -66,7 +68,7 @@ class EngineClient:
 
 
 def remote_client(url: str, secret: str, ca_file: Path | None) -> EngineClient:
-    """To an engine that runs as a service of its own."""
+    """A client for an engine that runs as a service of its own."""
 
     @functools.lru_cache(1)
     def context() -> ssl.SSLContext:

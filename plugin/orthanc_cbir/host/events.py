@@ -1,4 +1,4 @@
-"""Carries Orthanc's events to the engine, and the engine's metrics to Orthanc."""
+"""Forwards Orthanc's events to the engine, and the engine's metrics to Orthanc."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def _no_events() -> dict[str, list[str]]:
 
 
 class EventForwarder:
-    """Events only hasten what the change log and reconciliation would find anyway."""
+    """Sends events in batches, and reports an engine that has stopped answering.
+
+    Events may be lost: they only hasten what the change log and reconciliation would find.
+    """
 
     def __init__(
         self, engine: EngineClient, node: dict[str, object], on_hang: Callable[[], None]
@@ -82,6 +85,7 @@ class EventForwarder:
             self._stopping.wait(_GATHER_SECONDS)
 
     def _deliver(self, timeout: float) -> dict[str, float] | None:
+        """Posts the queued events. Returns the engine's metrics, or None if that failed."""
         with self._lock:
             events, self._events = self._events, _no_events()
             missed, self._missed = self._missed, False

@@ -28,6 +28,8 @@ _STUDY_DELETED = orthanc.ChangeType.DELETED, orthanc.ResourceType.STUDY
 
 
 class Plugin:
+    """Registers our routes and callbacks, and starts and stops the engine with Orthanc."""
+
     def __init__(self) -> None:
         self._pages = Pages()
         self._router: Router | None = None
@@ -101,7 +103,7 @@ class Plugin:
         self._router = Router(engine, self._forwarder, policy, threads)
 
     def _stop(self) -> None:
-        """No thread of ours may outlive this: `/tools/reset` ends the interpreter next."""
+        """Ends the engine and our threads, since `/tools/reset` ends the interpreter next."""
         if self._supervisor:
             self._supervisor.stop()
         if self._forwarder:

@@ -29,7 +29,7 @@ class Relay:
         self._direct = _direct_paths(plugins)
 
     def answer(self, uri: str, request: dict[str, Any]) -> Response | None:
-        """None unless it is one of the engine's routes, and the engine that asks."""
+        """The response to one of the engine's own routes. None for any other route or caller."""
         headers = request["headers"]
         given = headers.get("authorization", "").encode()
         if uri not in (_DIRECT, _RELAY) or not hmac.compare_digest(given, self._token):

@@ -1,4 +1,4 @@
-"""HTTP answers, and sending them through either generation of the Python plugin."""
+"""HTTP responses, and sending them through either generation of the Python plugin."""
 
 from __future__ import annotations
 
@@ -26,22 +26,22 @@ class HttpError(Exception):
         self.response = Response(status, json.dumps({"Error": code, "Message": message}).encode())
 
 
-def send(output: Any, answer: Response) -> None:
-    if answer.status == 405:
-        output.SendMethodNotAllowed(answer.headers.get("Allow", "GET"))
+def send(output: Any, response: Response) -> None:
+    if response.status == 405:
+        output.SendMethodNotAllowed(response.headers.get("Allow", "GET"))
         return
-    headers = {"Cache-Control": "no-store", **answer.headers}
-    if answer.status == 503:
+    headers = {"Cache-Control": "no-store", **response.headers}
+    if response.status == 503:
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         # A client that is turned away must not keep one of Orthanc's threads while it waits.
         headers["Connection"] = "close"
     for name, value in headers.items():
         output.SetHttpHeader(name, value)
-    if answer.status == 200:
-        output.AnswerBuffer(answer.body, answer.content_type)
+    if response.status == 200:
+        output.AnswerBuffer(response.body, response.content_type)
         return
-    output.SetHttpHeader("Content-Type", answer.content_type)
+    output.SetHttpHeader("Content-Type", response.content_type)
     try:
-        output.SendHttpStatus(answer.status, answer.body)
+        output.SendHttpStatus(response.status, response.body)
     except TypeError:  # the signature up to plugin 4.1
-        output.SendHttpStatus(answer.status, answer.body.decode("ascii"), len(answer.body))
+        output.SendHttpStatus(response.status, response.body.decode("ascii"), len(response.body))

@@ -1,4 +1,4 @@
-"""Decides what each request needs, and relays it to the engine."""
+"""Checks each request's origin, user and size, and passes it on to the engine."""
 
 from __future__ import annotations
 
@@ -106,6 +106,6 @@ def _count_delimiters(body: bytes) -> int:
 
 
 def _outside_strings(body: bytes) -> bytes:
-    """Or still with some strings, where there are too many values in any case."""
+    """The JSON without its strings. Some stay where there are too many values in any case."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     return b"".join(unescaped.split(b'"', 8 * MAX_JSON_VALUES)[::2])

@@ -1,6 +1,7 @@
-"""Finding out whether the site has an HTTP request filter of its own.
+"""Finds out whether the site has an HTTP request filter of its own.
 
-Orthanc does not tell, so whatever could have registered one is read. When in doubt, it has.
+Orthanc does not tell, so whatever could have registered one is read. What cannot be read
+counts as a filter.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _KNOWN_PLUGINS = re.compile(
 
 
 def find_filter(lua_scripts: Iterable[Path], plugins: Iterable[str]) -> str | None:
-    """What holds, or may hold, a request filter."""
+    """Names the script or plugin that holds, or may hold, a request filter."""
     for script in lua_scripts:
         try:
             if _LUA_SIGNS.search(script.read_bytes()):

@@ -14,7 +14,10 @@ _KEEP_ALIVE: list[object] = []
 
 
 def run_displaced_script(ours: Path) -> None:
-    """If that script fails, so does Orthanc's start, as without us: it may hold a filter."""
+    """Runs the script that `Python.Path` names, if our `PythonScript` has displaced it.
+
+    If that script fails, so does Orthanc's start, as without us: it may hold a filter.
+    """
     configuration = json.loads(orthanc.GetConfiguration())
     loaded, named = configuration.get("PythonScript"), configuration.get("Python", {}).get("Path")
     if not loaded or not named:

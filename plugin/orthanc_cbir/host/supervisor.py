@@ -52,7 +52,7 @@ class Supervisor:
         self._thread.join(5)
 
     def kill(self) -> None:
-        """The engine's stores are made to survive this at any moment."""
+        """Kills the engine. Its stores are made to survive that at any moment."""
         with self._lock:
             if self._process:
                 self._process.kill()
@@ -83,7 +83,7 @@ class Supervisor:
         self._failure = "Orthanc is stopping."
 
     def _run(self, crashed: bool) -> tuple[int, str | None]:
-        """One life of the engine: its exit status, and the cause that it gave."""
+        """Runs the engine until it ends. Returns its exit status, and the cause that it gave."""
         if not isinstance(self._python, str):
             return 0, "Cbir.Python must name the interpreter that `orthanc-cbir config` prints."
         folder = tempfile.mkdtemp(prefix="orthanc-cbir-")  # private to Orthanc's user
@@ -107,6 +107,7 @@ class Supervisor:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _read_log(self, process: subprocess.Popen[bytes], crashed: bool) -> str | None:
+        """Sends the engine its settings, and passes on its log. Returns why it ended, if known."""
         assert process.stdin and process.stdout
         # Secrets travel by pipe, never by argument. The engine exits when the pipe closes.
         launch = {**self._launch, "Socket": self._socket, "Crashed": crashed}

@@ -34,7 +34,7 @@ def routes(
     @router.post("/events")
     def events(events: Events) -> dict[str, float]:
         """Take in what Orthanc has seen, and answer with the metrics."""
-        # While a node was away, anything may have happened to the archive.
+        # The archive may have changed unseen while a node was down, so reconcile.
         restarted = nodes.register(events.Url, events.Token, events.Settings)
         if restarted or events.Missed:
             generations.reconcile(rewind=restarted)

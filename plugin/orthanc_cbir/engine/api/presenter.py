@@ -19,14 +19,14 @@ from orthanc_cbir.engine.api.schemas.search_request import SearchRequest
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
-from orthanc_cbir.engine.search.searcher import Page
+from orthanc_cbir.engine.search.searcher import ResultPage
 
 
 class Presenter:
     def __init__(self, links: Callable[[], Links], masker: Callable[[Study], Masker]) -> None:
         self._links, self._masker = links, masker
 
-    def answer(self, request: SearchRequest, page: Page) -> SearchAnswer:
+    def answer(self, request: SearchRequest, page: ResultPage) -> SearchAnswer:
         links, wanted = self._links(), words(request.Text or "")
         used = {
             "Like": [self._example(each, links) for each in page.like],
@@ -92,7 +92,7 @@ class Presenter:
 
 
 def _study_tags(study: Study, mask: Masker) -> dict[str, str]:
-    """Names, IDs and birth dates are left out: a similar case needs none of them."""
+    """The study's tags to show, without the names, IDs and birth date that no hit needs."""
     return {
         "StudyInstanceUID": study.uid,
         "AccessionNumber": mask.accession_number(study.accession_number),

@@ -122,7 +122,7 @@ class Moves:
                 self._store.set_owner(given, claimant.as_owner, uid)
 
     def _fingerprint(self, study: str) -> Fingerprint | None:
-        """Of the middle image of the longest series, which is the least likely to be blank."""
+        """Fingerprint the middle image of the longest series, the least likely to be blank."""
         instances = self._archive.instances_of_study(study)
         lengths = Counter(each.series for each in instances)
         for series, _ in lengths.most_common(4):

@@ -73,7 +73,9 @@ class StoredDiagnosis:
 
 
 class DiagnosisStore:
-    """Keyed by StudyInstanceUID, which outlasts an overwrite and a corrected PatientID.
+    """Stores diagnoses and their histories.
+
+    They are keyed by StudyInstanceUID, which outlasts an overwrite and a corrected PatientID.
 
     A UID has one record for each patient, so that a write meant for another cannot destroy the
     right one's. Whatever changes the store is called within `transaction`.
@@ -106,7 +108,7 @@ class DiagnosisStore:
         return records
 
     def revision(self, study_uid: str) -> str | None:
-        """Of the newest record."""
+        """The revision of the newest record."""
         return next((record.revision for record in self.get(study_uid)), None)
 
     def history(self, given: StoredDiagnosis) -> list[Version]:
@@ -185,7 +187,7 @@ class DiagnosisStore:
         return [study for (study,) in rows]
 
     def set_fingerprint(self, study: str, fingerprint: Fingerprint | None) -> None:
-        """With None, the one that was taken before stays."""
+        """Store a study's fingerprint. With None, the one that was taken before stays."""
         self._query(
             "UPDATE fingerprints SET fingerprint = coalesce(?, fingerprint), due = 0"
             " WHERE study = ?",

@@ -23,7 +23,10 @@ _GAP_SECONDS, _GAP_POLL_SECONDS, _MOST_GAPS = 30.0, 5.0, 100
 
 
 class ChangeFeed:
-    """Reads both, since events are lost in a crash and the log forgets deletions.
+    """Queues what arrives, and removes what is deleted.
+
+    It reads both events and the log, since events are lost in a crash and the log forgets
+    deletions.
 
     Other threads only leave messages in its inbox. Its own thread does all the reading.
     """
@@ -46,7 +49,7 @@ class ChangeFeed:
         self._inbox_lock = threading.Condition()
         self._stored: list[str] = []
         self._deleted: list[str] = []
-        self._wanted: list[str] = []
+        self._prioritised: list[str] = []
         self._rewinds = self._rewound = 0
         self._current_as_of = 0.0
         """When the last step began that left nothing to read."""
@@ -72,7 +75,7 @@ class ChangeFeed:
     def prioritise(self, instances: list[str]) -> None:
         """Ask for these to be indexed first, since a search wants them."""
         with self._inbox_lock:
-            self._wanted += instances[: _MOST_EVENTS - len(self._wanted)]
+            self._prioritised += instances[: _MOST_EVENTS - len(self._prioritised)]
         if instances:
             self.loop.wake()
 
@@ -99,23 +102,23 @@ class ChangeFeed:
         if self._cursor is None or self._rewound != rewinds:
             self._gaps.clear()
             self._cursor, self._rewound = self._first_cursor(), rewinds
-        if not self._take_events() & self._read_log(self._cursor):
+        if not self._drain_inbox() & self._read_log(self._cursor):
             return 0.0
         with self._inbox_lock:
             self._current_as_of = began
             self._inbox_lock.notify_all()
         return _POLL_SECONDS
 
-    def _take_events(self) -> bool:
+    def _drain_inbox(self) -> bool:
         with self._inbox_lock:
             # Deletions go last, or an instance that came and went would be left in the queue.
             stored = self._stored[:_PAGE]
             deleted = self._deleted[:_PAGE] if len(stored) < _PAGE else []
-            wanted, self._wanted = self._wanted, []
-        self._generation.prioritise(wanted)
+            prioritised, self._prioritised = self._prioritised, []
+        self._generation.prioritise(prioritised)
         self._generation.enqueue_if_changed(stored)
         self._generation.remove_if_deleted(deleted)
-        if stored or deleted or wanted:
+        if stored or deleted or prioritised:
             self._on_queued()
         with self._inbox_lock:
             del self._stored[: len(stored)], self._deleted[: len(deleted)]
@@ -125,7 +128,7 @@ class ChangeFeed:
         changes, done = self._archive.changes(cursor, _PAGE)
         if changes:
             # The position is stored after the work, and reading a row twice is harmless.
-            self._take_changes(changes)
+            self._enqueue_changes(changes)
             self._generation.note(_CURSOR, changes[-1].number)
             for before, after in pairwise([cursor, *(change.number for change in changes)]):
                 if after > before + 1:
@@ -134,7 +137,7 @@ class ChangeFeed:
         self._read_gaps()
         return done
 
-    def _take_changes(self, changes: list[Change]) -> None:
+    def _enqueue_changes(self, changes: list[Change]) -> None:
         self._generation.enqueue_if_changed(
             [c.resource for c in changes if c.kind == "NewInstance"]
         )
@@ -150,7 +153,7 @@ class ChangeFeed:
             self._gaps_read_at = now
             for _, gap in self._gaps:
                 rows, _ = self._archive.changes(gap.start - 1, min(len(gap), _PAGE))
-                self._take_changes([row for row in rows if row.number in gap])
+                self._enqueue_changes([row for row in rows if row.number in gap])
 
     def _first_cursor(self) -> int:
         """Where to begin. What lies before is found by reconciliation: the log may be cleared."""

@@ -72,7 +72,7 @@ class DataFolder:
         return generation
 
     def recipe(self, generation: Path) -> dict[str, Any] | None:
-        """None if it cannot be told how the generation was made."""
+        """How the generation's features were made, or None if that cannot be read."""
         return _read(generation / "recipe.json") if self._format() == FORMAT else None
 
     def discard(self, generation: Path) -> None:

@@ -75,19 +75,20 @@ class Generation:
         self.index.method = method
 
     def note(self, name: str, value: object) -> None:
+        """Store a named value with the queue, such as the position in the change log."""
         self.store.write(lambda transaction: InstanceQueue(transaction).set_note(name, value))
 
     def enqueue_if_changed(self, instances: Sequence[str], lane: Lane = Lane.ARRIVAL) -> None:
         """Queue those that are new or overwritten. An unchanged instance is left as it is."""
-        self._review(instances, lane, deleted=False)
+        self._compare_with_archive(instances, lane, deleted=False)
 
     def remove_if_deleted(self, instances: Sequence[str]) -> None:
         """Remove those that Orthanc no longer holds. Any may have been stored again."""
-        self._review(instances, Lane.ARRIVAL, deleted=True)
+        self._compare_with_archive(instances, Lane.ARRIVAL, deleted=True)
 
     def requeue(self, instances: Sequence[str]) -> None:
         """Process these again, though their files have not changed."""
-        self._write_each(instances, partial(self._restart, lane=Lane.BACKLOG))
+        self._write_each(instances, partial(self._enqueue_afresh, lane=Lane.BACKLOG))
 
     def prioritise(self, instances: Sequence[str]) -> None:
         """Move those that are waiting to the front of the queue."""
@@ -119,7 +120,7 @@ class Generation:
             with self._lock:
                 doubtful = self._changed_since_claim.intersection(outcomes)
                 self._changed_since_claim -= doubtful
-            outdated = {i for i in doubtful if not self._still_true(i, outcomes[i])}
+            outdated = {i for i in doubtful if not self._is_current(i, outcomes[i])}
             with self._lock:
                 outdated |= self._changed_since_claim
                 current = {i: outcome for i, outcome in outcomes.items() if i not in outdated}
@@ -131,7 +132,7 @@ class Generation:
     def _commit(self, outcomes: Mapping[str, Outcome]) -> None:
         """Write the outcomes. One that the index refuses fails alone, and holds up no other."""
         try:
-            self.store.write(lambda transaction: self._record(transaction, outcomes))
+            self.store.write(lambda transaction: self._write_outcomes(transaction, outcomes))
         except StoreError:
             raise
         except Exception as error:
@@ -144,11 +145,12 @@ class Generation:
                 else:
                     raise
 
-    def _still_true(self, instance: str, outcome: Outcome) -> bool:
+    def _is_current(self, instance: str, outcome: Outcome) -> bool:
         stored = self._archive.instance(instance)
         return stored == (None if isinstance(outcome, Gone) else outcome.stored)
 
-    def _review(self, instances: Sequence[str], lane: Lane, *, deleted: bool) -> None:
+    def _compare_with_archive(self, instances: Sequence[str], lane: Lane, *, deleted: bool) -> None:
+        """Queue the instances that are new or changed, and erase those that Orthanc has lost."""
         for start in range(0, len(instances), _AT_A_TIME):
             batch = instances[start : start + _AT_A_TIME]
             with self._lock, self.queue() as view:
@@ -163,11 +165,11 @@ class Generation:
                         gone.append(instance)
                     elif entry.version not in ("", stored.version):
                         changed.append(instance)
-            self._write_each(changed, partial(self._restart, lane=lane))
+            self._write_each(changed, partial(self._enqueue_afresh, lane=lane))
             self._write_each(gone, self._erase)
             # One that came back between Orthanc's answer and the write was taken for unchanged.
             returned = [instance for instance in gone if self._archive.instance(instance)]
-            self._write_each(returned, partial(self._restart, lane=lane))
+            self._write_each(returned, partial(self._enqueue_afresh, lane=lane))
 
     def _write_each(
         self, instances: Sequence[str], change: Callable[[Transaction, str], None]
@@ -180,7 +182,7 @@ class Generation:
 
             self.store.write(write)
 
-    def _restart(self, transaction: Transaction, instance: str, lane: Lane) -> None:
+    def _enqueue_afresh(self, transaction: Transaction, instance: str, lane: Lane) -> None:
         self._erase(transaction, instance)
         InstanceQueue(transaction).enqueue(instance, Entry(State.PENDING), lane)
 
@@ -192,7 +194,7 @@ class Generation:
             view.delete(instance)
             self._on_changed(filter(None, [entry.study]))
 
-    def _record(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
+    def _write_outcomes(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
         view = InstanceQueue(transaction)
         encoded = []
         for instance, outcome in outcomes.items():

@@ -12,7 +12,7 @@ from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.throttle import Throttle
 
 _MOST_UNDER_WAY = 1024
-_COMMIT_SECONDS, _LOOK_SECONDS = 0.5, 0.125
+_COMMIT_SECONDS, _POLL_SECONDS = 0.5, 0.125
 _RATE_SECONDS = 60.0
 
 
@@ -46,11 +46,11 @@ class Indexer:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def step(self) -> float:
-        self._collect()
+        self._collect_finished()
         idle = not self._under_way
         wanted = min(self._throttle.target_concurrency(), _MOST_UNDER_WAY)
         if (room := wanted - len(self._under_way)) > 0:
-            self._begin(room)
+            self._claim_and_submit(room)
         now = time.monotonic()
         if self._finished and (idle or now - self._committed_at > _COMMIT_SECONDS):
             finished, self._finished = self._finished, {}
@@ -60,9 +60,9 @@ class Indexer:
             while self._commits[0][0] < now - _RATE_SECONDS:
                 self._commits.popleft()
             return 0.0
-        return _LOOK_SECONDS
+        return _POLL_SECONDS
 
-    def _begin(self, most: int) -> None:
+    def _claim_and_submit(self, most: int) -> None:
         last_lane = self._throttle.last_lane()
         claimed = [] if last_lane is None else self._generation.claim(most, last_lane)
         if self._throttle.paused():  # a pause can come while the claim waits for its lock
@@ -82,7 +82,7 @@ class Indexer:
             )
             future.add_done_callback(lambda _: self.loop.wake())
 
-    def _collect(self) -> None:
+    def _collect_finished(self) -> None:
         failure = None
         for instance in [i for i, future in self._under_way.items() if future.done()]:
             future = self._under_way.pop(instance)

@@ -21,7 +21,7 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Rejected:
-    """Skipped or failed, as the same file would be again."""
+    """The instance is skipped or has failed, and another try would end the same way."""
 
     stored: Instance
     study: str

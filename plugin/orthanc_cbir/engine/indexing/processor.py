@@ -25,7 +25,10 @@ _VOLUMES = 2
 
 
 class InstanceProcessor:
-    """For many threads at once. What is no fault of the instance is raised, not returned."""
+    """Turns an instance into an outcome, on many threads at once.
+
+    A failure that is no fault of the instance is raised, not returned.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class InstanceProcessor:
         self._in_memory = threading.Semaphore(decoders.count + 1)
         self._volumes = threading.Semaphore(_VOLUMES)
         # A series' identifier is a hash over its study's, so its parent never changes.
-        self._study_of = functools.lru_cache(256)(self._ask_study)
+        self._study_of = functools.lru_cache(256)(self._fetch_study_id)
 
     def process(self, instance: str) -> Outcome:
         with self._fetching:
@@ -55,7 +58,7 @@ class InstanceProcessor:
                 return Gone()
         try:
             with self._volumes if stored.size > LARGE_BYTES else contextlib.nullcontext():
-                return Encoded(stored, study, self._describe(stored))
+                return Encoded(stored, study, self._encode_instance(stored))
         except NotSearchable as error:
             return Rejected(stored, study, State.SKIPPED, str(error))
         except PixelError as error:
@@ -65,7 +68,7 @@ class InstanceProcessor:
         except FileUnreadable as error:
             return RetryableFailure(stored, study, str(error), may_crash_again=False)
 
-    def _describe(self, stored: Instance) -> EncodedInstance:
+    def _encode_instance(self, stored: Instance) -> EncodedInstance:
         decoded = self.decode(stored)
         return EncodedInstance(
             decoded.header.facts,
@@ -77,18 +80,18 @@ class InstanceProcessor:
     def decode(self, stored: Instance, most: int | None = None) -> Decoded:
         with self._in_memory, contextlib.ExitStack() as held:
             with self._fetching:
-                self._refuse_unwanted(stored)
+                self._raise_if_excluded(stored)
                 source = held.enter_context(self._files.fetched(stored))
             return self._decoders.decode(source, self._view, most=most)
 
-    def _refuse_unwanted(self, stored: Instance) -> None:
+    def _raise_if_excluded(self, stored: Instance) -> None:
         if not self._rules.admit(stored.id):
             raise NotSearchable(EXCLUDED)
         is_large = stored.size > LARGE_BYTES
         if is_large and (reason := unsearchable_class(self._archive.sop_class(stored.id))):
             raise NotSearchable(reason)
 
-    def _ask_study(self, identifier: str) -> str:
+    def _fetch_study_id(self, identifier: str) -> str:
         if series := self._archive.series(identifier):
             return series.study
         raise LookupError

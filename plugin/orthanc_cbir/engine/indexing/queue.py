@@ -153,7 +153,7 @@ def _records(instance: str, entry: Entry) -> Iterator[tuple[str, bytes, bytes]]:
 
 
 def _packed(identifier: str) -> bytes:
-    """An Orthanc identifier is a SHA-1 in five groups of hexadecimal digits."""
+    """An Orthanc identifier, which is a SHA-1 in five groups of hexadecimal digits, as bytes."""
     return bytes.fromhex(identifier.replace("-", ""))
 
 

@@ -11,7 +11,7 @@ EXCLUDED = "Left out by the settings Include and Exclude"
 
 
 class InclusionRules:
-    """An instance is indexed if it fits any rule of `Include`, if any, and none of `Exclude`."""
+    """Admits an instance that fits any rule of `Include`, if any, and none of `Exclude`."""
 
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._include, self._exclude = settings.Include, settings.Exclude

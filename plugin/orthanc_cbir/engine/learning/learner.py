@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from cbir_core.index import Closed, Damaged, Index
 from cbir_core.learning import training
-from cbir_core.learning.training_set import LabelledStudy, indexed, training_set_of
+from cbir_core.learning.training_set import LabelledStudy, only_indexed, training_set_of
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import explain
@@ -106,7 +106,7 @@ class Learner:
         return change >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
 
     def _labelled(self, index: Index) -> list[LabelledStudy]:
-        return indexed(index, self._texts.index.labelled(_MOST_STUDIES))
+        return only_indexed(index, self._texts.index.labelled(_MOST_STUDIES))
 
     def _learn(self, pipeline: Pipeline) -> None:
         index = pipeline.generation.index

@@ -44,7 +44,10 @@ class StudyList:
 
 
 class Archive:
-    """Reads with the administrator's token, which skips all filters. What is absent is None."""
+    """Reads Orthanc with the administrator's token, which skips all filters.
+
+    What is absent is returned as None.
+    """
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes

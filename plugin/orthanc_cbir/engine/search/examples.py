@@ -106,7 +106,7 @@ class ExampleResolver:
     ) -> tuple[Study | None, list[ExampleImage], Origin]:
         caller = self._caller
         if isinstance(ref.value, bytes):
-            header, images = self._encode(ref.value, ref.frame, most)
+            header, images = self._encode_file(ref.value, ref.frame, most)
             return (
                 None,
                 images,
@@ -116,13 +116,13 @@ class ExampleResolver:
         if level == "Instance":
             stored = caller.require_instance(identifier)
             study = caller.require_study(caller.require_series(stored.series).study)
-            images = self._images(stored, ref.frame, most)
+            images = self._images_of(stored, ref.frame, most)
         elif level == "Series":
             study = caller.require_study(caller.require_series(identifier).study)
-            images = self._spread_over([identifier])
+            images = self._sample_series([identifier])
         else:
             study = caller.require_study(identifier)
-            images = self._spread_over(list(study.series))
+            images = self._sample_series(list(study.series))
         digests = frozenset(image.digest for image in images)
         return study, images, Origin.of(study, images[0].issuer, digests)
 
@@ -139,7 +139,7 @@ class ExampleResolver:
             raise ApiError(409, "AmbiguousIdentifier", f"{several} Give one as {level} instead.")
         return level, readable[0]
 
-    def _spread_over(self, series: list[str]) -> list[ExampleImage]:
+    def _sample_series(self, series: list[str]) -> list[ExampleImage]:
         """An equal share of images from each series, spread evenly along it."""
         members = [found.instances for found in map(self._caller.series, sorted(series)) if found]
         with self._pipeline.generation.queue() as view:
@@ -150,20 +150,22 @@ class ExampleResolver:
             ordered = sorted(ids, key=lambda instance: (entries[instance].number, instance))
             runs.append([(i, frame) for i in ordered for frame in entries[i].frames])
         runs = sorted(filter(None, runs), key=len, reverse=True)
-        turns = list(islice(_in_turn([[n] * len(run) for n, run in enumerate(runs)]), self._most))
+        turns = list(
+            islice(_round_robin([[n] * len(run) for n, run in enumerate(runs)]), self._most)
+        )
         chosen = [run[at] for n, run in enumerate(runs) for at in spread(len(run), turns.count(n))]
 
         images: list[ExampleImage] = []
         reasons = [entry.reason for entry in entries.values() if entry.reason]
         room = min(_ENCODED_ON_THE_SPOT, self._most - len(chosen))
-        fresh: list[tuple[str, int | None]] = [(i, None) for i in _in_turn(waiting)]
+        fresh: list[tuple[str, int | None]] = [(i, None) for i in _round_robin(waiting)]
         for instance, frame in [*chosen, *fresh[:_TRIED_ON_THE_SPOT]]:
             if frame is None and room <= 0:
                 break
             try:
                 if stored := self._caller.instance(instance):
                     share = max(room // len(fresh), 1) if frame is None else 1
-                    found = self._images(stored, frame, share)
+                    found = self._images_of(stored, frame, share)
                     images += found
                     room -= len(found) if frame is None else 0
             except _Unusable as error:
@@ -175,17 +177,19 @@ class ExampleResolver:
             raise _Unusable(max(reasons, key=reasons.count, default="It has no readable instance"))
         return images
 
-    def _images(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
-        if not self._view.crop and (indexed := self._indexed(stored, frame, most)):
+    def _images_of(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
+        if not self._view.crop and (indexed := self._images_from_index(stored, frame, most)):
             return indexed
         try:
             with self._files.fetched(stored, keep=True) as source:
-                _, images = self._encode(source, frame, most)
+                _, images = self._encode_file(source, frame, most)
         except (FileUnreadable, PixelError) as error:
             raise _Unusable(str(error)) from None
         return [replace(image, instance=stored.id) for image in images]
 
-    def _indexed(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
+    def _images_from_index(
+        self, stored: Instance, frame: int | None, most: int
+    ) -> list[ExampleImage]:
         generation = self._pipeline.generation
         entry = generation.entry(stored.id)
         if entry is None or entry.version != stored.version:
@@ -199,7 +203,7 @@ class ExampleResolver:
                 images.append(ExampleImage(stored.id, record.frame, features[0], *origin))
         return images
 
-    def _encode(
+    def _encode_file(
         self, source: Source, frame: int | None, most: int
     ) -> tuple[FileHeader, list[ExampleImage]]:
         frames = None if frame is None else [frame]
@@ -216,6 +220,6 @@ class ExampleResolver:
         ]
 
 
-def _in_turn(lists: list[list[T]]) -> Iterator[T]:
+def _round_robin(lists: list[list[T]]) -> Iterator[T]:
     """The first of each list, then the second of each, and so on."""
     return (item for items in zip_longest(*lists) for item in items if item is not None)

@@ -12,7 +12,7 @@ _MOST_ANCESTORS = 16
 
 @dataclass(frozen=True)
 class Origin:
-    """Whose an image is."""
+    """The study and patient that an image belongs to."""
 
     study: str | None
     """None for an uploaded file."""

@@ -30,6 +30,8 @@ class AuthorisedHit:
 
 
 class HitFilter:
+    """Takes a hit if the caller may read it, it is still stored, and the request allows it."""
+
     def __init__(
         self,
         request: Search,

@@ -30,7 +30,7 @@ _CATCH_UP_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Page:
+class ResultPage:
     method: str
     ranking: Ranking
     like: list[ResolvedExample]
@@ -56,7 +56,7 @@ class Searcher:
         self._settings, self._archive, self._files = settings, archive, files
         self._decoders, self._live, self._diagnoses, self._texts = decoders, live, diagnoses, texts
 
-    def search(self, caller: Caller, request: Search) -> Page:
+    def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.text or request.labels or request.diagnosed
         words_are_current = not by_words or self._texts.catch_up(_CATCH_UP_SECONDS)
         pipeline = self._live()
@@ -73,7 +73,7 @@ class Searcher:
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
             relevance=self._relevance(caller, request.text),
-            filter=replace(request.filter, studies=self._diagnosed(request)),
+            filter=replace(request.filter, studies=self._diagnosed_studies(request)),
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
@@ -84,7 +84,7 @@ class Searcher:
             seconds=self._settings.SearchSeconds,
         )
         end = request.offset + request.limit
-        outcome = search(
+        result = search(
             index,
             query,
             end + 1,
@@ -92,20 +92,23 @@ class Searcher:
             labels=lambda hit: hit_filter.authorised[hit.instance].diagnosis.labels,
             out_of_budget=hit_filter.is_budget_spent,
         )
-        hits = sorted(outcome.hits[request.offset : end], key=lambda hit: -hit.score)
-        saw_all = outcome.complete and len(query.relevance or ()) < MOST_MATCHES
-        page = Page(
-            *(pipeline.method.name, outcome.ranking, like, unlike),
+        hits = sorted(result.hits[request.offset : end], key=lambda hit: -hit.score)
+        saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
+        page = ResultPage(
+            *(pipeline.method.name, result.ranking, like, unlike),
             hits=[(hit, hit_filter.authorised[hit.instance]) for hit in hits],
             pending=pipeline.reconciler.counts()[State.PENDING],
-            complete=words_are_current and (saw_all or len(outcome.hits) >= end),
-            more=len(outcome.hits) > end,
+            complete=words_are_current and (saw_all or len(result.hits) >= end),
+            more=len(result.hits) > end,
         )
         _audit(caller, request, page)
         return page
 
     def _relevance(self, caller: Caller, text: str) -> dict[int, float] | None:
-        """BM25 as a share of the best that the caller may read, so that none tells of a better."""
+        """Each matching study's BM25, as a share of the best that the caller may read.
+
+        A share of the overall best would reveal that a forbidden study matches better.
+        """
         if not text:
             return None
         matches = self._texts.index.matching(text)
@@ -113,13 +116,13 @@ class Searcher:
         best = next(readable, None) or min((score for _, score in matches), default=1.0)
         return {number_of(study): min(score / best, 1.0) for study, score in matches}
 
-    def _diagnosed(self, request: Search) -> StudySet | None:
+    def _diagnosed_studies(self, request: Search) -> StudySet | None:
         wanted = request.labels or request.diagnosed
         return StudySet(self._texts.index.diagnosed(request.labels)) if wanted else None
 
 
-def _audit(caller: Caller, request: Search, page: Page) -> None:
-    """Log Orthanc's identifiers only, which are hashes. What was typed might be a name."""
+def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
+    """Log the search, by Orthanc's identifiers only. What was typed might be a name."""
     line: dict[str, object] = {"User": caller.user}
     for name, examples in ("Like", page.like), ("Unlike", page.unlike):
         if examples:

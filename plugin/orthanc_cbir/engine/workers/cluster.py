@@ -147,7 +147,7 @@ class ClusterEncoder:
             task.add_done_callback(lambda _: self.loop.wake())
 
     def _collect(self) -> None:
-        """Dask itself gives a dead worker's tasks to another."""
+        """Hand out the finished results. Dask itself gives a dead worker's tasks to another."""
         for task, (began, batch) in list(self._running.items()):
             if task.status == "error":
                 cause = task.exception(timeout=_CONNECT_SECONDS)
