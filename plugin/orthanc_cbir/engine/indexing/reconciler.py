@@ -5,7 +5,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
@@ -16,6 +18,8 @@ from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable, StudyLis
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _RULES = "rules"
 _BATCH = 500
@@ -114,15 +118,16 @@ class Reconciler:
                 return
         self._queue(unknown)
         for absent in self._known_studies_outside(studies):
-            self._generation.enqueue_if_changed(self._compare(absent, rules_changed), Lane.BACKLOG)
-        self._drop_deleted_from_queue()
+            self._queue(self._compare_with_retries(absent, rules_changed))
+        self._with_retries(self._drop_deleted_from_queue, "The queue")
         self._listener.scan_finished(studies)
         if rules_changed:
             self._generation.note(_RULES, self._rules.stamp)
         self._on_queued()
 
     def _queue(self, instances: list[str]) -> None:
-        self._generation.enqueue_if_changed(instances, Lane.BACKLOG)
+        enqueue = partial(self._generation.enqueue_if_changed, instances, Lane.BACKLOG)
+        self._with_retries(enqueue, "The queue")
         instances.clear()
         self._on_queued()
 
@@ -140,25 +145,29 @@ class Reconciler:
             self._generation.remove_if_deleted(gone)
             place, excess = max(waiting), excess - len(gone)
 
-    def _compare_with_retries(self, study: str, rules_changed: bool) -> list[str]:
-        """Compare one study. A walk takes hours, so no outage or broken study may end it."""
+    def _with_retries(self, work: Callable[[], T], subject: str) -> T | None:
+        """Do one part of a walk, which takes hours, so no outage or broken study may end it."""
         failures = 0
         while failures < _TRIES and not self.loop.stopping.is_set():
             try:
-                if resource := self._archive.study(study):
-                    self._listener.study_scanned(resource)
-                return self._compare(study, rules_changed)
+                return work()
             except ArchiveDown:
                 self.loop.stopping.wait(1)
-            with contextlib.suppress(ArchiveDown):  # if so, the study is not to blame
+            with contextlib.suppress(ArchiveDown):  # if so, the subject is not to blame
                 self._archive.last_change()
                 failures += 1
         if failures == _TRIES:
-            logger.warning("Study %s is not reconciled: Orthanc cannot list its instances", study)
-        return []
+            logger.warning("%s is not reconciled: Orthanc cannot list its instances", subject)
+        return None
+
+    def _compare_with_retries(self, study: str, rules_changed: bool) -> list[str]:
+        compare = partial(self._compare, study, rules_changed)
+        return self._with_retries(compare, f"Study {study}") or []
 
     def _compare(self, study: str, rules_changed: bool) -> list[str]:
-        """Drop what the study no longer holds, and return what is new or overwritten in it."""
+        """Drop what the study no longer holds, queue what was overwritten, and return the new."""
+        if resource := self._archive.study(study):
+            self._listener.study_scanned(resource)
         versions = {each.id: each.version for each in self._archive.instances_of_study(study)}
         with self._generation.queue() as view:
             missing = [instance for instance in view.members(study) if instance not in versions]
@@ -166,7 +175,9 @@ class Reconciler:
         self._generation.remove_if_deleted(missing)
         if rules_changed:
             self._generation.requeue([i for i, e in entries.items() if e and self._affected(i, e)])
-        return [i for i, e in entries.items() if e is None or e.version not in ("", versions[i])]
+        overwritten = [i for i, e in entries.items() if e and e.version not in ("", versions[i])]
+        self._generation.enqueue_if_changed(overwritten, Lane.BACKLOG)
+        return [instance for instance, entry in entries.items() if entry is None]
 
     def _affected(self, instance: str, entry: Entry) -> bool:
         """Whether the changed rules may decide otherwise for this instance."""
