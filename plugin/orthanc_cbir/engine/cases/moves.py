@@ -99,12 +99,23 @@ class Moves:
         fingerprint = self._store.fingerprint(owner.study)
         for study in filter(None, map(self._archive.study, dict.fromkeys(candidates))):
             # An anonymised copy was made to hold nothing about the patient.
-            if not study.anonymized_from and (
+            if not self._is_anonymised(study, owner) and (
                 study.modified_from == owner.study
                 or (fingerprint and self._holds(study.id, fingerprint))
             ):
                 return study
         return None
+
+    def _is_anonymised(self, study: Study, owner: Owner) -> bool:
+        """Whether `/anonymize` made the study, or a stored one between it and the owner."""
+        seen = {study.id, owner.study}
+        while not study.anonymized_from:
+            source = study.modified_from
+            if not source or source in seen or not (earlier := self._archive.study(source)):
+                return False
+            seen.add(source)
+            study = earlier
+        return True
 
     def _move(self, given: StoredDiagnosis, target: Study) -> None:
         """Give a record to the target. Where that has a diagnosis too, the two become one."""
@@ -158,5 +169,6 @@ def _joined(own: StoredDiagnosis, moved: StoredDiagnosis) -> StoredDiagnosis:
         own,
         labels=distinct([*own.labels, *moved.labels])[:MOST_LABELS],
         text=text[:MOST_CHARACTERS],
+        patient_id=own.patient_id or moved.patient_id,
         owner=moved.owner,
     )
