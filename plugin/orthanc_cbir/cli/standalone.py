@@ -33,8 +33,9 @@ def run_service(settings: Settings, listen: ListenOptions) -> None:
         )
     # With no host to tell of a crash, any end but an orderly one counts as one.
     running = settings.DataDirectory / "running"
-    crashed = running.exists()
-    with contextlib.suppress(FileNotFoundError):  # opening a damaged index can itself crash
+    crashed = os.path.lexists(running)
+    # Opening a damaged index can itself crash. The engine makes the folder, or says why it cannot.
+    with contextlib.suppress(OSError):
         running.touch()
     app = start_engine(settings, Nodes(settings), settings.DataDirectory, after_crash=crashed)
     running.touch()
