@@ -22,7 +22,7 @@ from cbir_core.index.table import FACT_NAMES, NO_AGE, Table, number_of, row_type
 from cbir_core.index.vocabulary import TABLE as VOCABULARY
 from cbir_core.index.vocabulary import Vocabulary
 from cbir_core.learning import model as learnt
-from cbir_core.learning.model import Model
+from cbir_core.learning.model import LabelModel
 from cbir_core.methods import Method
 from cbir_core.pixels import Facts
 
@@ -57,7 +57,7 @@ class Partition:
     codec: Codec
     fitted_on: int
     """How many images the partition held when the codec was fitted; 0 for the shipped codec."""
-    model: Model | None
+    model: LabelModel | None
     """What was learnt from labels, if it is in force."""
     blocks: Blocks = field(repr=False)
     table: Table = field(repr=False)
@@ -66,7 +66,7 @@ class Partition:
 class PartitionChanges(TypedDict, total=False):
     codec: Codec
     fitted_on: int
-    model: Model | None
+    model: LabelModel | None
 
 
 class Index:
@@ -208,7 +208,12 @@ class Index:
         return partition
 
     def _draft(
-        self, transaction: Transaction, name: str, codec: Codec, fitted_on: int, model: Model | None
+        self,
+        transaction: Transaction,
+        name: str,
+        codec: Codec,
+        fitted_on: int,
+        model: LabelModel | None,
     ) -> Partition:
         layout = _next_numbers(transaction, b"layout", 1)
         saved = io.BytesIO()
@@ -230,7 +235,7 @@ class Index:
         head = json.loads(transaction.get(_PARTITIONS, name.encode()) or b"")
         saved = transaction.get(_CODECS, head["layout"].to_bytes(4)) or b""
         arrays = dict(np.load(io.BytesIO(saved)))
-        codec, model = self.method.codec(arrays), Model.of(arrays)
+        codec, model = self.method.codec(arrays), LabelModel.of(arrays)
         rows = _row_type(codec, model)
         stored = Blocks(head["layout"], rows)
         table = Table(rows, sum(len(block) for block in stored.read(transaction)))
@@ -256,7 +261,7 @@ class Index:
         transaction.on_commit.append(partial(partition.table.append, rows))
 
 
-def _row_type(codec: Codec, model: Model | None) -> np.dtype[np.void]:
+def _row_type(codec: Codec, model: LabelModel | None) -> np.dtype[np.void]:
     return row_type(codec.code_bytes | ({learnt.COLUMN: learnt.CODE_BYTES} if model else {}))
 
 

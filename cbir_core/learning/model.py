@@ -31,7 +31,7 @@ def label_number(label: str) -> int:
 
 
 @dataclass(frozen=True)
-class Model:
+class LabelModel:
     """Predicts labels from a method's `vectors`, (images, values), which all its methods take."""
 
     mean: Floats
@@ -53,7 +53,7 @@ class Model:
     """(images, values): a sample of the rest of the partition."""
 
     @classmethod
-    def of(cls, arrays: Arrays) -> "Model | None":
+    def of(cls, arrays: Arrays) -> "LabelModel | None":
         """The model among a partition's stored arrays, if there is one."""
         if f"{COLUMN}_weights" not in arrays:
             return None

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from cbir_core.arrays import Floats, Mask, Positions, spread
 from cbir_core.features.descriptor import unit
 from cbir_core.learning.balance import CaseLabels, balanced
-from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT, Model, distances, label_number
+from cbir_core.learning.model import (
+    BALANCED_WEIGHT,
+    LEARNT_WEIGHT,
+    LabelModel,
+    distances,
+    label_number,
+)
 
 LEAST_PATIENTS, LEAST_STUDIES = 4, 18
 _LABEL_PATIENTS, _LABEL_STUDIES = 2, 6
@@ -62,7 +68,7 @@ class TrainingResult:
     after: RetrievalScores | None = None
     """Ranked by the model. This decides whether it is kept."""
     balanced: RetrievalScores | None = None
-    model: Model | None = None
+    model: LabelModel | None = None
     """None unless it showed a gain."""
 
 
@@ -170,7 +176,9 @@ def _validate(
     return studies[asked], quality(looks), quality(learnt), quality(merged)
 
 
-def _fit(training_set: TrainingSet, has: Mask, patients: Positions, in_training: Mask) -> Model:
+def _fit(
+    training_set: TrainingSet, has: Mask, patients: Positions, in_training: Mask
+) -> LabelModel:
     """Fits a model to the studies `in_training`. Each counts once, however many images it has."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -201,7 +209,7 @@ def _fit(training_set: TrainingSet, has: Mask, patients: Positions, in_training:
     landmarks, radii = _landmarks(training_set.vectors[rows], patients[studies])
     unnamed = np.arange(has.shape[1] - 1, dtype=np.uint64)
     rest = training_set.unlabelled[spread(len(training_set.unlabelled), _LANDMARKS)]
-    return Model(
+    return LabelModel(
         training_set.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest
     )
 

@@ -7,7 +7,7 @@ import pytest
 
 from cbir_core.index import fitting, number_of
 from cbir_core.learning.balance import CaseLabels, balanced
-from cbir_core.learning.model import Model
+from cbir_core.learning.model import LabelModel
 from cbir_core.learning.training import learn
 from cbir_core.learning.training_set import LabelledStudy, training_set_of
 from cbir_core.search import Example, Filter, HitDecision, Level, Query, Ranking, search
@@ -179,6 +179,6 @@ def test_a_model_counts_for_no_query_unlike_its_own(learnt, ranking):
 def test_a_model_stored_without_landmarks_counts_for_nothing(learnt):
     index, features, _ = learnt
     stored = dict(list(index.partitions["CT"].model.arrays().items())[:5])
-    index.recode("CT", model=Model.of(stored))
+    index.recode("CT", model=LabelModel.of(stored))
     assert index.partitions["CT"].model.is_outdated
     assert search(index, Query([Example(features[1001, None], ["CT"])]), 5).ranking is Ranking.LOOKS
