@@ -250,6 +250,21 @@ def test_a_purge_erases_the_absent_alone_with_their_history(engine, orthanc):
     assert b"-of-1.2" not in (engine.folder / "diagnoses" / "diagnoses.sqlite").read_bytes()
 
 
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_a_purge_straight_after_a_move_erases_nothing(engine, orthanc, is_merged):
+    source, target = (
+        orthanc.store(image(*place)).study for place in [("P1", "1.1"), ("P2", "1.2")]
+    )
+    give(engine, "1.1", "gout")
+    if is_merged:
+        orthanc.merge(target, source)
+    else:
+        target = orthanc.modify(source)
+        orthanc.delete(source)
+    assert engine.cases.retention.purge(0) == 0
+    assert shown_with(engine, target) == {"gout"}
+
+
 def test_a_stale_revision_writes_nothing_and_an_old_one_can_be_restored(engine, orthanc):
     study, caller = orthanc.store(image()).study, caller_of(orthanc)
     writer, revision = engine.cases.writer, engine.cases.store.revision

@@ -10,7 +10,8 @@ from orthanc_cbir.engine.indexing.throttle import PauseSwitch, Throttle
 from tests.engine.stepped import UNSEARCHABLE, EngineMachine, digest_of, image, runs
 
 PLACES = st.sampled_from([("P1", "1.1", 1), ("P1", "1.1", 2), ("P2", "1.2", 1)])
-CHANGES = st.tuples(st.sampled_from(["store", "delete", "store_unsearchable"]), PLACES)
+KINDS = st.sampled_from(["store", "delete", "store_unsearchable"])
+CHANGES = st.tuples(KINDS, PLACES)
 THREADS = {
     "follow": "feed",
     "walk": "reconciler",
@@ -87,6 +88,15 @@ class Indexing(EngineMachine):
         for change in before:
             self.change(change)
         with self.interrupted(answers, meanwhile):
+            self.step(step)
+
+    @rule(place=PLACES, first=KINDS, second=KINDS, then=st.lists(STEPS, max_size=2))
+    def change_between_encoding_and_commit(self, place, first, second, then):
+        self.change((first, place))
+        self.engine.follow()
+        self.engine.process()
+        self.change((second, place))
+        for step in ["follow", *then]:
             self.step(step)
 
     @rule(and_log=st.booleans())
