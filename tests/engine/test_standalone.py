@@ -37,7 +37,7 @@ def run(monkeypatch):
         monkeypatch.setattr(standalone, "serve", lambda *_, **__: handlers.get(ending, end)())
         settings = Settings(DataDirectory=data, EngineSecret="s" * 16)
         with pytest.raises(Ended):
-            standalone.run_service(settings, standalone.Listener("127.0.0.1", 0, None, False))
+            standalone.run_service(settings, standalone.ListenOptions("127.0.0.1", 0, None, False))
         return told[0]
 
     return run
