@@ -18,7 +18,7 @@ run: install
 		$(call option,--orthanc,ORTHANC)
 
 install:
-	@scripts/install-python
+	@scripts/install-python run $(if $(call given,CONFIG),$(call quoted,$(CONFIG)))
 	@$(if $(call given,ORTHANC),,scripts/install-orthanc)
 
 test:

@@ -1,26 +1,56 @@
-"""The install tests borrow our environment's libraries, so they would miss an undeclared one."""
+"""The declared dependencies are those that are used, and the heavy ones are optional."""
 
-import re
+import runpy
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cbir_core.features import gpu
+from tests.install.libraries import plain_install
 from tests.test_layout import ROOT, imported
 
-
-def normalised(requirement):
-    return re.sub(r"[_.]", "-", re.match(r"[\w.-]+", requirement)[0].lower())
+PYDICOM_PLUGINS = {"pyjpegls", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg"}
 
 
-def test_every_import_is_a_declared_dependency():
+def test_every_import_is_a_declared_dependency_and_every_dependency_is_used():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [each for name, each in project["optional-dependencies"].items() if name != "test"]
-    declared = {normalised(each) for group in (project["dependencies"], *extras) for each in group}
+    groups = project["dependencies"], *extras
+    declared = {canonicalize_name(Requirement(each).name) for group in groups for each in group}
     ours = {"cbir_core", "orthanc_cbir", "orthanc"}
     foreign = (imported("cbir_core") | imported("plugin")) - sys.stdlib_module_names - ours
     providers = packages_distributions()
-    assert not {
-        name
-        for name in foreign
-        if declared.isdisjoint(map(normalised, providers.get(name, [name])))
-    }
+    used = {name: set(map(canonicalize_name, providers.get(name, [name]))) for name in foreign}
+    assert not {name for name in foreign if declared.isdisjoint(used[name])}
+    assert not declared - set().union(*used.values()) - PYDICOM_PLUGINS
+
+
+def test_a_plain_install_has_no_torch_and_takes_at_most_1_3_gb():
+    libraries = plain_install()
+    assert "openvino" in libraries and "torch" not in libraries
+    files = (file.locate() for library in libraries.values() for file in library.files)
+    assert sum(file.stat().st_size for file in files if file.exists()) <= 1.3e9
+
+
+@pytest.mark.parametrize(
+    ("driver", "config", "expected"),
+    [
+        (False, None, []),
+        (True, None, ["gpu"]),
+        (True, "{not JSON", ["gpu"]),
+        (True, '{"Cbir": {"Runtime": "int8"}}', []),
+        (False, '{"Cbir": {"Runtime": "cuda"}}', ["gpu"]),
+        (False, '{"Cbir": {/* "Method": "vgg16-dinov2" */}}', []),
+        (False, '{"Cbir": {"Method": "vgg16-dinov2"}}', ["dinov2"]),
+        (True, '{"Cbir": {"Method": "vgg16-dinov2"}}', ["gpu", "dinov2"]),
+    ],
+)
+def test_the_extras_that_make_run_adds(tmp_path, monkeypatch, driver, config, expected):
+    monkeypatch.setattr(gpu, "has_gpu", lambda: driver)
+    (file := tmp_path / "site.json").write_text(config or "")
+    script = runpy.run_path(ROOT / "scripts/needed_extras.py")
+    assert script["needed_extras"](config and file) == expected

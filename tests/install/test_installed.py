@@ -6,20 +6,22 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
+import numpy
 import pytest
+from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from orthanc_cbir.cli.orthanc import find_orthanc
 from tests.install.hub import hub_file, serving
+from tests.install.libraries import link_plain_install
 from tests.pacs import ORTHANCS, Pacs
 from tests.scenes import scene
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGED = ["pyproject.toml", "README.md", "LICENSE", "orthanc.json", ".gitignore"]
-LIBRARIES = sysconfig.get_path("purelib")
+LIBRARIES = str(Path(numpy.__file__).parents[1])
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
@@ -66,9 +68,9 @@ def repository(public):
     return source
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module")
 def command(request, public, repository, service):
-    """`orthanc-cbir` in a new environment, which borrows the gigabytes of dependencies."""
+    """`orthanc-cbir` in a new environment, which sees its declared dependencies and no others."""
     environment = public / request.param
     run(service[1], "-m", "venv", "--without-pip", environment)
     pip = [sys.executable, "-m", "pip"]
@@ -78,7 +80,8 @@ def command(request, public, repository, service):
         [requirement] = public.glob("*.whl")
     run(*pip, "--python", environment / "bin" / "python", "install", "--no-deps", requirement)
     [packages] = environment.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(LIBRARIES)
+    link_plain_install(packages)
+    run(*pip, "--python", environment / "bin" / "python", "check")
     return environment / "bin" / "orthanc-cbir"
 
 
@@ -124,6 +127,7 @@ class Existing(Pacs):
         return self.found({"Instance": query["ID"]}, field="Instance") == [alike["ID"], other["ID"]]
 
 
+@pytest.mark.parametrize("command", ["wheel"], indirect=True)
 def test_orthanc_1_12_downloads_the_weights_into_its_data_folder(command, public, service, hub):
     printed = run(command, "config", cwd="/").stdout
     assert Path(json.loads(printed)["PythonScript"]).is_relative_to(command.parents[1])
@@ -132,7 +136,10 @@ def test_orthanc_1_12_downloads_the_weights_into_its_data_folder(command, public
         assert list(pacs.folder.glob("db/cbir/downloads/**/model.safetensors"))
 
 
-def test_orthanc_1_10_without_internet_and_with_a_script_of_its_own(command, public, service):
+@pytest.mark.parametrize("command", ["git"], indirect=True)
+def test_orthanc_1_10_without_internet_or_extras_and_with_a_script_of_its_own(
+    command, public, service, weights
+):
     folder = Path(tempfile.mkdtemp(dir=public))
     folder.chmod(0o755)
     run(command, "weights", folder)
@@ -146,6 +153,13 @@ def test_orthanc_1_10_without_internet_and_with_a_script_of_its_own(command, pub
     (folder / "site_script.py").write_text("\n".join(two_lines + own))
     settings = json.loads(printed.stdout) | {"PythonScript": str(folder / "site_script.py")}
     assert Path(settings["OHIF"]["UserConfiguration"]).is_file()
-    with Existing(public, "1.10", service, json.dumps(settings), HF_HUB_OFFLINE="1") as pacs:
+    settings["Cbir"] |= {"Method": "vgg16-dinov2", "Runtime": "cuda"}
+    # With the factors at hand, this Orthanc need not fit them as the other one does.
+    assets = shutil.copytree(Path(HF_ASSETS_CACHE, "orthanc-cbir"), folder / "orthanc-cbir").parent
+    variables = {"HF_HUB_OFFLINE": "1", "HF_ASSETS_CACHE": str(assets)}
+    with Existing(public, "1.10", service, json.dumps(settings), **variables) as pacs:
         assert pacs.finds_the_similar_one()
+        status = pacs.status()
+        assert status["Method"] == "vgg16-fft"
+        assert ".[gpu]" in status["Runtime"] and ".[dinov2]" in status["Runtime"]
         assert pacs.http.get("/hello").text == "hello"
