@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import settings
 from cbir_core.features.network import Compute
 from cbir_core.features.weights import VGG16
 from cbir_core.methods import Vgg16Fft
-from tests.pacs import VERSIONS, Pacs, eventually
+from tests.pacs import NEWEST, Pacs, eventually
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,19 +27,23 @@ def weights():
     return VGG16.load(None)
 
 
-@pytest.fixture(scope="session", params=VERSIONS)
-def shared_pacs(request, tmp_path_factory, weights):
-    with Pacs(tmp_path_factory.mktemp("pacs"), request.param) as pacs:
-        yield pacs
+@pytest.fixture(scope="session")
+def running(tmp_path_factory, weights):
+    """Gives the Orthanc of a version that tests share, and starts it when first asked."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(
+            lambda v: stack.enter_context(Pacs(tmp_path_factory.mktemp("pacs"), v))
+        )
 
 
 @pytest.fixture
-def pacs(shared_pacs):
-    """An empty Orthanc of each version, with default settings."""
-    shared_pacs.empty()
-    eventually(lambda: shared_pacs.post("/cbir/admin/resume"))
-    eventually(lambda: shared_pacs.settled()["Indexed"] == 0)
-    return shared_pacs
+def pacs(request, running):
+    """An empty Orthanc with default settings: the newest, or with `@every_version` each in turn."""
+    pacs = running(getattr(request, "param", NEWEST))
+    pacs.empty()
+    eventually(lambda: pacs.post("/cbir/admin/resume"))
+    eventually(lambda: pacs.settled()["Indexed"] == 0)
+    return pacs
 
 
 @pytest.fixture
@@ -46,7 +51,7 @@ def launch(tmp_path, weights):
     """Starts an Orthanc of the test's own."""
     with contextlib.ExitStack() as stack:
 
-        def launch(version="1.12", name="pacs", **settings):
+        def launch(version=NEWEST, name="pacs", **settings):
             return stack.enter_context(Pacs(tmp_path / name, version, **settings))
 
         yield launch

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 from orthanc_cbir.cli.configuration import build_configuration, write_configuration
 from orthanc_cbir.cli.orthanc import find_orthanc
@@ -18,6 +19,9 @@ from tests.pixels.build import encode
 ORTHANCS = Path(__file__).resolve().parents[1] / ".cache" / "orthanc"
 COMMAND = Path(sys.executable).with_name("orthanc-cbir")
 VERSIONS = ["1.10", "1.12"]
+NEWEST = VERSIONS[-1]
+every_version = pytest.mark.parametrize("pacs", VERSIONS, indirect=True)
+"""Marks a test of what Orthanc's versions may do differently."""
 STARTED = "Orthanc has started"
 
 
@@ -49,7 +53,7 @@ def is_running(process):
 
 
 class Pacs:
-    def __init__(self, folder, version="1.12", *, login=None, **settings):
+    def __init__(self, folder, version=NEWEST, *, login=None, **settings):
         """`settings` is Orthanc configuration. It can be changed between starts."""
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.version = folder, version

@@ -37,8 +37,9 @@ def test_the_commands_against_a_running_orthanc(launch, tmp_path):
 
     manual = "".join(PAGES.values())
     for route in pacs.get("/cbir/openapi.json")["paths"]:
-        last = [part for part in route.split("/") if "{" not in part][-1]
-        assert re.search(rf"[/`]{last}\b", manual), route
+        assert re.search(
+            re.sub(r"\\{\w+\\}", r"\\{[^}]+\\}", re.escape(route)) + r"(?![/\w])", manual
+        ), route
 
 
 def test_every_other_command_has_the_options_shown():

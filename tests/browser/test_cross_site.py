@@ -11,8 +11,6 @@ import pytest
 from tests.pacs import Pacs
 from tests.scenes import scene
 
-pytestmark = pytest.mark.parametrize("shared_pacs", ["1.12"], indirect=True)
-
 # Browsers send Sec-Fetch-Site to localhost, and not to a plain-HTTP host of an intranet.
 PACS_AND_OTHER = [
     ("localhost", "localhost"),
@@ -55,8 +53,8 @@ def intranet(browser):
         yield launched
 
 
-@pytest.fixture(scope="module")
-def ports(shared_pacs):
+@pytest.fixture
+def ports(pacs):
     """Of another website, and of a proxy that rewrites Host and notes Orthanc's answers."""
     answers = []
 
@@ -75,7 +73,7 @@ def ports(shared_pacs):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             del self.headers["Host"]
-            with closing(http.client.HTTPConnection("127.0.0.1", shared_pacs.http_port)) as orthanc:
+            with closing(http.client.HTTPConnection("127.0.0.1", pacs.http_port)) as orthanc:
                 orthanc.request(self.command, self.path, body or None, self.headers)
                 answer = orthanc.getresponse()
                 content = answer.read()

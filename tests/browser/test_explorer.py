@@ -2,9 +2,11 @@
 
 from playwright.sync_api import expect
 
+from tests.pacs import every_version
 from tests.scenes import MOTIFS, scene
 
 
+@every_version
 def test_the_button_shows_the_right_thumbnails_also_behind_a_proxy(pacs, page, proxied):
     pairs = [(pacs.store(scene(motif)), pacs.store(scene(motif))) for motif in MOTIFS]
     pacs.settled()

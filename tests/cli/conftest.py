@@ -79,9 +79,9 @@ def start(tmp_path):
         yield lambda **arguments: stack.enter_context(serving(tmp_path, **arguments))
 
 
-@pytest.fixture(scope="package", params=["1.10", "1.12"])
-def served(request, tmp_path_factory):
-    """A server of each version, shared between tests."""
-    with serving(tmp_path_factory.mktemp("served"), request.param) as server:
+@pytest.fixture(scope="package")
+def served(tmp_path_factory):
+    """A server that tests share."""
+    with serving(tmp_path_factory.mktemp("served")) as server:
         server.wait_for("Orthanc is running")
         yield server

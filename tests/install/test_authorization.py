@@ -8,12 +8,12 @@ from typer.testing import CliRunner
 from orthanc_cbir.cli import app
 
 
-def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(shared_pacs):
+def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
     settings = json.loads(CliRunner().invoke(app, ["config", "--authorization"]).stdout)
     rules = settings["Authorization"]["ExtraPermissions"]
     unchecked = tuple(settings["Authorization"]["UncheckedFolders"])
-    shared_pacs.settled()
-    paths = shared_pacs.get("/cbir/openapi.json")["paths"]
+    pacs.settled()
+    paths = pacs.get("/cbir/openapi.json")["paths"]
     assert "/cbir/admin/purge" in paths
 
     for path, method in ((each, verb) for each in paths for verb in paths[each]):

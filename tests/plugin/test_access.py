@@ -7,7 +7,7 @@ import pytest
 
 from orthanc_cbir.cli.configuration import SCRIPT
 from orthanc_cbir.host.site_filter import find_filter
-from tests.pacs import VERSIONS, Pacs, eventually
+from tests.pacs import VERSIONS, Pacs, eventually, every_version
 from tests.scenes import picture, scene, upload
 
 USERS = {"root": "r", "alice": "a", "bob": "b"}
@@ -162,6 +162,7 @@ def test_a_sites_own_script_keeps_its_events_and_its_filter(launch, tmp_path, ve
         assert len(answer.json()["Results"]) == count
 
 
+@every_version
 def test_a_method_override_does_not_turn_a_check_into_a_write(pacs):
     stored = pacs.store(scene())
     for method in "DELETE", "PUT":
@@ -174,9 +175,8 @@ def test_a_method_override_does_not_turn_a_check_into_a_write(pacs):
     assert pacs.get(f"/instances/{stored['ID']}/similar?short&full")["Query"]["Like"][0]["Tags"]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_filter_that_may_trust_this_machine_stops_all_searches(tmp_path, weights, version):
-    with filtered(tmp_path, version, trusts="ip == '127.0.0.1'") as pacs:
+def test_a_filter_that_may_trust_this_machine_stops_all_searches(tmp_path, weights):
+    with filtered(tmp_path, trusts="ip == '127.0.0.1'") as pacs:
         theirs = pacs.store(scene(InstitutionName="bob"))["ID"]
         assert pacs.settled()["Indexed"] == 1
         with pacs.client(("alice", "a")) as alice:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from tests.pacs import VERSIONS
+from tests.pacs import VERSIONS, every_version
 from tests.pixels.build import encode
 from tests.scenes import MOTIFS, picture, scene
 from tests.shared import shared
@@ -29,6 +29,7 @@ def test_real_series_sent_by_c_store_find_the_other_chest_patients(pacs):
             assert (set(found[:2]), len(found)) == (others, 4)
 
 
+@every_version
 def test_stow_rs(pacs):
     body = b"--x\r\nContent-Type: application/dicom\r\n\r\n" + encode(scene()) + b"\r\n--x--\r\n"
     kind = 'multipart/related; type="application/dicom"; boundary=x'
@@ -49,6 +50,7 @@ def test_an_archive_older_than_the_plugin_is_indexed_even_without_its_log(launch
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@every_version
 def test_what_cannot_be_read_is_recorded_and_holds_up_nothing(pacs):
     cut_short = scene()
     cut_short.PixelData = cut_short.PixelData[:100]

@@ -8,7 +8,7 @@ import pytest
 
 from cbir_core.index import Store
 from orthanc_cbir.engine.indexing.generation import TABLES
-from tests.pacs import VERSIONS, eventually
+from tests.pacs import VERSIONS, eventually, every_version
 from tests.plugin.chaos import assert_index_equals_archive, wreak
 from tests.scenes import MOTIFS, picture, scene, upload
 
@@ -24,6 +24,7 @@ def database(pacs):
     return file
 
 
+@every_version
 def test_delete_overwrite_modify_anonymise_and_a_cleared_log(pacs):
     stored = fill(pacs)
     source = scene("rings")
@@ -152,7 +153,6 @@ def test_a_second_engine_and_a_newer_format_are_refused(launch):
     assert files() == before
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_random_changes_and_kills(launch, version):
-    done = wreak(launch(version), kills=5, seed=version)
+def test_random_changes_and_kills(launch):
+    done = wreak(launch(), kills=5, seed="1.12")
     assert done["left"] > 0 and done["overwrite"] > 0

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from pydicom import uid
 
-from tests.pacs import COMMAND, eventually
+from tests.pacs import COMMAND, eventually, every_version
 from tests.pixels.build import item
 from tests.scenes import same_study, scene
 
@@ -44,6 +44,7 @@ def no_leftovers(request):
         request.getfixturevalue("pacs").post("/cbir/admin/purge")
 
 
+@every_version
 def test_a_diagnosis_waits_for_its_study_and_outlasts_it(pacs):
     source, query = scene(), {"Instance": pacs.store(scene())["ID"]}
     assert diagnose(pacs, source, "Meningioma", Text="Calcified mass") == "Waiting"
@@ -222,6 +223,7 @@ def test_a_long_report_is_read_and_forgotten_even_while_it_waits(pacs):
     eventually(lambda: pacs.found(Text="carcinoma") == [])
 
 
+@every_version
 def test_if_match(pacs):
     pacs.store(source := scene())
 
@@ -238,6 +240,7 @@ def test_if_match(pacs):
     assert pacs.http.delete(route(source), headers={"If-Match": second}).is_success
 
 
+@every_version
 def test_reports_are_picked_up_masked_and_kept_apart(pacs):
     source = scene(PatientName="Müller^Zoë", PatientID="AB-1234", SpecificCharacterSet="ISO_IR 192")
     study = pacs.store(source)["ParentStudy"]

@@ -124,9 +124,8 @@ def test_missing_weights(launch, tmp_path, weights):
     assert pacs.settled()["Indexed"] == 1
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_bad_settings_are_named_and_orthanc_carries_on(launch, version):
-    pacs = launch(version, Cbir={"Threds": 2, "Exclude": [{"Modalty": "US"}], "Runtime": 8})
+def test_bad_settings_are_named_and_orthanc_carries_on(launch):
+    pacs = launch(Cbir={"Threds": 2, "Exclude": [{"Modalty": "US"}], "Runtime": 8})
     for cause, mended in [
         ("Cbir.Threds; did you mean Threads?", {"Python": "/no/such/python"}),
         ("Check Cbir.Python", {"Python": "/bin/false"}),

@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.pacs import eventually
+from tests.pacs import eventually, every_version
 from tests.pixels.build import item
 from tests.plugin.test_diagnoses import by_text, diagnose, report, route
 from tests.scenes import same_study, scene
@@ -14,6 +14,7 @@ def route_of(pacs, study):
     return f"/cbir/diagnoses/{pacs.get(f'/studies/{study}')['MainDicomTags']['StudyInstanceUID']}"
 
 
+@every_version
 def test_a_diagnosis_follows_its_images_to_new_uids(pacs):
     pacs.post("/cbir/admin/purge")
     pacs.post("/cbir/admin/pause")

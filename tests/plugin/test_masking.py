@@ -6,18 +6,11 @@ import re
 import cv2
 import pytest
 
-from tests.pacs import Pacs, eventually
+from tests.pacs import eventually
 from tests.scenes import picture, scene
 
 MULLER = {"PatientID": "4711234", "PatientName": "Müller^Eva", "PatientBirthDate": "19540304"}
 TRACES = re.compile(r"müller|4711234|1954-03|4\.3\.1954", re.IGNORECASE)
-
-
-@pytest.fixture(scope="module")
-def shared_pacs(tmp_path_factory, weights):
-    """Masking is the same on every version of Orthanc."""
-    with Pacs(tmp_path_factory.mktemp("masking")) as pacs:
-        yield pacs
 
 
 def diagnose(pacs, source, *labels, text=""):

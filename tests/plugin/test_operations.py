@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from tests.pacs import COMMAND, eventually
+from tests.pacs import COMMAND, eventually, every_version
 from tests.scenes import MOTIFS, scene
 
 
@@ -29,9 +29,15 @@ def test_a_reindex_answers_throughout(pacs):
     query, *_ = [{"Instance": pacs.store(scene(motif))["ID"]} for motif in MOTIFS * 2]
     pacs.settled()
     before, expected = set(pacs.data.glob("index/gen*")), pacs.found(query)
+    pacs.post("/cbir/admin/pause")
     assert pacs.post("/cbir/admin/reindex")["Rebuild"]
-    while pacs.status()["Rebuild"]:
+    eventually(lambda: pacs.status()["Rebuild"]["Pending"] == 8)
+    assert pacs.found(query) == expected
+    rebuilding = pacs.post("/cbir/admin/resume")["Rebuild"]
+    assert rebuilding
+    while rebuilding:
         assert pacs.found(query) == expected
+        rebuilding = pacs.status()["Rebuild"]
     assert (pacs.found(query), pacs.status()["Indexed"]) == (expected, 8)
     eventually(lambda: len(after := set(pacs.data.glob("index/gen*"))) == 1 and after != before)
 
@@ -56,6 +62,7 @@ def test_rules_apply_to_what_is_already_indexed(launch):
     assert states() == ["Skipped", "Indexed", "Indexed"]
 
 
+@every_version
 def test_metrics_and_the_audit_line_hold_no_patient_data(pacs):
     source = scene(AccessionNumber="ACC-SECRET")
     query, hit = pacs.store(source), pacs.store(scene())

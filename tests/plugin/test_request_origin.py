@@ -4,6 +4,7 @@ import pytest
 
 from orthanc_cbir.host.cross_site import require_own_site
 from orthanc_cbir.host.responses import HttpError
+from tests.pacs import every_version
 
 FIREFOX = {"user-agent": "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"}
 JSON = {"content-type": "application/json; charset=utf-8"}
@@ -62,6 +63,7 @@ def test_a_put_with_a_body_is_no_disguised_get():
     assert passes(FIREFOX, "PUT", body=b"{}") and not passes(FIREFOX, "POST", body=b"{}")
 
 
+@every_version
 def test_every_route_that_changes_something_is_guarded(pacs):
     paths = pacs.get("/cbir/openapi.json")["paths"]
     unguarded = {

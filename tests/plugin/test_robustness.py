@@ -110,8 +110,12 @@ def test_a_thousand_corrupt_files_leave_the_engine_running(launch):
     assert pacs.children("engine") == [engine]
 
 
+BROKEN_ON_PURPOSE = set()
+
+
 def test_every_real_file_is_indexed_or_has_a_reason(pacs):
     own = Path(pydicom.data.__file__).parent
+    names = {}
     for path in [*shared("dicom/formats").glob("*.dcm"), *own.glob("*_files/*.dcm")]:
         content = io.BytesIO()
         try:
@@ -120,11 +124,15 @@ def test_every_real_file_is_indexed_or_has_a_reason(pacs):
             source.save_as(content)
         except Exception:  # some are broken on purpose, and are sent as they are
             content = io.BytesIO(path.read_bytes())
-        pacs.http.post("/instances", content=content.getvalue())
+        stored = pacs.http.post("/instances", content=content.getvalue())
+        if stored.is_success and stored.content:
+            names[stored.json()["ID"]] = path.name
     status, count = pacs.settled(), len(pacs.get("/instances"))
     problems = pacs.get("/cbir/admin/problems", limit=1000)["Items"]
     assert status["Indexed"] + len(problems) == count and status["Indexed"] > 80
-    assert status["Failed"] < 10 and all(len(problem["Reason"]) > 15 for problem in problems)
+    failed = {names[p["Instance"]]: p["Reason"] for p in problems if p["State"] == "Failed"}
+    assert failed.keys() == BROKEN_ON_PURPOSE, failed
+    assert all(len(problem["Reason"]) > 15 for problem in problems)
 
 
 def test_a_large_mammogram_is_indexed_and_a_larger_claim_refused_from_its_header(pacs):

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from tests.pacs import every_version
 from tests.pixels.build import encode
 from tests.scenes import MOTIFS, picture, same_study, scene, series, upload
 
@@ -15,6 +16,7 @@ def studies(*stored):
     return [answer["ParentStudy"] for answer in stored]
 
 
+@every_version
 def test_every_way_of_naming_an_example_finds_its_like(pacs):
     source = scene("rings", AccessionNumber="A*1")
     query, alike = pacs.store(source), pacs.store(scene("rings", AccessionNumber="AB1"))
@@ -124,6 +126,7 @@ def test_the_same_patient_is_left_out_unless_asked_for(pacs):
         assert len(pacs.found({"Instance": nobody["ID"]})) == 3
 
 
+@every_version
 def test_copies_are_left_out_unless_asked_for(pacs):
     slices = [picture("rings", seed) for seed in range(3)]
     query, resent = (pacs.store_all(series(slices)) for _ in range(2))
@@ -153,6 +156,7 @@ def test_an_example_that_is_still_waiting_is_encoded_on_the_spot(pacs):
     assert pacs.settled()["Indexed"] == 10
 
 
+@every_version
 def test_bad_requests_name_their_cause(pacs):
     known = {"Instance": pacs.store(scene(AccessionNumber="twice"))["ID"]}
     pacs.store(scene(AccessionNumber="twice"))

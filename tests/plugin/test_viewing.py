@@ -10,7 +10,7 @@ from pydicom import uid
 
 from cbir_core.pixels.geometry import anatomical_order, plane_from
 from orthanc_cbir.engine.workers import decoding
-from tests.pacs import Pacs
+from tests.pacs import Pacs, every_version
 from tests.pixels.build import colours, dataset, encode, item, lut, ramp
 from tests.scenes import picture, scene, series, upload
 
@@ -121,6 +121,7 @@ def test_slices_follow_the_patient_and_not_their_numbers(pacs):
     assert pacs.get(f"/instances/{stored[2]['ID']}/cbir/slices") == stack
 
 
+@every_version
 def test_frames_are_ordered_and_served(pacs):
     pixels = np.stack([ramp(n, 4000) for n in range(3)])
     source = scene(
