@@ -204,8 +204,13 @@ def test_no_export_that_fails_or_lacks_diagnoses_replaces_a_backup(pacs, tmp_pat
     assert run(pacs, "export", partial, user="guest").returncode == 1
     assert "Waiting" in partial.read_text() and "Stored" not in partial.read_text()
     partial.unlink()
+    write(pacs, "1.3", Text="Two\nlines")
+    assert run(pacs, "export", backup).returncode == 0
+    good = backup.read_bytes()
     erase_all(pacs)
     refused("has no diagnoses")
+    write(pacs, "1.4", Text="The first after a loss")
+    refused("the file has 3")
 
 
 def test_an_export_skips_nothing_while_rows_are_erased(pacs, monkeypatch):

@@ -57,6 +57,15 @@ def test_a_copy_gets_nothing_while_its_source_stays_and_an_anonymised_one_never(
     assert pacs.http.get(route_of(pacs, anonymised)).json()["Error"] == "NoDiagnosis"
 
 
+def test_a_diagnosis_follows_a_merge_within_an_anonymised_archive(pacs):
+    source, target = (
+        pacs.post(f"/studies/{pacs.store(scene())['ParentStudy']}/anonymize")["ID"] for _ in "ab"
+    )
+    pacs.http.put(route_of(pacs, source), json={"Labels": ["teaching"]}).raise_for_status()
+    pacs.post(f"/studies/{target}/merge", {"Resources": [source], "KeepSource": False})
+    assert eventually(lambda: pacs.get(route_of(pacs, target)))["Labels"] == ["teaching"]
+
+
 def test_a_report_gives_way_to_the_one_that_replaces_it(pacs):
     study = pacs.store(source := scene())["ParentStudy"]
     first, second = report(source, "Carcinoma"), report(source, "Hamartoma")

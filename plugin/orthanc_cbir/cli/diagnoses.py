@@ -46,11 +46,11 @@ def export(
     with reported():
         items, forbidden = fetch(connect(url, user))
         items = [item for item in items if item["Labels"] or item["Text"]]
-        if file and (forbidden or not items) and _has_rows(file):
+        if file and (before := _count_rows(file)) and (forbidden or len(items) < before / 2):
             cause = (
                 f"{forbidden} diagnoses are on studies that this user may not read"
                 if forbidden
-                else "Orthanc has no diagnoses"
+                else f"Orthanc has {len(items) or 'no'} diagnoses, and the file has {before}"
             )
             raise CommandError(f"{cause}, so {file} is left as it is. Export to a new file.")
         if file:
@@ -64,8 +64,9 @@ def export(
         raise typer.Exit(1)
 
 
-def _has_rows(file: Path) -> bool:
-    """Whether replacing `file` would lose more than a header."""
+def _count_rows(file: Path) -> int:
+    """How many rows replacing `file` would lose, apart from a header."""
     if is_stream(file) or not file.exists():
-        return False
-    return len(file.read_bytes().strip().splitlines()) > 1
+        return 0
+    unquoted = b"-".join(file.read_bytes().split(b'"')[::2])
+    return max(len(unquoted.strip().splitlines()) - 1, 0)

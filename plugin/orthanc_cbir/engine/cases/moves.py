@@ -19,7 +19,9 @@ from orthanc_cbir.engine.cases.store import (
     DiagnosisStore,
     Fingerprint,
     Owner,
+    Signature,
     StoredDiagnosis,
+    now,
 )
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance, Study
@@ -99,7 +101,10 @@ class Moves:
         fingerprint = self._store.fingerprint(owner.study)
         for study in filter(None, map(self._archive.study, dict.fromkeys(candidates))):
             # An anonymised copy was made to hold nothing about the patient.
-            if not self._is_anonymised(study, owner) and (
+            may_be_anonymised = (
+                fingerprint and fingerprint.is_anonymised and study.anonymized_from != owner.study
+            )
+            if (may_be_anonymised or not self._is_anonymised(study, owner)) and (
                 study.modified_from == owner.study
                 or (fingerprint and self._holds(study.id, fingerprint))
             ):
@@ -140,7 +145,9 @@ class Moves:
             members = sorted((i for i in instances if i.series == series), key=lambda i: i.number)
             middle = members[len(members) // 2]
             if digest := self._digest(middle):
-                return Fingerprint(middle.number, middle.size, digest)
+                resource = self._archive.study(study)
+                is_anonymised = bool(resource and resource.anonymized_from)
+                return Fingerprint(middle.number, middle.size, digest, is_anonymised)
         return None
 
     def _holds(self, study: str, wanted: Fingerprint) -> bool:
@@ -171,4 +178,5 @@ def _joined(own: StoredDiagnosis, moved: StoredDiagnosis) -> StoredDiagnosis:
         text=text[:MOST_CHARACTERS],
         patient_id=own.patient_id or moved.patient_id,
         owner=moved.owner,
+        signature=Signature(time=now()),  # nobody wrote it as it now stands
     )

@@ -1,5 +1,6 @@
 """The diagnoses that were given to us. Unlike all else, they cannot be rebuilt."""
 
+import datetime
 import json
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,6 +50,7 @@ class Fingerprint:
     number: int
     size: int
     digest: str
+    is_anonymised: bool
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,11 @@ class DiagnosisStore:
     def _drop_unused_fingerprint(self, given: StoredDiagnosis) -> None:
         if given.owner and not self.owned_by(given.owner.study):
             self._query("DELETE FROM fingerprints WHERE study = ?", given.owner.study)
+
+
+def now() -> str:
+    """The time as a `Signature` holds it."""
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def _version(row: Sequence[Any]) -> Version:

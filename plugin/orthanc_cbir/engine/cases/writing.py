@@ -1,7 +1,6 @@
 """Writes and erases diagnoses for a caller, who must be allowed to read their studies."""
 
 import contextlib
-import datetime
 import json
 import logging
 import re
@@ -15,7 +14,7 @@ from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
 from orthanc_cbir.engine.cases.ownership import Draft, Write, conflict
 from orthanc_cbir.engine.cases.reading import DiagnosisReader, Placement
-from orthanc_cbir.engine.cases.store import DiagnosisStore, Signature, StoredDiagnosis
+from orthanc_cbir.engine.cases.store import DiagnosisStore, Signature, StoredDiagnosis, now
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import ApiError, OperationalError, unknown
 from orthanc_cbir.engine.orthanc.caller import Caller
@@ -182,10 +181,6 @@ class DiagnosisWriter:
         logger.info("%s %s", what, json.dumps({"User": caller.user, "Studies": identifiers}))
         self._texts.studies_changed(identifiers)
         self._texts.catch_up(_CATCH_UP_SECONDS if studies else 0)
-
-
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def _bad(reason: str) -> ApiError:

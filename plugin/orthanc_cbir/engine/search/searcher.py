@@ -26,7 +26,7 @@ from orthanc_cbir.engine.workers.files import Files
 logger = logging.getLogger(__name__)
 
 _CHECKS_FOR_BEST = 2000
-_CATCH_UP_SECONDS = 2
+_CATCH_UP_SECONDS, _BACKLOG_SECONDS = 2, 0.25
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class Searcher:
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.text or request.labels or request.diagnosed
-        words_are_current = not by_words or self._texts.catch_up(_CATCH_UP_SECONDS)
+        words_are_current = not by_words or (
+            self._texts.catch_up(_CATCH_UP_SECONDS)
+            and self._texts.catch_up(_BACKLOG_SECONDS, and_backlog=True)
+        )
         pipeline = self._live()
         index = pipeline.generation.index
         resolver = ExampleResolver(

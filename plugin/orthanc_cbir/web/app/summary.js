@@ -3,7 +3,7 @@
 import { button, byId, fill, notice } from "./dom.js";
 import { counted, date, joined } from "./format.js";
 
-// docs/using.md says how this was chosen. Other methods score on other scales.
+// docs/methods.md says how this was chosen. Other methods score on other scales.
 const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
@@ -59,6 +59,6 @@ function notices({ answer, failure, results }, state, actions) {
     results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),
     state.looksAlone && state.examples.length > 0 && notice("plain", "Ordered by looks alone.", button("Use learning where it applies", () => actions.rank(false))),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),
-    !answer.Complete && notice("warning", "The search ran out of time, so there may be more cases. A filter makes it quicker."),
+    !answer.Complete && notice("warning", `The search ran out of time${state.text ? ", or new diagnoses are still being read" : ""}, so there may be more cases.`, button("Search again", actions.again)),
   ];
 }

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from orthanc_cbir.engine.api.schemas import Answer, Body, Excerpt, Label
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS, MOST_LABELS, Signature
-from orthanc_cbir.engine.cases.writing import Submission, now
+from orthanc_cbir.engine.cases.store import MOST_CHARACTERS, MOST_LABELS, Signature, now
+from orthanc_cbir.engine.cases.writing import Submission
 
 MOST_ROWS = 500
 UID_PATTERN = r"^[\w.-]{1,128}$"
