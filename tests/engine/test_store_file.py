@@ -3,11 +3,12 @@
 import shutil
 import sqlite3
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from orthanc_cbir.engine.cases.database import NewerFormat
+from orthanc_cbir.engine.cases.database import Database, DatabaseError, NewerFormat
 from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis
 from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
 from tests.shared import shared
@@ -85,3 +86,11 @@ def test_a_loss_from_the_first_release_is_refused(tmp_path, pattern):
         lost.unlink()
     with pytest.raises(StoreLost):
         DiagnosisStore(tmp_path / "cbir")
+
+
+def test_a_new_thread_does_not_replace_a_lost_file_with_an_empty_one(tmp_path):
+    database = Database(tmp_path / "a ? b.sqlite", ["CREATE TABLE a (b)"], durable=False)
+    database.path.unlink()
+    with ThreadPoolExecutor() as threads, pytest.raises(DatabaseError):
+        threads.submit(database.query, "SELECT * FROM a").result()
+    assert not database.path.exists()

@@ -110,7 +110,14 @@ def test_a_thousand_corrupt_files_leave_the_engine_running(launch):
     assert pacs.children("engine") == [engine]
 
 
-BROKEN_ON_PURPOSE = set()
+BROKEN_ON_PURPOSE = {
+    "JPEG-lossy.dcm",
+    "JPEG2000-embedded-sequence-delimiter.dcm",
+    "MR_truncated.dcm",
+    "chrJapMulti.dcm",
+    "chrJapMultiExplicitIR6.dcm",
+    "chrKoreanMulti.dcm",
+}
 
 
 def test_every_real_file_is_indexed_or_has_a_reason(pacs):

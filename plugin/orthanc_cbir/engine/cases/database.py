@@ -35,7 +35,8 @@ class Database:
         self._threads = threading.local()
         self._writing = threading.RLock()
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        [(found,)] = self.query("PRAGMA user_version")
+        with self._connection(create=True) as connection:
+            [(found,)] = connection.execute("PRAGMA user_version")
         if found > len(migrations):
             raise NewerFormat(path, found, len(migrations))
         with self._connection() as connection:
@@ -64,10 +65,12 @@ class Database:
             self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _connection(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        """This thread's connection. A new thread must not hide a lost file behind an empty one."""
         try:
             if not hasattr(self._threads, "connection"):
-                connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+                address = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+                connection = sqlite3.connect(address, timeout=30, isolation_level=None, uri=True)
                 connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
                 connection.execute("PRAGMA secure_delete=ON")
                 self._threads.connection = connection

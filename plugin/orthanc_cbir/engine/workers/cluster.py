@@ -114,7 +114,7 @@ class ClusterEncoder:
         try:
             import distributed
         except ImportError:
-            raise OperationalError("Dask is not installed: install orthanc-cbir[dask]") from None
+            raise OperationalError("Dask is missing: pip install '.[dask]'") from None
         settings, security = self._settings, None
         if settings.DaskCaFile and settings.DaskCertificate:
             security = distributed.Security(
