@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks import grown
 from benchmarks.common import report
-from cbir_core.codes.regions import Box
 from cbir_core.evaluation.labels import read_labelled_folder
 from cbir_core.features.network import Compute
 from cbir_core.index import fitting, number_of
 from cbir_core.pixels import Facts
+from cbir_core.pixels.framing import Box
 from cbir_core.search import Example, Query, search
 from tests.shared import DATA
 

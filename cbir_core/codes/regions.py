@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +10,12 @@ from cbir_core.codes import hamming
 from cbir_core.codes.codec import Probe
 from cbir_core.features import cells, descriptor
 from cbir_core.features.descriptor import lengths, unit
+from cbir_core.pixels.framing import Box
 
 COLUMN = "regions"
 _WINDOW_BYTES = cells.VALUES // 8
 _SCALES = (0.7, 1.0, 1.4)
 _LEAST_SIDE = 1 / cells.GRID
-
-
-class Box(NamedTuple):
-    """In fractions of the picture, from its top left corner."""
-
-    x: float
-    y: float
-    width: float
-    height: float
 
 
 def _placed(width: float, height: float, across: int, down: int) -> list[Box]:

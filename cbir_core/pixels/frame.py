@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import render
+from .framing import Framing
 from .greyscale import Greyscale
 from .levels import Levels, colour_levels, grey_levels
 
@@ -25,6 +26,9 @@ class Frame:
     """(rows, columns), or (rows, columns, 3) RGB; contiguous and in native byte order."""
     _scale: Greyscale = field(repr=False)
     """Of this, a colour frame uses only the bit depth."""
+    framing: Framing = field(default_factory=Framing)
+    spacing: tuple[float, float] | None = None
+    """Millimetres from one stored row to the next, and from one column to the next."""
 
     @property
     def rows(self) -> int:
@@ -33,6 +37,13 @@ class Frame:
     @property
     def columns(self) -> int:
         return int(self._stored.shape[1])
+
+    @property
+    def size_mm(self) -> tuple[float, float] | None:
+        """The width and height of the whole stored picture."""
+        if self.spacing is None:
+            return None
+        return self.columns * self.spacing[1], self.rows * self.spacing[0]
 
     @cached_property
     def digest(self) -> bytes:

@@ -9,10 +9,11 @@ import numpy as np
 from cbir_core.arrays import Features, Floats, Positions
 from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.codec import Codec, Probe
-from cbir_core.codes.regions import Box, Regions
+from cbir_core.codes.regions import Regions
 from cbir_core.index import Index, Partition, modalities_of
 from cbir_core.index.vocabulary import wildcards
 from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT
+from cbir_core.pixels.framing import Box
 from cbir_core.search.query import Query, Ranking
 
 _WEIGHTS = {Ranking.LOOKS: 0.0, Ranking.BALANCED: BALANCED_WEIGHT, Ranking.LEARNT: LEARNT_WEIGHT}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cbir_core.arrays import Features
-from cbir_core.codes.regions import Box
+from cbir_core.pixels.framing import Box
 from cbir_core.search.filters import Filter
 
 

@@ -9,12 +9,12 @@ from hypothesis.extra.numpy import arrays
 from cbir_core.codes import hamming
 from cbir_core.codes.fft import centred_fft_code
 from cbir_core.codes.product import ProductCodec
-from cbir_core.codes.regions import Box
 from cbir_core.features import opponent_sift
 from cbir_core.features.fisher import Mixture
 from cbir_core.features.network import Compute
 from cbir_core.index.table import place_in_group
 from cbir_core.methods import Vgg16FftPaper, fisher_pq
+from cbir_core.pixels.framing import Box
 from tests.core.toy import METHOD
 from tests.scenes import picture
 

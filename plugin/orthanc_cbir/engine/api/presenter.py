@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cbir_core.codes.regions import Box
+from cbir_core.pixels.framing import Box
 from cbir_core.search import Hit
 from cbir_core.text.masking import Masker
 from cbir_core.text.words import excerpt, words

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import spread
-from cbir_core.codes.regions import Box
 from cbir_core.index import partition_of
 from cbir_core.pixels import PixelError
+from cbir_core.pixels.framing import Box
 from cbir_core.search import Example
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Pipeline

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cbir_core.codes.regions import Box
+from cbir_core.pixels.framing import Box
 from cbir_core.search import Filter, Level, Ranking
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbir_core.arrays import Picture, spread
@@ -19,6 +19,7 @@ from cbir_core.pixels import (
     open_image,
 )
 from cbir_core.pixels.errors import failing_as
+from cbir_core.pixels.framing import Framing
 from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
 from orthanc_cbir.engine.workers.packing import packed
 
@@ -45,6 +46,9 @@ class DecodedFrame:
     frame: int
     digest: bytes
     picture: Picture
+    framing: Framing = field(default_factory=Framing)
+    size_mm: tuple[float, float] | None = None
+    """The width and height of the whole stored picture."""
 
 
 def frames_of(
@@ -63,7 +67,7 @@ def frames_of(
         for index in chosen:
             frame = _frame(image, index)
             blank += frame.blank
-            yield None if frame.blank else DecodedFrame(index, frame.digest, view.of(frame))
+            yield None if frame.blank else _decoded(frame, view)
         if blank == len(chosen):
             raise NotSearchable("The image is blank")
 
@@ -83,6 +87,10 @@ def planes(source: Source) -> Iterator[list[Plane | None]]:
     with _opened(source) as image:
         header = image.header
         yield [plane_of(header, index) if header else None for index in range(image.frame_count)]
+
+
+def _decoded(frame: Frame, view: View) -> DecodedFrame:
+    return DecodedFrame(frame.index, frame.digest, view.of(frame), frame.framing, frame.size_mm)
 
 
 def _frame(image: Image, index: int) -> Frame:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from cbir_core.codes.regions import Box
+from cbir_core.pixels.framing import Box
 from cbir_core.search import Filter, Level, Ranking
 from orthanc_cbir.engine.api.schemas import Body, Label, decode_file
 from orthanc_cbir.engine.search.request import ExampleRef, Search
