@@ -1,7 +1,7 @@
 """The default codec: a centred FFT code to shortlist, and the centred cosine to re-rank."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,14 +30,19 @@ class CentredCodec:
     vectors: Vectors
     selection: Positions
     mean: Floats
-    regions: Regions
+    regions: Regions | None = None
     bits: int = BITS
 
     @classmethod
     def fit(cls, vectors: Vectors, sample: Features) -> "CentredCodec":
+        return replace(cls.fit_whole(vectors, sample), regions=Regions.fit(sample))
+
+    @classmethod
+    def fit_whole(cls, vectors: Vectors, sample: Features) -> "CentredCodec":
+        """A codec for whole pictures alone."""
         values = vectors(sample)
         selection = select_maps(null_utilisation(values), NULL_THRESHOLD, at_least=BITS + 2)
-        return cls(vectors, selection, values.mean(axis=0), Regions.fit(sample))
+        return cls(vectors, selection, values.mean(axis=0))
 
     @classmethod
     def of(cls, vectors: Vectors, arrays: Arrays) -> "CentredCodec":
@@ -45,7 +50,8 @@ class CentredCodec:
 
     @property
     def code_bytes(self) -> dict[str, int]:
-        return {"code": self.bits // 8, regions.COLUMN: regions.CODE_BYTES}
+        local = {regions.COLUMN: regions.CODE_BYTES} if self.regions else {}
+        return {"code": self.bits // 8, **local}
 
     def centred(self, features: Features) -> Floats:
         values = self.vectors(features)
@@ -56,7 +62,8 @@ class CentredCodec:
         return centred_fft_code(self.centred(features)[:, self.selection], self.bits)
 
     def encode(self, features: Features) -> dict[str, Codes]:
-        return {"code": self.code(features), regions.COLUMN: self.regions.encode(features)}
+        local = {regions.COLUMN: self.regions.encode(features)} if self.regions else {}
+        return {"code": self.code(features), **local}
 
     def probes(self, queries: Features) -> list[Probe]:
         return [hamming_probe("code", self.code(queries))]
@@ -67,4 +74,5 @@ class CentredCodec:
         return np.asarray(np.minimum(cosine, 1), np.float32)
 
     def arrays(self) -> Arrays:
-        return {"selection": self.selection, "mean": self.mean, "cell_mean": self.regions.mean}
+        local = {"cell_mean": self.regions.mean} if self.regions else {}
+        return {"selection": self.selection, "mean": self.mean, **local}

@@ -17,12 +17,12 @@ class Blocks:
     def __init__(self, layout: int, rows: np.dtype[np.void]) -> None:
         self.layout = layout
         self._prefix = layout.to_bytes(4)
-        self._row_type = rows
+        self.row_type = rows
 
     def read(self, transaction: Transaction, first_key: int = 0) -> Iterator[NDArray[np.void]]:
         start = self._name(first_key // KEYS_PER_BLOCK)
         for _, value in transaction.scan(TABLE, self._prefix, start=start):
-            yield np.frombuffer(value, self._row_type)
+            yield np.frombuffer(value, self.row_type)
 
     def append(self, transaction: Transaction, rows: NDArray[np.void]) -> None:
         blocks = rows["key"] // KEYS_PER_BLOCK
@@ -34,7 +34,7 @@ class Blocks:
     def delete(self, transaction: Transaction, keys: NDArray[np.uint32]) -> None:
         for block in np.unique(keys // KEYS_PER_BLOCK):
             name = self._name(int(block))
-            rows = np.frombuffer(transaction.get(TABLE, name) or b"", self._row_type)
+            rows = np.frombuffer(transaction.get(TABLE, name) or b"", self.row_type)
             kept = rows[~np.isin(rows["key"], keys)]
             if len(kept) == 0:
                 transaction.delete(TABLE, name)

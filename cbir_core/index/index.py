@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Mask
 from cbir_core.codes.codec import Codec
-from cbir_core.index import blocks, records
+from cbir_core.index import blocks, format_1, records
 from cbir_core.index.blocks import Blocks
 from cbir_core.index.records import ImageRecord
 from cbir_core.index.store import Store, Transaction
-from cbir_core.index.table import FACT_NAMES, NO_AGE, Table, number_of, row_type
+from cbir_core.index.table import NO_AGE, PLANES, WEIGHTINGS, Table, converted, number_of, row_type
 from cbir_core.index.vocabulary import TABLE as VOCABULARY
 from cbir_core.index.vocabulary import Vocabulary
 from cbir_core.learning import model as learnt
 from cbir_core.learning.model import LabelModel
 from cbir_core.methods import Method
 from cbir_core.pixels import Facts
+from cbir_core.pixels.facts import FrameFacts
 
 _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS = "counters", "partitions", "codecs", "digests"
 TABLES = (records.TABLE, blocks.TABLE, VOCABULARY, _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS)
@@ -47,6 +48,8 @@ class EncodedInstance:
     frames: Sequence[int]
     digests: Sequence[bytes]
     features: Features
+    shown: Sequence[FrameFacts] = ()
+    """One for each frame, or none where nothing is known."""
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,9 @@ class Index:
         for instance, series, study, encoded in instances:
             given.append(keys := range(first, first := first + len(encoded.frames)))
             facts = self._facts(transaction, series, study, encoded.facts)
-            for key, frame, digest, features in zip(
-                keys, encoded.frames, encoded.digests, encoded.features, strict=True
+            each_shown = encoded.shown or [FrameFacts()] * len(keys)
+            for key, frame, digest, features, shown in zip(
+                keys, encoded.frames, encoded.digests, encoded.features, each_shown, strict=True
             ):
                 record = ImageRecord(
                     instance=instance,
@@ -112,10 +116,12 @@ class Index:
                     study=number_of(study),
                     digest=digest,
                     age=encoded.facts.age,
+                    shown=shown,
                 )
                 records.put(transaction, key, record, features)
                 transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
-                batches[partition_of(encoded.facts.modality)].append(((key, *facts), features))
+                row = key, *facts, PLANES.index(shown.plane), WEIGHTINGS.index(shown.weighting)
+                batches[partition_of(encoded.facts.modality)].append((row, features))
         for name, batch in batches.items():
             rows = np.array([facts for facts, _ in batch], row_type({}))
             partition = self.partitions.get(name) or self._create(transaction, name)
@@ -126,7 +132,7 @@ class Index:
 
     def remove(self, transaction: Transaction, keys: Sequence[int]) -> None:
         for key in keys:
-            if record := records.get(transaction, key):
+            if record := records.get(transaction, key, self.method.feature_bytes):
                 transaction.delete(records.TABLE, key.to_bytes(4))
                 name = _digest_key(record.study, record.digest) + key.to_bytes(4)
                 transaction.delete(_DIGESTS, name)
@@ -137,7 +143,7 @@ class Index:
 
     def record(self, key: int) -> ImageRecord | None:
         with self.store.read() as transaction:
-            return records.get(transaction, key)
+            return records.get(transaction, key, self.method.feature_bytes)
 
     def features(self, keys: Sequence[int]) -> tuple[Features, Mask]:
         """The features of the `keys` that are still held, and which those are."""
@@ -224,7 +230,11 @@ class Index:
         return Partition(name, codec, fitted_on, model, Blocks(layout, rows), Table(rows, size))
 
     def _install(self, transaction: Transaction, partition: Partition) -> None:
-        head = {"layout": partition.blocks.layout, "fitted_on": partition.fitted_on}
+        head = {
+            "layout": partition.blocks.layout,
+            "fitted_on": partition.fitted_on,
+            "rows": partition.blocks.row_type.descr,
+        }
         transaction.put(_PARTITIONS, partition.name.encode(), json.dumps(head).encode())
         transaction.on_commit.append(partial(self._publish, partition))
 
@@ -237,10 +247,13 @@ class Index:
         arrays = dict(np.load(io.BytesIO(saved)))
         codec, model = self.method.codec(arrays), LabelModel.of(arrays)
         rows = _row_type(codec, model)
-        stored = Blocks(head["layout"], rows)
+        if "rows" in head:
+            stored = Blocks(head["layout"], np.dtype(list(map(tuple, head["rows"]))))
+        else:
+            stored = Blocks(head["layout"], format_1.row_type(codec, arrays))
         table = Table(rows, sum(len(block) for block in stored.read(transaction)))
         for block in stored.read(transaction):
-            table.append(block)
+            table.append(converted(block, rows))
         return Partition(name, codec, head["fitted_on"], model, stored, table)
 
     def _append(
@@ -250,9 +263,7 @@ class Index:
         facts: NDArray[np.void],
         features: Features,
     ) -> None:
-        rows = np.empty(len(facts), partition.table.row_type)
-        for name in FACT_NAMES:
-            rows[name] = facts[name]
+        rows = converted(converted(facts, row_type({})), partition.table.row_type)
         for name, codes in partition.codec.encode(features).items():
             rows[name] = codes
         if partition.model:

@@ -9,9 +9,15 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Mask
 from cbir_core.index.store import Transaction
+from cbir_core.index.table import PLANES, WEIGHTINGS
+from cbir_core.pixels.facts import FrameFacts
+from cbir_core.pixels.framing import Framing
 
 TABLE = "images"
 _HEAD = struct.Struct("<IQ16shB")
+_SHOWN = struct.Struct(f"<BB{Framing.BYTES}s2f")
+"""Follows the instance's name, except in format 1. The features come last."""
+_LARGEST_MM = 60_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +29,7 @@ class ImageRecord:
     study: int
     digest: bytes
     age: int | None
+    shown: FrameFacts
 
 
 def put(
@@ -31,17 +38,24 @@ def put(
     name = record.instance.encode()
     age = -1 if record.age is None else record.age
     head = _HEAD.pack(record.frame, record.study, record.digest, age, len(name))
-    transaction.append(TABLE, key.to_bytes(4), head + name + features.tobytes())
+    value = head + name + _packed(record.shown) + features.tobytes()
+    transaction.append(TABLE, key.to_bytes(4), value)
 
 
-def get(transaction: Transaction, key: int) -> ImageRecord | None:
+def get(transaction: Transaction, key: int, feature_bytes: int) -> ImageRecord | None:
     value = transaction.get(TABLE, key.to_bytes(4))
     if value is None:
         return None
     frame, study, digest, age, length = _HEAD.unpack_from(value)
-    instance = value[_HEAD.size : _HEAD.size + length].decode()
-    age = None if age < 0 else age
-    return ImageRecord(instance=instance, frame=frame, study=study, digest=digest, age=age)
+    shown = value[_HEAD.size + length : -feature_bytes]
+    return ImageRecord(
+        instance=value[_HEAD.size : _HEAD.size + length].decode(),
+        frame=frame,
+        study=study,
+        digest=digest,
+        age=None if age < 0 else age,
+        shown=_unpacked(shown) if shown else FrameFacts(),
+    )
 
 
 def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tuple[Features, Mask]:
@@ -50,3 +64,15 @@ def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tup
     held = np.array([value is not None for value in values], dtype=np.bool_)
     joined = b"".join([value[-size:] for value in values if value is not None])
     return np.frombuffer(joined, np.uint8).reshape(-1, size), held
+
+
+def _packed(shown: FrameFacts) -> bytes:
+    size = shown.size_mm if shown.size_mm and max(shown.size_mm) < _LARGEST_MM else (0, 0)
+    numbers = PLANES.index(shown.plane), WEIGHTINGS.index(shown.weighting)
+    return _SHOWN.pack(*numbers, shown.framing.to_bytes(), *size)
+
+
+def _unpacked(packed: bytes) -> FrameFacts:
+    plane, weighting, framing, width, height = _SHOWN.unpack(packed)
+    size = (width, height) if width and height else None
+    return FrameFacts(PLANES[plane], WEIGHTINGS[weighting], Framing.from_bytes(framing), size)

@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Arrays, Positions
+from cbir_core.pixels.facts import AnatomicalPlane
+from cbir_core.pixels.weighting import Weighting
 
 DELETED = 0
 """The `study` of a row whose image is gone. No real study has this number."""
 NO_AGE = 255
+PLANES = (None, *AnatomicalPlane)
+WEIGHTINGS = (None, *Weighting)
 
 _FACTS = [
     ("key", "<u4"),
@@ -21,14 +25,25 @@ _FACTS = [
     ("modality", "<u2"),  # these three are numbers in the index's vocabulary, or 0
     ("body_part", "<u2"),
     ("sex", "<u2"),
+    ("plane", "u1"),  # places in PLANES and WEIGHTINGS
+    ("weighting", "u1"),
 ]
-FACT_NAMES = [name for name, _ in _FACTS]
 _LEAST_CAPACITY = 1024
 
 
 def row_type(code_bytes: dict[str, int]) -> np.dtype[np.void]:
     """A row as stored: the facts that filters need, then the named codes."""
     return np.dtype([*_FACTS, *((name, "u1", (size,)) for name, size in code_bytes.items())])
+
+
+def converted(rows: NDArray[np.void], wanted: np.dtype[np.void]) -> NDArray[np.void]:
+    """The rows with only the wanted columns. One that they lack is 0."""
+    if rows.dtype == wanted:
+        return rows
+    result = np.zeros(len(rows), wanted)
+    for name in set(wanted.names or ()) & set(rows.dtype.names or ()):
+        result[name] = rows[name]
+    return result
 
 
 def number_of(identifier: str, size: int = 8) -> int:

@@ -1,14 +1,20 @@
 """The few header values that searches filter on."""
 
 import datetime
+import enum
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydicom import Dataset
 
 from . import tags
+from .framing import Framing
+from .geometry import plane_from
+from .weighting import Weighting
 
 _OLDEST = 130
+_LEAST_COSINE = 0.75
+"""A plane within about 40 degrees of one of the three is named after it."""
 _UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
 
 _LONGEST = 64
@@ -24,6 +30,35 @@ class Facts:
     age: int | None = None
     """Whole years at the time of the study."""
     issuer: str = ""
+
+
+class AnatomicalPlane(enum.Enum):
+    """In the order of the patient's axes, x, y and z, to which they are perpendicular."""
+
+    SAGITTAL = "Sagittal"
+    CORONAL = "Coronal"
+    AXIAL = "Axial"
+
+
+@dataclass(frozen=True)
+class FrameFacts:
+    """What may differ between the frames of one instance."""
+
+    plane: AnatomicalPlane | None = None
+    weighting: Weighting | None = None
+    framing: Framing = field(default_factory=Framing)
+    size_mm: tuple[float, float] | None = None
+    """The width and height of the whole stored picture."""
+
+
+def anatomical_plane(header: Dataset, index: int) -> AnatomicalPlane | None:
+    """The plane of a slice. An oblique one has none, and nor has a picture that is no slice."""
+    places = tags.functional_groups(header, index, "PlaneOrientationSequence")
+    axes = next(filter(None, (tags.values(p, "ImageOrientationPatient") for p in places)), [])
+    if (plane := plane_from((0, 0, 0), axes)) is None:
+        return None
+    along = zip(AnatomicalPlane, plane.normal, strict=True)
+    return next((name for name, cosine in along if abs(cosine) >= _LEAST_COSINE), None)
 
 
 def facts_of(header: Dataset | None) -> Facts:

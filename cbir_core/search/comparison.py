@@ -162,6 +162,6 @@ class Comparison:
 
 
 def _regions(codec: Codec) -> Regions:
-    if not isinstance(codec, CentredCodec):
+    if not isinstance(codec, CentredCodec) or codec.regions is None:
         raise ValueError("This method stores nothing of regions. Crop the example instead.")
     return codec.regions

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cbir_core.arrays import Features
-from cbir_core.pixels.framing import Box
+from cbir_core.pixels.framing import Box, Framing
 from cbir_core.search.filters import Filter
 
 
@@ -68,6 +68,9 @@ class Hit:
     query_image: int | None = None
     """Which of all the images in `like` it is most like."""
     region: Box | None = None
+    framing: Framing = field(default_factory=Framing)
+    size_mm: tuple[float, float] | None = None
+    """The width and height of the whole stored picture."""
 
 
 class HitDecision(enum.Enum):

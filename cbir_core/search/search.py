@@ -135,6 +135,8 @@ class _HitStream:
                 record.digest,
                 record.age,
                 case,
+                framing=record.shown.framing,
+                size_mm=record.shown.size_mm,
             )
             decision = self._hit_filter(hit)
         if decision is HitDecision.TAKE:

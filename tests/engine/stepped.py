@@ -24,6 +24,7 @@ from orthanc_cbir.engine.indexing.rules import InclusionRules
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.workers.decoding import DecodedFrame
 from orthanc_cbir.engine.workers.files import Files
 from tests.core import toy
 from tests.engine.memory_orthanc import MemoryOrthanc, nodes_of
@@ -65,7 +66,7 @@ class HashingDecoders:
     def decode(self, content, view, most):
         if UNSEARCHABLE.encode() in content:
             raise NotSearchable(UNSEARCHABLE)
-        frame = SimpleNamespace(frame=0, digest=digest_of(content), picture=digest_of(content))
+        frame = DecodedFrame(0, digest_of(content), picture=digest_of(content))
         return SimpleNamespace(header=SimpleNamespace(facts=toy.facts()), frames=[frame])
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from cbir_core.files import write_atomically
 from orthanc_cbir.engine.errors import DiskFull, OperationalError
 
-FORMAT = 1
+FORMAT = 2
+"""Of new generations. One of format 1 still answers, until its successor takes over."""
 _MOST_RESERVE_BYTES = 1 << 30
 
 
@@ -38,6 +39,8 @@ class DataFolder:
             raise FolderError(f"Cbir.DataDirectory {path} is unusable: {error.strerror}.") from None
         for leftover in self.index.glob("discarded-*"):
             shutil.rmtree(leftover, ignore_errors=True)
+        if self._format() == 1:  # The first release could not read what is written from now on.
+            self._stamp()
         self._last = max((int(path.name[-6:]) for path in self.generations()), default=0)
 
     @property
@@ -60,7 +63,7 @@ class DataFolder:
     def create(self, recipe: dict[str, Any]) -> Path:
         self.index.mkdir(0o700, exist_ok=True)
         if self._format() is None:
-            write_atomically(self.index / "format.json", json.dumps({"Format": FORMAT}))
+            self._stamp()
         self._last += 1
         generation = self.index / f"generation-{self._last:06}"
         generation.mkdir(0o700)
@@ -73,13 +76,17 @@ class DataFolder:
 
     def recipe(self, generation: Path) -> dict[str, Any] | None:
         """How the generation's features were made, or None if that cannot be read."""
-        return _read(generation / "recipe.json") if self._format() == FORMAT else None
+        recipe = _read(generation / "recipe.json") if self._format() == FORMAT else None
+        return recipe and {"format": 1, **recipe}
 
     def discard(self, generation: Path) -> None:
         if generation.exists():
             # Renamed first, so that a crash cannot leave half a generation in use.
             discarded = generation.with_name(generation.name.replace("generation", "discarded"))
             shutil.rmtree(generation.rename(discarded), ignore_errors=True)
+
+    def _stamp(self) -> None:
+        write_atomically(self.index / "format.json", json.dumps({"Format": FORMAT}))
 
     def _format(self) -> int | None:
         found = (_read(self.index / "format.json") or {}).get("Format")

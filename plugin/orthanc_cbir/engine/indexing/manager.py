@@ -12,7 +12,7 @@ from cbir_core.index import Damaged
 from cbir_core.methods import Method, method_of
 from cbir_core.pixels import PIPELINE_VERSION
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.folder import FORMAT, DataFolder
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Lane
 
@@ -34,7 +34,7 @@ class GenerationManager:
         self._folder, self._method, self._open_pipeline = folder, method, open_pipeline
         self.next: Pipeline | None = None
         self._frozen: set[Path] = set()
-        """These serve searches and deletions but encode nothing: the pixel pipeline has changed."""
+        """These serve searches and deletions but encode nothing: their pixels or format are old."""
         self._lock = threading.Lock()
         self.loop = Loop("generation manager", self.step)
         found = [self._open(each, after_crash) for each in folder.generations()]
@@ -136,7 +136,7 @@ class GenerationManager:
 
 
 def _recipe(method: Method) -> dict[str, Any]:
-    return {**method.recipe, "pixels": PIPELINE_VERSION}
+    return {**method.recipe, "pixels": PIPELINE_VERSION, "format": FORMAT}
 
 
 def _is_sound(folder: Path) -> bool:

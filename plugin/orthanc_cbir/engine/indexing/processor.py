@@ -75,6 +75,7 @@ class InstanceProcessor:
             [each.frame for each in decoded.frames],
             [each.digest for each in decoded.frames],
             self._encode([each.picture for each in decoded.frames]),
+            [each.shown for each in decoded.frames],
         )
 
     def decode(self, stored: Instance, most: int | None = None) -> Decoded:

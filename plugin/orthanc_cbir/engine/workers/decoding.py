@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydicom import Dataset
+
 from cbir_core.arrays import Picture, spread
 from cbir_core.features.view import View
 from cbir_core.pixels import (
@@ -19,8 +21,10 @@ from cbir_core.pixels import (
     open_image,
 )
 from cbir_core.pixels.errors import failing_as
+from cbir_core.pixels.facts import AnatomicalPlane, FrameFacts, anatomical_plane
 from cbir_core.pixels.framing import Framing
 from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
+from cbir_core.pixels.weighting import Weighting, weighting_of
 from orthanc_cbir.engine.workers.packing import packed
 
 Source = bytes | Path
@@ -49,6 +53,12 @@ class DecodedFrame:
     framing: Framing = field(default_factory=Framing)
     size_mm: tuple[float, float] | None = None
     """The width and height of the whole stored picture."""
+    plane: AnatomicalPlane | None = None
+    weighting: Weighting | None = None
+
+    @property
+    def shown(self) -> FrameFacts:
+        return FrameFacts(self.plane, self.weighting, self.framing, self.size_mm)
 
 
 def frames_of(
@@ -67,7 +77,7 @@ def frames_of(
         for index in chosen:
             frame = _frame(image, index)
             blank += frame.blank
-            yield None if frame.blank else _decoded(frame, view)
+            yield None if frame.blank else _decoded(frame, view, header or Dataset())
         if blank == len(chosen):
             raise NotSearchable("The image is blank")
 
@@ -89,8 +99,16 @@ def planes(source: Source) -> Iterator[list[Plane | None]]:
         yield [plane_of(header, index) if header else None for index in range(image.frame_count)]
 
 
-def _decoded(frame: Frame, view: View) -> DecodedFrame:
-    return DecodedFrame(frame.index, frame.digest, view.of(frame), frame.framing, frame.size_mm)
+def _decoded(frame: Frame, view: View, header: Dataset) -> DecodedFrame:
+    return DecodedFrame(
+        frame.index,
+        frame.digest,
+        view.of(frame),
+        frame.framing,
+        frame.size_mm,
+        anatomical_plane(header, frame.index),
+        weighting_of(header, frame.index),
+    )
 
 
 def _frame(image: Image, index: int) -> Frame:
