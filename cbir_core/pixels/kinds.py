@@ -5,6 +5,7 @@ import re
 from pydicom import Dataset
 
 from . import tags
+from .localisers import LOCALISER, is_localiser_file
 
 MAX_VOLUME_FRAMES = 1024
 MAX_LOOP_FRAMES = 8
@@ -18,6 +19,7 @@ _SEGMENTATION = "Segmentations are not searched"
 _REGISTRATION = "Registrations and fiducials are not pictures"
 _WAVEFORM = "Waveforms are not pictures"
 _MEASUREMENT = "Measurements and annotations are not pictures"
+_FOR_PROCESSING = "Images for processing are raw detector data, and are not searched"
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _WHOLE_SLIDE = _STORAGE + "77.1.6"
@@ -26,6 +28,8 @@ _WHOLE_SLIDE = _STORAGE + "77.1.6"
 # The video classes are absent: the transfer syntax says whether their frames can be decoded.
 _CLASS_REASONS = {
     "1.2.840.10008.1.3.10": "A DICOMDIR is a list of files, not a picture",
+    # Radiographs, mammograms, intra-oral images, breast projections and intravascular OCT.
+    **{_STORAGE + n: _FOR_PROCESSING for n in ("1.1.1", "1.2.1", "1.3.1", "13.1.5", "14.2")},
     _STORAGE + "4.2": "MR spectroscopy is not a picture",
     _STORAGE + "8": "Standalone overlays are not searched",
     _STORAGE + "9": _WAVEFORM,
@@ -73,12 +77,8 @@ _VOLUME_CLASSES = {
     )
 }
 
-# Only CT has a standard Image Type for localisers, and dose screens have none, so scanners say
-# it in the Series Description. "Low dose screening", "skeletal survey" and "post scout" are real.
-_LOCALISER_NAME = re.compile(
-    r"(?<![A-Z])(?<!POST.)(?<!AFTER.)(LOCALI[SZ]ER|SCOUT|TOPOGRAM|SURVIEW|SCANOGRAM)S?(?![A-Z])"
-    r"|^(SMART)?SURVEY|^3.?PL(ANE)?.?LOC"
-)
+# Dose screens have no standard Image Type, so scanners say it in the Series Description.
+# "Low dose screening" is a diagnostic series.
 _DOSE_NAME = re.compile(
     r"(?<!LOW)(?<!LOW.)DOSE.?(REPORT|INFO|RECORD|SUMMARY|SCREEN(?!ING)|SHEET)|^PATIENT.?PROTOCOL$"
 )
@@ -114,10 +114,10 @@ def skip_reason(header: Dataset, frame_count: int) -> str | None:
     description = tags.code(header, "SeriesDescription")
     if image_type & _DOSE_TYPES or _DOSE_NAME.search(description):
         return "Dose screens are not searched"
-    if "LOCALIZER" in image_type or (
-        modality in ("CT", "MR") and _LOCALISER_NAME.search(description)
-    ):
-        return "Localisers are not searched"
+    if tags.code(header, "PresentationIntentType") == "FOR PROCESSING":
+        return _FOR_PROCESSING
+    if is_localiser_file(header, frame_count):
+        return LOCALISER
     return None
 
 

@@ -27,7 +27,7 @@ from tests.pixels.build import encode
 KEYS = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
 PATIENT_TAGS = "PatientID PatientName PatientBirthDate PatientSex"
 STUDY_TAGS = "StudyInstanceUID AccessionNumber StudyDate StudyDescription"
-SERIES_TAGS = "SeriesInstanceUID Modality SeriesDescription BodyPartExamined"
+SERIES_TAGS = "SeriesInstanceUID Modality SeriesDescription BodyPartExamined ProtocolName"
 INSTANCE_TAGS = "SOPInstanceUID NumberOfFrames ImagePositionPatient ImageOrientationPatient"
 ROUTES = []
 
@@ -239,6 +239,15 @@ class MemoryOrthanc(Node):
             "Instances": self._children(series, "id"),
             "MainDicomTags": file.tags(SERIES_TAGS),
         }
+
+    @route("GET /series/([^/]+)/instances")
+    def _instances_of_series(self, series):
+        return list(map(self._instance, self._series(series)["Instances"]))
+
+    @route("GET /instances/([^/]+)/simplified-tags")
+    def _simplified_tags(self, instance, **_):
+        """Only those that the engine reads of an image."""
+        return self.files[instance].tags(f"{SERIES_TAGS} ImageType")
 
     @route("GET /instances/([^/]+)")
     def _instance(self, instance):

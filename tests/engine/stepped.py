@@ -156,7 +156,7 @@ class SteppedEngine:
 
     def commit(self):
         outcomes, self.outcomes = self.outcomes, {}
-        self.generation.commit_results(outcomes)
+        self.processor.series.commit(self.generation, outcomes)
 
     def update_texts(self):
         self.deliver_events()

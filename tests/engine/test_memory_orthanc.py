@@ -48,6 +48,7 @@ class Observer:
                 assert archive.series(series.id) == series and instance.id in series.instances
                 assert instance.id in archive.find("SOPInstanceUID", instance.uid)
                 assert series.id in archive.find("SeriesInstanceUID", series.uid)
+                assert instance in archive.instances_of_series(series.id)
                 archive.download(instance.id, file := io.BytesIO())
                 assert len(file.getvalue()) == instance.size
                 name = names[instance.id] = f"{study.id}/{instance.number}"
@@ -55,6 +56,7 @@ class Observer:
                     replace(series, id="", uid="", instances=len(series.instances)),
                     replace(instance, id="", uid="", series="", version="", size=0),
                     archive.raw_frame(instance.id),
+                    archive.text_tags(instance.id).get("ImageType"),
                     instance.version in self.versions,
                 )
                 self.versions.add(instance.version)
@@ -100,6 +102,7 @@ def test_it_answers_as_a_real_orthanc(pacs, orthanc):
         return target
 
     tags = {"PatientName": "Doe^Jo", "AccessionNumber": "A1", "SeriesDescription": "axial"}
+    tags |= {"ProtocolName": "chest", "ImageType": "ORIGINAL\\PRIMARY"}
     first = store(image("P1", "1.1", 1, ImagePositionPatient="1\\2\\3", **tags))
     second = store(image("P1", "1.1", 2, **tags))
     namesake, other = store(image("P2", "1.1", 3)), store(image("P1", "1.2", 4, **tags))

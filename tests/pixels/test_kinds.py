@@ -39,10 +39,14 @@ def test_classes_that_are_skipped(sop_class, reason):
     assert str(caught.value) == unsearchable_class(sop_class)
 
 
-def test_no_image_class_outside_radiotherapy_is_refused_by_its_class():
-    images = [v for name, v in vars(uid).items() if "ImageStorage" in name and "RT" not in name]
+def test_only_radiotherapy_and_raw_image_classes_are_refused():
+    named = {n: v for n, v in vars(uid).items() if "ImageStorage" in n and "RT" not in n}
+    raw = [
+        value for name, value in named.items() if "ForProcessing" in name and "DICOS" not in name
+    ]
+    images = list(named.values())
     assert len(images) > 40
-    assert [value for value in [*images, "", "1.2.3"] if unsearchable_class(value)] == []
+    assert [value for value in [*images, "", "1.2.3"] if unsearchable_class(value)] == raw
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,11 @@ def test_no_image_class_outside_radiotherapy_is_refused_by_its_class():
     [
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "Localisers"),
         ({"Modality": "MR", "SeriesDescription": "AAHead_Scout_32ch"}, "Localisers"),
-        ({"Modality": "MR", "SeriesDescription": "3-Plane Loc"}, "Localisers"),
+        ({"Modality": "CT", "ScanOptions": "SCOUT MODE"}, "Localisers"),
+        ({"Modality": "CT", "AcquisitionType": "CONSTANT_ANGLE"}, "Localisers"),
+        ({"Modality": "CT", "SliceThickness": 530}, "Localisers"),
+        ({"PresentationIntentType": "FOR PROCESSING"}, "for processing"),
+        ({"SOPClassUID": uid.DigitalMammographyXRayImageStorageForProcessing}, "for processing"),
         ({"Modality": "CT", "SeriesDescription": "Dose Report"}, "Dose screens"),
         ({"Modality": "CT", "SeriesDescription": "Patient Protocol"}, "Dose screens"),
         ({"ImageType": ["DERIVED", "SECONDARY", "DOSE_INFO"]}, "Dose screens"),
@@ -77,6 +85,7 @@ def test_pictures_that_are_skipped_can_still_be_shown(attributes, reason):
         {"Modality": "CT", "SeriesDescription": "LUNG LOW-DOSE SCREEN"},
         {"Modality": "MR", "SeriesDescription": "AX T2 post scout"},
         {"Modality": "CT", "SeriesDescription": "Skeletal survey"},
+        {"Modality": "CT", "ImageType": ["DERIVED", "SECONDARY", "MIP"], "SliceThickness": 300},
         {"Modality": "DX", "SeriesDescription": "Abdomen scout"},
         {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
         {"ImageType": ["DERIVED", "PRIMARY", "THUMBNAIL"], **SLIDE},

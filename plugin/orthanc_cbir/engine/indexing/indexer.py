@@ -54,7 +54,7 @@ class Indexer:
         now = time.monotonic()
         if self._finished and (idle or now - self._committed_at > _COMMIT_SECONDS):
             finished, self._finished = self._finished, {}
-            self._generation.commit_results(finished)
+            self._processor.series.commit(self._generation, finished)
             self._committed_at = now
             self._commits.append((now, len(finished)))
             while self._commits[0][0] < now - _RATE_SECONDS:

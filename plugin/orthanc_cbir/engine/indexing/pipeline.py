@@ -49,6 +49,7 @@ class Pipeline:
             self.cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
         rules, encode = InclusionRules(settings, archive), (self.cluster or self.encoder).describe
         processor = InstanceProcessor(archive, files, rules, decoders, encode, method.view)
+        self.series = processor.series
         throttle = Throttle(paused, last_lane, self._capacity, lambda: self.changes.is_burst)
         self.indexer = Indexer(generation, processor, throttle, require_room)
         wake, hours = self.indexer.loop.wake, settings.ReconcileHours

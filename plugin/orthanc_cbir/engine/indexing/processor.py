@@ -1,7 +1,6 @@
 """Fetches, decodes and encodes one queued instance."""
 
 import contextlib
-import functools
 import threading
 from collections.abc import Callable, Sequence
 
@@ -9,6 +8,7 @@ from cbir_core.arrays import Features, Picture
 from cbir_core.features.view import View
 from cbir_core.index import EncodedInstance
 from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
+from orthanc_cbir.engine.indexing.localisers import LOCALISER_SERIES, SeriesVerdicts
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
@@ -44,17 +44,12 @@ class InstanceProcessor:
         self._fetching = threading.Semaphore(_FETCHES)
         self._in_memory = threading.Semaphore(decoders.count + 1)
         self._volumes = threading.Semaphore(_VOLUMES)
-        # A series' identifier is a hash over its study's, so its parent never changes.
-        self._study_of = functools.lru_cache(256)(self._fetch_study_id)
+        self.series = SeriesVerdicts(archive)
 
     def process(self, instance: str) -> Outcome:
         with self._fetching:
             stored = self._archive.instance(instance)
-            if stored is None:
-                return Gone()
-            try:
-                study = self._study_of(stored.series)
-            except LookupError:
+            if stored is None or (study := self.series.study_of(stored)) is None:
                 return Gone()
         try:
             with self._volumes if stored.size > LARGE_BYTES else contextlib.nullcontext():
@@ -88,11 +83,8 @@ class InstanceProcessor:
     def _raise_if_excluded(self, stored: Instance) -> None:
         if not self._rules.admit(stored.id):
             raise NotSearchable(EXCLUDED)
+        if self.series.in_localiser(stored):
+            raise NotSearchable(LOCALISER_SERIES)
         is_large = stored.size > LARGE_BYTES
         if is_large and (reason := unsearchable_class(self._archive.sop_class(stored.id))):
             raise NotSearchable(reason)
-
-    def _fetch_study_id(self, identifier: str) -> str:
-        if series := self._archive.series(identifier):
-            return series.study
-        raise LookupError

@@ -74,6 +74,9 @@ class Archive:
     def instances_of_study(self, study: str) -> list[Instance]:
         return list(map(Instance.of, self._get(f"/studies/{study}/instances") or []))
 
+    def instances_of_series(self, series: str) -> list[Instance]:
+        return list(map(Instance.of, self._get(f"/series/{series}/instances") or []))
+
     def instance_count(self) -> int:
         return int(self._get("/statistics")["CountInstances"])
 

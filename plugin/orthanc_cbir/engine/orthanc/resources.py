@@ -59,6 +59,7 @@ class Series:
     modality: str
     description: str
     body_part: str
+    protocol: str = ""
 
     @classmethod
     def of(cls, resource: Any) -> Self:
@@ -71,6 +72,7 @@ class Series:
             modality=_text(tags, "Modality"),
             description=_text(tags, "SeriesDescription"),
             body_part=_text(tags, "BodyPartExamined"),
+            protocol=_text(tags, "ProtocolName"),
         )
 
 

@@ -12,6 +12,7 @@ from cbir_core.arrays import spread
 from cbir_core.index import partition_of
 from cbir_core.pixels import PixelError
 from cbir_core.pixels.framing import Box
+from cbir_core.pixels.localisers import LOCALISER
 from cbir_core.search import Example
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
@@ -107,6 +108,8 @@ class ExampleResolver:
         caller = self._caller
         if isinstance(ref.value, bytes):
             header, images = self._encode_file(ref.value, ref.frame, most)
+            if header.is_localiser_alone:
+                raise _Unusable(LOCALISER)
             return (
                 None,
                 images,
@@ -180,6 +183,8 @@ class ExampleResolver:
     def _images_of(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
         if not self._view.crop and (indexed := self._images_from_index(stored, frame, most)):
             return indexed
+        if self._pipeline.series.in_localiser(stored):
+            raise _Unusable(LOCALISER)
         try:
             with self._files.fetched(stored, keep=True) as source:
                 _, images = self._encode_file(source, frame, most)

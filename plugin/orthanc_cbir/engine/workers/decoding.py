@@ -24,6 +24,7 @@ from cbir_core.pixels.errors import failing_as
 from cbir_core.pixels.facts import AnatomicalPlane, FrameFacts, anatomical_plane
 from cbir_core.pixels.framing import Framing
 from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
+from cbir_core.pixels.localisers import is_localiser_alone
 from cbir_core.pixels.weighting import Weighting, weighting_of
 from orthanc_cbir.engine.workers.packing import packed
 
@@ -43,6 +44,8 @@ class FileHeader:
     is_dicom: bool
     patient_id: str
     study_uid: str
+    is_localiser_alone: bool = False
+    """Whether it is a localiser, as far as can be told without the rest of its series."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ def frames_of(
             chosen = [chosen[place] for place in spread(len(chosen), most)]
         header = image.header
         names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
-        yield FileHeader(facts_of(header), header is not None, *(name.strip() for name in names))
+        patient_id, study_uid = (name.strip() for name in names)
+        localiser = header is not None and is_localiser_alone(header, image.frame_count)
+        yield FileHeader(facts_of(header), header is not None, patient_id, study_uid, localiser)
         blank = 0
         for index in chosen:
             frame = _frame(image, index)
