@@ -13,8 +13,9 @@ from . import render
 from .framing import Framing
 from .greyscale import Greyscale
 from .levels import Levels, colour_levels, grey_levels
+from .shutter import Mask
 
-PIPELINE_VERSION = 1
+PIPELINE_VERSION = 2
 """Goes up whenever the same file would give other frames, digests or `for_features` pixels."""
 _JPEG_QUALITY = 90
 
@@ -29,6 +30,12 @@ class Frame:
     framing: Framing = field(default_factory=Framing)
     spacing: tuple[float, float] | None = None
     """Millimetres from one stored row to the next, and from one column to the next."""
+    aspect: float = 1.0
+    """A stored pixel's height over its width."""
+    letters: tuple[str, str] | None = None
+    """The patient's directions at the stored picture's right and bottom edges."""
+    opening: Mask | None = field(default=None, repr=False)
+    """The stored pixels that a shutter leaves open."""
 
     @property
     def rows(self) -> int:
@@ -45,6 +52,13 @@ class Frame:
             return None
         return self.columns * self.spacing[1], self.rows * self.spacing[0]
 
+    @property
+    def seen_size(self) -> tuple[int, int]:
+        """The width and height of what the network sees, in square pixels."""
+        rows, columns = self._part(self._stored).shape[:2]
+        width, height = round(columns * max(1 / self.aspect, 1)), round(rows * max(self.aspect, 1))
+        return (height, width) if self.framing.transposed else (width, height)
+
     @cached_property
     def digest(self) -> bytes:
         """16 bytes that are equal for the same pixels in any lossless encoding."""
@@ -57,25 +71,31 @@ class Frame:
 
     @cached_property
     def blank(self) -> bool:
-        """Whether the frame is of one value or colour throughout, apart from padding."""
-        return render.is_blank(self._stored, self._scale if self._stored.ndim == 2 else None)
+        """Whether what the network would see is of one value or colour, apart from padding."""
+        return render.is_blank(self._seen(), self._scale if self._stored.ndim == 2 else None)
 
     def for_features(self, width: int, height: int) -> NDArray[np.uint8]:
-        """The whole frame, stretched to (height, width) grey or (height, width, 3) RGB."""
-        if self._stored.ndim == 3:
-            return _resize(self._colour(), width, height)
-        return _resize(render.grey_for_features(self._stored, self._scale), width, height)
+        """The patient, the usual way up, as (height, width) grey or (height, width, 3) RGB."""
+        # Turned first, because a window is chosen from a grid of samples, which a turn would move.
+        seen = self.framing.turn(self._seen())
+        if seen.ndim == 3:
+            picture = render.colour_to_bytes(seen, self._scale.bits_stored)
+        else:
+            picture = render.grey_for_features(seen, self._scale)
+        if self.opening is not None:
+            picture[~self.framing.turn(self._part(self.opening))] = 0
+        return _resize(picture, width, height)
 
-    def for_display(self, longest_side: int, aspect: float = 1.0) -> NDArray[np.uint8]:
-        """The frame in its stored window, never enlarged. `aspect` is a pixel's height to width."""
-        width, height = self._fitted(longest_side, aspect)
+    def for_display(self, longest_side: int) -> NDArray[np.uint8]:
+        """The frame in its stored window and in its true shape, never enlarged."""
+        width, height = self._fitted(longest_side, self.aspect)
         if self._stored.ndim == 3:
             return _resize(self._colour(), width, height)
         return _resize(render.grey_for_display(self._stored, self._scale), width, height)
 
-    def as_jpeg(self, longest_side: int, aspect: float = 1.0) -> bytes:
+    def as_jpeg(self, longest_side: int) -> bytes:
         """`for_display`, as a file."""
-        picture = self.for_display(longest_side, aspect)
+        picture = self.for_display(longest_side)
         stored = picture[..., ::-1] if picture.ndim == 3 else picture
         return cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
@@ -85,6 +105,19 @@ class Frame:
         if self._stored.ndim == 3:
             return colour_levels(_resize(self._colour(), width, height))
         return grey_levels(self._stored, self._scale, width, height)
+
+    def _part(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        return pixels[self.framing.part.slices(self.rows, self.columns)]
+
+    def _seen(self) -> NDArray[Any]:
+        """The framed values. Those behind a shutter become the darkest, so they sway no window."""
+        seen = self._part(self._stored)
+        if self.opening is None:
+            return seen
+        opening, seen = self._part(self.opening), seen.copy()
+        darkest = np.fmax if self._scale.inverted else np.fmin
+        seen[~opening] = darkest.reduce(seen[opening]) if opening.any() else 0
+        return seen
 
     def _fitted(self, longest_side: int, aspect: float) -> tuple[int, int]:
         if longest_side < 1:

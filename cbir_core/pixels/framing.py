@@ -2,14 +2,20 @@
 
 import struct
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cbir_core.arrays import Picture
+from .errors import NotSearchable
 
 _LAYOUT = struct.Struct("<4HB")
 _STEPS = 2**16 - 1
+_LEAST_SEEN = 1e-4
+_UNSEEN = (
+    "The region lies outside the part that is searched: "
+    "the scan of an ultrasound screen, or the middle slice of a mosaic"
+)
 
 
 class Box(NamedTuple):
@@ -60,6 +66,13 @@ class Framing:
             )
         return self._flipped(self._transposed(box))
 
+    def require_seen(self, box: Box) -> Box:
+        """`to_network`, for a region that is to be searched for."""
+        seen = self.to_network(box)
+        if self.part != WHOLE and min(seen.width, seen.height) < _LEAST_SEEN:
+            raise NotSearchable(_UNSEEN)
+        return seen
+
     def to_stored(self, box: Box) -> Box:
         """Where a box of the network's picture lies in the stored one."""
         x, y, width, height = self._transposed(self._flipped(box))
@@ -71,7 +84,7 @@ class Framing:
             height * part.height,
         )
 
-    def turn(self, picture: Picture) -> Picture:
+    def turn(self, picture: NDArray[Any]) -> NDArray[Any]:
         """Turn and mirror a picture that is cut to `part` already."""
         turned = picture.swapaxes(0, 1) if self.transposed else picture
         return np.ascontiguousarray(

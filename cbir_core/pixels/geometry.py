@@ -10,8 +10,10 @@ import numpy as np
 from pydicom import Dataset
 
 from . import tags
+from .ultrasound import scan_spacing
 
 _MOST_STRETCH = 16
+_LARGEST_PIXEL_MM = 100
 # The way along x, y and z that a reader scrolls: right to left, front to back, head to feet.
 _READING_DIRECTION = (1, 1, -1)
 _PARALLEL = math.cos(math.radians(2))
@@ -26,7 +28,7 @@ class Plane:
 
 def plane_from(position: Iterable[Any], orientation: Iterable[Any]) -> Plane | None:
     """From the values of Image Position (Patient) and Image Orientation (Patient), if sound."""
-    origin, axes = _numbers(position), _numbers(orientation)
+    origin, axes = finite_numbers(position), finite_numbers(orientation)
     if len(origin) != 3 or len(axes) != 6:
         return None
     normal = np.cross(np.clip(axes[:3], -1, 1), np.clip(axes[3:], -1, 1))
@@ -39,8 +41,8 @@ def plane_from(position: Iterable[Any], orientation: Iterable[Any]) -> Plane | N
 
 def plane_of(header: Dataset, index: int) -> Plane | None:
     return plane_from(
-        _of_frame(header, index, "PlanePositionSequence", "ImagePositionPatient"),
-        _of_frame(header, index, "PlaneOrientationSequence", "ImageOrientationPatient"),
+        frame_values(header, index, "PlanePositionSequence", "ImagePositionPatient"),
+        frame_values(header, index, "PlaneOrientationSequence", "ImageOrientationPatient"),
     )
 
 
@@ -66,21 +68,50 @@ def anatomical_order(planes: Sequence[Plane | None]) -> list[int]:
     return sorted(range(len(planes)), key=keys.__getitem__)
 
 
-def pixel_aspect(header: Dataset | None, index: int) -> float:
+def pixel_spacing(header: Dataset, index: int) -> tuple[float, float] | None:
+    """Millimetres from one row to the next, and from one column to the next (PS3.3 10.7).
+
+    A radiograph that states neither a calibration nor its magnification is measured at the
+    detector, where everything is somewhat larger than life.
+    """
+    at_detector = frame_numbers(
+        header, index, "FramePixelDataPropertiesSequence", "ImagerPixelSpacing"
+    )
+    magnification = max(tags.number(header, "EstimatedRadiographicMagnificationFactor") or 1, 1)
+    stated = frame_numbers(header, index, "PixelMeasuresSequence", "PixelSpacing")
+    for sides in (
+        scan_spacing(header),
+        stated if stated != at_detector else [],
+        [side / magnification for side in at_detector],
+        finite_numbers(tags.values(header, "NominalScannedPixelSpacing")),
+    ):
+        if _is_pixel_shape(sides) and max(sides) <= _LARGEST_PIXEL_MM:
+            return sides[0], sides[1]
+    return None
+
+
+def pixel_aspect(header: Dataset, index: int) -> float:
     """A pixel's height over its width."""
-    for keyword in "PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio":
-        sides = _numbers(_of_frame(header or Dataset(), index, "PixelMeasuresSequence", keyword))
-        if len(sides) == 2 and min(sides) > 0 and max(sides) / min(sides) <= _MOST_STRETCH:
-            return sides[0] / sides[1]
-    return 1.0
+    sides = pixel_spacing(header, index) or finite_numbers(tags.values(header, "PixelAspectRatio"))
+    return sides[0] / sides[1] if _is_pixel_shape(sides) else 1.0
 
 
-def _of_frame(header: Dataset, index: int, macro: str, keyword: str) -> list[Any]:
+def _is_pixel_shape(sides: Sequence[float]) -> bool:
+    return len(sides) == 2 and min(sides) > 0 and max(sides) / min(sides) <= _MOST_STRETCH
+
+
+def frame_numbers(header: Dataset, index: int, macro: str, keyword: str) -> list[float]:
+    return finite_numbers(frame_values(header, index, macro, keyword))
+
+
+def frame_values(header: Dataset, index: int, macro: str, keyword: str) -> list[Any]:
+    """An attribute's values for one frame, from a functional group or the top level."""
     found = (tags.values(place, keyword) for place in tags.functional_groups(header, index, macro))
     return next(filter(None, found), [])
 
 
-def _numbers(values: Iterable[Any]) -> list[float]:
+def finite_numbers(values: Iterable[Any]) -> list[float]:
+    """All the values as numbers, or none if one is not."""
     try:
         numbers = [float(value) for value in values]
     except (TypeError, ValueError, OverflowError):

@@ -1,22 +1,27 @@
 """An opened file, DICOM or picture, whose frames are decoded on demand."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import BinaryIO
 
 from pydicom import Dataset
 
-from . import kinds, limits
+from . import kinds, limits, mosaic
 from .decode import check_layout, decode_frame, layout_of
 from .errors import NotSearchable, Unreadable, failing_as
 from .frame import Frame
+from .geometry import pixel_aspect, pixel_spacing
 from .greyscale import Greyscale, greyscale_of
 from .header import SNIFF_BYTES, DicomFile
 from .lut import Lut, palette_lut
+from .orientation import orientation_of, upright
 from .picture import open_picture, picture_format, read_picture
 from .recognition import UNKNOWN_FORMAT, read_if_dicom
+from .shutter import shutter_opening
 from .streams import Bounded, Inflating
 from .strips import map_strips
+from .ultrasound import scan_area
 
 
 class Image(ABC):
@@ -90,6 +95,8 @@ class _DicomImage(Image):
         if reason := kinds.skip_reason(file.header, self.frame_count):
             raise NotSearchable(reason)
         self._refuse_video()
+        if mosaic.is_mosaic(file.header) and not mosaic.middle_tile(file.header):
+            raise NotSearchable(mosaic.UNKNOWN_TILES)
         if file.pixels:
             check_layout(self._layout)
             return kinds.sample_frames(file.header, self.frame_count)
@@ -102,6 +109,19 @@ class _DicomImage(Image):
         raise NotSearchable("The file holds no pixel data")
 
     def _decode(self, index: int) -> Frame:
+        frame, header = self._decode_pixels(index), self._file.header
+        orientation = orientation_of(header, index)
+        tile = mosaic.middle_tile(header) if mosaic.is_mosaic(header) else None
+        return replace(
+            frame,
+            framing=upright(header, index, tile or scan_area(header)),
+            spacing=pixel_spacing(header, index),
+            aspect=pixel_aspect(header, index),
+            letters=orientation.letters if orientation else None,
+            opening=shutter_opening(header, index, frame.rows, frame.columns),
+        )
+
+    def _decode_pixels(self, index: int) -> Frame:
         file, layout = self._file, self._layout
         if file.pixels is None:
             raise NotSearchable("The file holds no pixel data")

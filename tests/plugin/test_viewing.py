@@ -71,11 +71,14 @@ def test_how_to_show_a_frame_comes_with_it():
         WindowWidth=3000,
         VOILUTFunction="SIGMOID",
         PixelSpacing=[0.5, 0.25],
+        PatientOrientation=["R", "FP"],
     )
     heading, values = values_of(source, 32)
     told = ["Inverted", "Sigmoid", "WindowCenter", "WindowWidth", "PixelAspect"]
     assert [heading[key] for key in told] == [True, True, 2000, 3000, 2]
     assert values.shape == (24, 32)
+    told = ["PixelSpacing", "Orientation", "SearchedPart"]
+    assert [heading[key] for key in told] == [[1, 0.5], ["R", "FP"], [0, 0, 1, 1]]
     [jpeg] = decoding.thumbnail(encode(source), 0, 48)
     assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 0).shape == (48, 32)
 

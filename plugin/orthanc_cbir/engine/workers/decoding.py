@@ -23,7 +23,7 @@ from cbir_core.pixels import (
 from cbir_core.pixels.errors import failing_as
 from cbir_core.pixels.facts import AnatomicalPlane, FrameFacts, anatomical_plane
 from cbir_core.pixels.framing import Framing
-from cbir_core.pixels.geometry import Plane, pixel_aspect, plane_of
+from cbir_core.pixels.geometry import Plane, plane_of
 from cbir_core.pixels.localisers import is_localiser_alone
 from cbir_core.pixels.weighting import Weighting, weighting_of
 from orthanc_cbir.engine.workers.packing import packed
@@ -89,13 +89,12 @@ def frames_of(
 
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with _opened(source) as image:
-        yield _frame(image, index).as_jpeg(longest_side, pixel_aspect(image.header, index))
+        yield _frame(image, index).as_jpeg(longest_side)
 
 
 def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with _opened(source) as image:
-        levels = _frame(image, index).for_windowing(longest_side)
-        yield packed(levels, pixel_aspect(image.header, index), image.frame_count)
+        yield packed(_frame(image, index), longest_side, image.frame_count)
 
 
 def planes(source: Source) -> Iterator[list[Plane | None]]:

@@ -5,18 +5,23 @@ import zlib
 
 import numpy as np
 
-from cbir_core.pixels.levels import Levels
+from cbir_core.pixels import Frame
 
 
-def packed(levels: Levels, aspect: float, frames: int) -> bytes:
+def packed(frame: Frame, longest_side: int, frames: int) -> bytes:
+    levels = frame.for_windowing(longest_side)
     pixels = levels.pixels
     rows, columns = pixels.shape[:2]
+    size = frame.size_mm
     heading = {
         "Rows": rows,
         "Columns": columns,
         "Frames": frames,
         "Colour": pixels.ndim == 3,
-        "PixelAspect": aspect,
+        "PixelAspect": frame.aspect,
+        "PixelSpacing": [size[1] / rows, size[0] / columns] if size else None,
+        "Orientation": frame.letters,
+        "SearchedPart": frame.framing.part,
         "Slope": levels.rescale.slope,
         "Intercept": levels.rescale.intercept,
         "Units": "HU" if levels.hounsfield else "",

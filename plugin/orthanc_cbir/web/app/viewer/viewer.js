@@ -6,6 +6,7 @@ import { ON_SCREEN } from "../queue.js";
 import { Controls } from "./controls.js";
 import { cachedFrame, loadFrame, paint, sameSlice, valueAt } from "./frame.js";
 import { watchKeyboard } from "./keyboard.js";
+import { OrientationLetters } from "./letters.js";
 import { watchPointer } from "./pointer.js";
 import { Stack } from "./stack.js";
 import { clamp, Stage } from "./stage.js";
@@ -43,6 +44,7 @@ export class Viewer {
   #partner = null;
   #leader = null;
   #events;
+  #letters = new OrientationLetters();
   #regions = element("div");
   #slider = element("input.slider", { type: "range", min: 1, max: 1, hidden: true });
   #message = element("p.message", { role: "status" });
@@ -60,7 +62,7 @@ export class Viewer {
     this.#slider.oninput = () => this.scrollBy(this.#slider.valueAsNumber - 1 - this.#place);
     this.#slider.onpointerup = () => this.focus();
     this.stage.picture.append(this.#regions);
-    this.stage.root.append(this.#position, this.#windowing, this.#value, this.#hint, this.#message);
+    this.stage.root.append(this.#letters.root, this.#position, this.#windowing, this.#value, this.#hint, this.#message);
     fill(root, element("div.screen", {}, this.stage.root, this.#slider), this.controls.root);
     watchPointer(this);
     watchKeyboard(this);
@@ -225,6 +227,7 @@ export class Viewer {
     this.#message.textContent = message;
     this.#value.textContent = "";
     this.stage.hold(frame);
+    this.#letters.show(frame);
     this.#paint();
     this.#events.moved?.();
   }
