@@ -34,7 +34,7 @@ class Example:
     partitions: Sequence[str | None]
     """For each image, the partition to search, or None for all."""
     region: Box | None = None
-    """The part of its images that matters, where not the whole."""
+    """The part of its images that matters, where not the whole, as the network saw them."""
     origins: Sequence[str | None] | None = None
     """For each image, the partition of its own modality if known. By default, `partitions`."""
 
@@ -68,6 +68,7 @@ class Hit:
     query_image: int | None = None
     """Which of all the images in `like` it is most like."""
     region: Box | None = None
+    """Where the marked region is best met, in the stored picture."""
     framing: Framing = field(default_factory=Framing)
     size_mm: tuple[float, float] | None = None
     """The width and height of the whole stored picture."""

@@ -173,7 +173,8 @@ def _by_similarity(
                 continue
             cases.drop_case()
             if decision is HitDecision.TAKE:
-                region = comparison.region_in(index.features([best.key])[0]) if marked else None
+                found = comparison.region_in(index.features([best.key])[0]) if marked else None
+                region = stream.hits[-1].framing.to_stored(found) if found else None
                 stream.hits[-1] = replace(
                     stream.hits[-1], query_image=best.query_image, region=region
                 )

@@ -49,7 +49,7 @@ def site(tmp_path_factory, weights):
                 uid=sources[0].StudyInstanceUID,
             )
 
-        own = {"PatientID": "own", "PatientName": "Own^Olive"}
+        own = {"PatientID": "own", "PatientName": "Own^Olive", "PatientOrientation": ["L", "P"]}
         woman = {"PatientSex": "F", "PatientAge": "054Y", "StudyDate": "20210304"}
         man = {"PatientSex": "M", "PatientAge": "071Y", "StudyDate": "20150607"}
         head = {"BodyPartExamined": "HEAD", "WindowWidth": 80}
@@ -171,6 +171,15 @@ def test_cards_and_the_open_case_follow_the_window_of_the_query(site, page, visi
     expect(windowing).to_have_text("W 80 L 40")
     press(page, "Reset")
     expect(windowing).to_have_text("W 400 L 40")
+
+
+def test_orientation_letters_show_where_the_tags_tell(page, visit):
+    visit()
+    for edge, letter in {"left": "R", "right": "L", "top": "A", "bottom": "P"}.items():
+        expect(page.locator(f"#query .letter.at-{edge}")).to_have_text(letter)
+    page.locator(".open").first.click()
+    expect(page.locator("#hit .picture")).to_be_visible()
+    expect(page.locator("#hit .letter:visible")).to_have_count(0)
 
 
 def test_a_marked_finding_is_searched_drawn_and_kept_in_the_address(site, page, visit):

@@ -110,7 +110,7 @@ def test_each_frame_of_an_enhanced_image_has_its_own_orientation():
     ("tags", "letters"),
     [
         ({"PatientOrientation": ["L", "R"]}, None),
-        ({"PatientOrientation": ["R", "?"]}, None),
+        ({"PatientOrientation": ["R", "X"]}, None),
         ({"PatientOrientation": "R"}, None),
         ({"ImageOrientationPatient": [0] * 6}, None),
         ({"PatientOrientation": ["R", "H"], "AnatomicalOrientationType": "QUADRUPED"}, None),

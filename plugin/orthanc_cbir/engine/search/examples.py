@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import spread
 from cbir_core.index import partition_of
-from cbir_core.pixels import PixelError
-from cbir_core.pixels.framing import Box
+from cbir_core.pixels import NotSearchable, PixelError
+from cbir_core.pixels.framing import Box, Framing
 from cbir_core.pixels.localisers import LOCALISER
 from cbir_core.search import Example
 from orthanc_cbir.engine.errors import ApiError, unknown
@@ -51,6 +51,7 @@ class ExampleImage:
     digest: bytes
     partition: str | None
     issuer: str
+    framing: Framing
 
 
 @dataclass(frozen=True)
@@ -90,13 +91,15 @@ class ExampleResolver:
         self._view = method.view if method.has_regions else replace(method.view, crop=ref.region)
         try:
             study, images, origin = self._resolve(ref, 1 if ref.region else self._most)
-        except _Unusable as error:
+            marked = ref.region if method.has_regions else None
+            region = images[0].framing.require_seen(marked) if marked else None
+        except (_Unusable, NotSearchable) as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
         example = Example(
             np.stack([image.features for image in images]),
             [image.partition if self._own_modality else None for image in images],
-            ref.region if method.has_regions else None,
+            region,
             [image.partition for image in images],
         )
         origin = replace(origin, is_feedback=ref.is_feedback)
@@ -204,7 +207,7 @@ class ExampleResolver:
         for key in (keys[place] for place in spread(len(keys), most)):
             features, _ = generation.index.features([key])
             if record := generation.index.record(key):
-                origin = record.digest, entry.partition, entry.issuer
+                origin = record.digest, entry.partition, entry.issuer, record.shown.framing
                 images.append(ExampleImage(stored.id, record.frame, features[0], *origin))
         return images
 
@@ -220,7 +223,9 @@ class ExampleResolver:
         partition = partition_of(header.facts.modality) if header.facts.modality else None
         features = self._pipeline.encoder.describe([each.picture for each in chosen], urgent=True)
         return header, [
-            ExampleImage(None, each.frame, row, each.digest, partition, header.facts.issuer)
+            ExampleImage(
+                None, each.frame, row, each.digest, partition, header.facts.issuer, each.framing
+            )
             for each, row in zip(chosen, features, strict=True)
         ]
 
