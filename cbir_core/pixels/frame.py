@@ -84,7 +84,8 @@ class Frame:
             picture = render.grey_for_features(seen, self._scale)
         if self.opening is not None:
             picture[~self.framing.turn(self._part(self.opening))] = 0
-        return _resize(picture, width, height)
+        # Oblong pixels have lost detail one way, of which a cubic curve brings back more.
+        return _resize(picture, width, height, cubic=abs(self.aspect - 1) > 0.1)
 
     def for_display(self, longest_side: int) -> NDArray[np.uint8]:
         """The frame in its stored window and in its true shape, never enlarged."""
@@ -130,12 +131,15 @@ class Frame:
         return render.colour_to_bytes(self._stored, self._scale.bits_stored)
 
 
-def _resize(picture: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+def _resize(
+    picture: NDArray[np.uint8], width: int, height: int, *, cubic: bool = False
+) -> NDArray[np.uint8]:
     if width < 1 or height < 1:
         raise ValueError("width and height must be at least 1")
     # OpenCV averages areas only when neither side grows, so shrinking is a step of its own.
     shrunk = (min(width, picture.shape[1]), min(height, picture.shape[0]))
     resized = cv2.resize(picture, shrunk, interpolation=cv2.INTER_AREA)
     if shrunk != (width, height):
-        resized = cv2.resize(resized, (width, height), interpolation=cv2.INTER_LINEAR)
+        blend = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
+        resized = cv2.resize(resized, (width, height), interpolation=blend)
     return np.asarray(resized, np.uint8)

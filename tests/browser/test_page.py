@@ -173,15 +173,6 @@ def test_cards_and_the_open_case_follow_the_window_of_the_query(site, page, visi
     expect(windowing).to_have_text("W 400 L 40")
 
 
-def test_orientation_letters_show_where_the_tags_tell(page, visit):
-    visit()
-    for edge, letter in {"left": "R", "right": "L", "top": "A", "bottom": "P"}.items():
-        expect(page.locator(f"#query .letter.at-{edge}")).to_have_text(letter)
-    page.locator(".open").first.click()
-    expect(page.locator("#hit .picture")).to_be_visible()
-    expect(page.locator("#hit .letter:visible")).to_have_count(0)
-
-
 def test_a_marked_finding_is_searched_drawn_and_kept_in_the_address(site, page, visit):
     visit()
     with page.expect_request("**/cbir/search") as sent:
@@ -194,6 +185,10 @@ def test_a_marked_finding_is_searched_drawn_and_kept_in_the_address(site, page, 
     page.reload()
     expect(page.locator("#hit .picture .region")).to_be_visible()
     expect(page.locator("#query .picture .region")).to_be_visible()
+    # Only the query's tags tell its orientation.
+    for edge, letter in {"left": "R", "right": "L", "top": "A", "bottom": "P"}.items():
+        expect(page.locator(f"#query .letter.at-{edge}")).to_have_text(letter)
+    expect(page.locator("#hit .letter:visible")).to_have_count(0)
     page.go_back()
     expect(page.locator("#hit")).to_be_hidden()
     page.go_back()
