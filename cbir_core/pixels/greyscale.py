@@ -1,6 +1,7 @@
 """What a header says about turning stored values into greys (PS3.4 N.2)."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,18 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
 from . import tags
-from .decode import Layout
+from .layout import Layout
 from .lut import Lut, grey_lut
 
 Values = NDArray[np.float64]
+
+_FLUOROSCOPY = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
+# Matched against the letters of Rescale Type: "H.U.", "Houndsfield Unit", "CT number", "UH".
+_HOUNSFIELD = re.compile(r"^(HU|UH$|CT(N|VAL|UNIT|$))|HU$|H[AO]U?[NS]+D?S?FI?E")
+_UNSPECIFIED = ("US", "UNSPECIFIED", "UNKNOWN", "NONE", "NORMALIZED")
+# Matched against Image Type.
+_REFORMAT = re.compile(r"REFORMAT|MPR|MIP|AXIAL|CORONAL|SAGITTAL")
+_MAP = re.compile(r"PERF|CB[FV]|MTT|TTP|IODINE|Z_?EFF|EFF_|DENSITY")
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,36 @@ class Greyscale:
         return padding
 
 
-def greyscale_of(header: Dataset, layout: Layout, index: int) -> Greyscale:
+def greyscale_of(header: Dataset, layout: Layout, index: int, bits: int) -> Greyscale:
+    """The greyscale of a frame whose values turned out to have `bits` bits."""
+    scale = replace(_as_stated(header, layout, index), bits_stored=bits)
+    if bits <= 8 < layout.bits_stored:
+        # The frame is a rendering, and the tags describe the values that it was made from.
+        rewritten = scale.modality == Rescale()
+        views = tuple(view for view in scale.views if rewritten and _is_for_bytes(view))
+        return Greyscale(bits, views=views, inverted=scale.inverted)
+    return replace(scale, views=tuple(view for view in scale.views if not _is_stale(view, scale)))
+
+
+def _is_for_bytes(view: Window | VoiLut) -> bool:
+    if isinstance(view, VoiLut):
+        return len(view.table.entries) <= 256
+    return abs(view.centre - 128) + view.width / 2 <= 160
+
+
+def _is_stale(view: Window | VoiLut, scale: Greyscale) -> bool:
+    """Whether a view was made for deeper values: even the highest of these is in its dark half."""
+    if not isinstance(scale.modality, Rescale) or scale.hounsfield:
+        return False
+    with np.errstate(all="ignore"):
+        low, high = sorted(map(float, scale.modality(np.array([0, 2.0**scale.bits_stored]))))
+    if isinstance(view, VoiLut):
+        middle = view.table.first + len(view.table.entries) / 2
+        return bool(middle > high and view(np.array([high]))[0] < 0.5)
+    return bool(view.centre > high and view.width > 2 * (high - low))
+
+
+def _as_stated(header: Dataset, layout: Layout, index: int) -> Greyscale:
     signed = bool(layout.pixel_representation)
     modality, units = _modality(header, index, signed=signed)
     negative = isinstance(modality, Rescale) and (signed or modality.intercept < 0)
@@ -83,14 +121,17 @@ def greyscale_of(header: Dataset, layout: Layout, index: int) -> Greyscale:
         or tags.code(header, "PresentationLUTShape") == "INVERSE",
         padding=_padding(header, layout),
         # Values that have 8 bits, or no way to say that air is -1000, are a rendering of a CT.
-        hounsfield=negative and layout.bits_stored > 8 and _claims_hounsfield(header, units),
+        hounsfield=negative
+        and layout.bits_stored > 8
+        and _claims_hounsfield(header, modality, units),
     )
 
 
 def _modality(header: Dataset, index: int, *, signed: bool) -> tuple[Rescale | Lut, str | None]:
     """The modality transformation and its Rescale Type, which is None without a rescale."""
     for place in tags.functional_groups(header, index, "PixelValueTransformationSequence"):
-        if table := grey_lut(place, "ModalityLUTSequence", signed=signed):
+        table = grey_lut(place, "ModalityLUTSequence", signed=signed)
+        if table and not _lut_is_for_measuring(header):
             return table, None
         slope = tags.number(place, "RescaleSlope")
         intercept = tags.number(place, "RescaleIntercept")
@@ -99,10 +140,21 @@ def _modality(header: Dataset, index: int, *, signed: bool) -> tuple[Rescale | L
     return Rescale(), None
 
 
-def _claims_hounsfield(header: Dataset, units: str | None) -> bool:
+def _lut_is_for_measuring(header: Dataset) -> bool:
+    """Whether the modality LUT leads back to X-ray intensity, and not to a picture.
+
+    In angiography and fluoroscopy the window applies to the stored values (PS3.3 C.8.7.1.1.2).
+    """
+    named = tags.code(header, "Modality") in ("XA", "RF")
+    fluoroscopy = named or tags.text(header, "SOPClassUID") in _FLUOROSCOPY
+    return fluoroscopy and tags.code(header, "PixelIntensityRelationship") != "LIN"
+
+
+def _claims_hounsfield(header: Dataset, modality: Rescale | Lut, units: str | None) -> bool:
     """Whether the values are Hounsfield units.
 
     An original CT is in HU whatever its Rescale Type, a derived one unless that says otherwise.
+    Where it says "unspecified", a reformat or the usual intercept of CT decides.
 
     See PS3.3 C.8.2.1.
     """
@@ -111,7 +163,12 @@ def _claims_hounsfield(header: Dataset, units: str | None) -> bool:
         return False
     if units is None or (ct_class and tags.code(header, "ImageType") == "ORIGINAL"):
         return ct_class
-    return units == "" or units.startswith(("HU", "HOUNSFIELD"))
+    letters = re.sub("[^A-Z]", "", units)
+    if letters not in _UNSPECIFIED:
+        return units == "" or bool(_HOUNSFIELD.search(letters))
+    image_type = " ".join(tags.texts(header, "ImageType")).upper()
+    usual = modality in (Rescale(1, -1024), Rescale(1, -1000))
+    return (usual or bool(_REFORMAT.search(image_type))) and not _MAP.search(image_type)
 
 
 def _views(header: Dataset, index: int, *, signed: bool) -> tuple[Window | VoiLut, ...]:

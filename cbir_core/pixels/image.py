@@ -8,12 +8,13 @@ from typing import BinaryIO
 from pydicom import Dataset
 
 from . import kinds, limits, mosaic
-from .decode import check_layout, decode_frame, layout_of
+from .decode import decode_frame
 from .errors import NotSearchable, Unreadable, failing_as
 from .frame import Frame
 from .geometry import pixel_aspect, pixel_spacing
 from .greyscale import Greyscale, greyscale_of
 from .header import SNIFF_BYTES, DicomFile
+from .layout import check_layout, layout_of
 from .lut import Lut, palette_lut
 from .orientation import orientation_of, upright
 from .picture import open_picture, picture_format, read_picture
@@ -128,16 +129,16 @@ class _DicomImage(Image):
         self._refuse_video()
         check_layout(layout)
         with failing_as("The pixel data, or the tags that describe it, are damaged"):
-            stored = decode_frame(file, file.pixels, layout, index)
+            stored, bits = decode_frame(file, file.pixels, layout, index)
             if stored.dtype.kind == "f" and not layout.photometric_interpretation.startswith(
                 "MONO"
             ):
                 raise Unreadable("Floating-point pixel data must be monochrome")
-            if layout.photometric_interpretation == "PALETTE COLOR":
+            if layout.photometric_interpretation == "PALETTE COLOR" and stored.ndim == 2:
                 return Frame(index, map_strips(self._palette, stored), Greyscale(8))
             if stored.ndim == 3:
-                return Frame(index, stored, Greyscale(layout.bits_stored))
-            return Frame(index, stored, greyscale_of(file.header, layout, index))
+                return Frame(index, stored, Greyscale(bits))
+            return Frame(index, stored, greyscale_of(file.header, layout, index, bits))
 
     def _refuse_video(self) -> None:
         if kinds.is_video(self._file.transfer_syntax):

@@ -166,7 +166,7 @@ def outcome(data):
         (dataset(Rows=5, Columns=5, BitsAllocated=8), "pixel data is missing"),
         (dataset(ramp(), Rows=0), "Rows"),
         (dataset(ramp(), BitsAllocated=12), "Bits Allocated"),
-        (dataset(ramp(), SamplesPerPixel=3), "Samples per Pixel"),
+        (dataset(ramp(), SamplesPerPixel=3, Rows=20), "Samples per Pixel"),
         (dataset(ramp(), PhotometricInterpretation="SMITH"), "Photometric"),
         (with_codestreams(dataset(ramp()), uid.JPEG2000, [b"Smith!"]), "JPEG 2000"),
         (with_codestreams(dataset(ramp()), uid.JPEG2000MC, [b"Smith!"]), "no decoder"),

@@ -7,6 +7,7 @@ import pydicom.data
 import pytest
 
 from cbir_core.pixels import NotSearchable, PixelError, open_image
+from tests.pixels.build import dataset, frame
 from tests.shared import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -14,7 +15,6 @@ PYDICOM = Path(pydicom.data.__file__).parent
 
 # Files that pydicom keeps because they are broken or stripped.
 BROKEN = {
-    "JPEG-lossy.dcm": "not valid JPEG Extended",
     "JPEG2000-embedded-sequence-delimiter.dcm": "not valid JPEG 2000",
     "MR_truncated.dcm": "cut short",
     "chrJapMulti.dcm": "pixel data is missing",
@@ -57,6 +57,12 @@ def test_one_image_in_several_encodings(pattern):
     assert len(firsts) > 1
     assert len({frame.digest for frame in firsts}) == 1
     assert len({frame.for_features(64, 64).tobytes() for frame in firsts}) == 1
+
+
+def test_sharp_edges_with_half_extended_signs_are_not_taken_for_deeper_values():
+    path = shared("dicom/formats/mlut_18.dcm")
+    plain = dataset(pydicom.dcmread(path).pixel_array)
+    assert frames(path)[0].digest == frame(plain).digest
 
 
 def test_a_monochrome1_chest_has_dark_lungs():

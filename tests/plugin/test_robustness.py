@@ -111,7 +111,6 @@ def test_a_thousand_corrupt_files_leave_the_engine_running(launch):
 
 
 BROKEN_ON_PURPOSE = {
-    "JPEG-lossy.dcm",
     "JPEG2000-embedded-sequence-delimiter.dcm",
     "MR_truncated.dcm",
     "chrJapMulti.dcm",
