@@ -432,6 +432,29 @@ def test_descriptions_and_accession_numbers_follow_show_names(site, page, visit)
         site.pacs.settled()
 
 
+def test_a_study_opens_on_its_longest_series_and_offers_no_localiser(site, page, visit):
+    study = {"PatientID": "planned", "StudyInstanceUID": uid.generate_uid(), "Modality": "MR"}
+    planes = [1, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0, -1], [0, 1, 0, 0, 0, -1]
+    localiser = series([picture("blobs", n) for n in range(3)], **study)
+    for source, plane in zip(localiser, planes, strict=True):
+        source.ImageOrientationPatient = plane
+    long = series([picture("rings", n) for n in range(3)], SeriesDescription="T2", **study)
+    short = series([picture("bricks", n) for n in range(2)], SeriesDescription="T1", **study)
+    stored = site.pacs.store_all([*localiser, *long, *short])
+    try:
+        site.pacs.settled()
+        visit(Study=stored["ParentStudy"])
+        expect(page.locator("#series option")).to_have_count(2)
+        expect(page.locator("#series option:checked")).to_contain_text("T2")
+        expect(page.locator("#query-viewer .slider")).to_have_value("2")
+        page.locator("#series").select_option(label="T1 · 2 images")
+        expect(page.locator("#query-viewer .slider")).to_have_attribute("max", "2")
+    finally:
+        page.close()  # or it would go on fetching slices of the deleted study
+        site.pacs.delete(f"/studies/{stored['ParentStudy']}")
+        site.pacs.settled()
+
+
 def patient_of(site):
     return site.pacs.get(f"/studies/{site.other.study}")["PatientMainDicomTags"]["PatientID"]
 

@@ -9,8 +9,22 @@ from pydicom import uid
 
 from tests.pacs import VERSIONS, every_version
 from tests.pixels.build import encode
-from tests.scenes import MOTIFS, picture, scene
+from tests.scenes import MOTIFS, picture, scene, upload
 from tests.shared import shared
+
+
+def test_a_localiser_or_an_image_for_processing_is_neither_indexed_nor_a_query(pacs):
+    for name, reason in ("localiser_loc", "Localisers"), ("for_processing", "for processing"):
+        content = shared(f"dicom/awkward/{name}.dcm").read_bytes()
+        stored = pacs.store(content)
+        early = pacs.http.get(f"/studies/{stored['ParentStudy']}/similar")
+        pacs.settled()
+        state = pacs.get(f"/instances/{stored['ID']}/cbir")
+        assert state["State"] == "Skipped" and reason in state["Reason"]
+        late = pacs.http.get(f"/instances/{stored['ID']}/similar")
+        uploaded = pacs.http.post("/cbir/search", json={"Like": [upload(content)]})
+        for refused in early, late, uploaded:
+            assert refused.status_code == 422 and reason in refused.json()["Message"]
 
 
 def test_real_series_sent_by_c_store_find_the_other_chest_patients(pacs):

@@ -9,6 +9,7 @@ import pytest
 from pydicom import uid
 
 from cbir_core.pixels.geometry import anatomical_order, plane_from
+from orthanc_cbir.engine.api.slices import middle_of_longest_run
 from orthanc_cbir.engine.workers import decoding
 from tests.pacs import Pacs, every_version
 from tests.pixels.build import colours, dataset, encode, item, lut, ramp
@@ -111,6 +112,19 @@ def test_colour():
 )
 def test_anatomical_order(planes, order):
     assert anatomical_order([plane_from(*plane) for plane in planes]) == order
+
+
+@pytest.mark.parametrize(
+    ("planes", "start"),
+    [
+        ([], 0),
+        ([([], [])] * 5, 2),
+        ([([0, 0, -z], AXIAL) for z in range(5)] * 2, 2),
+        ([([0, 0, 0], CORONAL), *(([0, 0, -z], AXIAL) for z in range(3))], 2),
+    ],
+)
+def test_a_series_opens_in_the_middle_of_its_longest_run(planes, start):
+    assert middle_of_longest_run([plane_from(*plane) for plane in planes]) == start
 
 
 def test_slices_follow_the_patient_and_not_their_numbers(pacs):

@@ -80,6 +80,7 @@ class Presenter:
             Images=[
                 UsedImage(
                     Instance=image.instance,
+                    Series=image.series,
                     Frame=image.frame,
                     Modality=partition,
                     Thumbnail=image.instance and links.thumbnail(image.instance, image.frame),

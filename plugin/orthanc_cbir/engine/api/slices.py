@@ -1,5 +1,11 @@
 """The frames of a series, in the order in which they are read."""
 
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
 from cbir_core.pixels.geometry import Plane, anatomical_order, plane_from
 from orthanc_cbir.engine.api.schemas import Answer
 from orthanc_cbir.engine.errors import ApiError
@@ -11,6 +17,7 @@ from orthanc_cbir.engine.workers.pictures import Pictures
 # The positions of an enhanced image's frames are only in its file, which has to be fetched.
 _WITH_POSITIONS = ("CT", "MR", "PT")
 _MOST_FILES_READ = 4
+_SAME_RUN = math.cos(math.radians(45))
 
 
 class Slice(Answer):
@@ -23,6 +30,8 @@ class Stack(Answer):
     Series: str
     Slices: list[Slice]
     """Head to feet, right to left or front to back; by InstanceNumber if they have no position."""
+    Start: int
+    """The place in `Slices` to open on: the middle of the longest pass through the patient."""
 
 
 def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:
@@ -43,8 +52,27 @@ def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:
             found = found or [None] * member.frame_count
         planes += found
         slices += (Slice(Instance=member.id, Frame=frame) for frame in range(len(found)))
-    ordered = [slices[place] for place in anatomical_order(planes)]
-    return Stack(Study=series.study, Series=series.id, Slices=ordered)
+    order = anatomical_order(planes)
+    return Stack(
+        Study=series.study,
+        Series=series.id,
+        Slices=[slices[place] for place in order],
+        Start=middle_of_longest_run([planes[place] for place in order]),
+    )
+
+
+def middle_of_longest_run(planes: Sequence[Plane | None]) -> int:
+    """The place to open on. The middle of a series of two phases is the edge of the patient."""
+    starts = [n for n, pair in enumerate(pairwise(planes), 1) if not _continues(*pair)]
+    start, end = max(pairwise([0, *starts, len(planes)]), key=lambda run: run[1] - run[0])
+    return (start + end) // 2
+
+
+def _continues(before: Plane | None, after: Plane | None) -> bool:
+    if before is None or after is None:
+        return before is after
+    step = np.dot(before.normal, np.subtract(after.position, before.position))
+    return bool(np.dot(before.normal, after.normal) > _SAME_RUN and step >= 0)
 
 
 def _planes_in_file(instance: Instance, pictures: Pictures) -> list[Plane | None]:

@@ -52,6 +52,7 @@ class ExampleImage:
     partition: str | None
     issuer: str
     framing: Framing
+    series: str | None = None
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,7 @@ class ExampleResolver:
 
     def _images_of(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
         if not self._view.crop and (indexed := self._images_from_index(stored, frame, most)):
-            return indexed
+            return [replace(image, series=stored.series) for image in indexed]
         if self._pipeline.series.in_localiser(stored):
             raise _Unusable(LOCALISER)
         try:
@@ -193,7 +194,7 @@ class ExampleResolver:
                 _, images = self._encode_file(source, frame, most)
         except (FileUnreadable, PixelError) as error:
             raise _Unusable(str(error)) from None
-        return [replace(image, instance=stored.id) for image in images]
+        return [replace(image, instance=stored.id, series=stored.series) for image in images]
 
     def _images_from_index(
         self, stored: Instance, frame: int | None, most: int

@@ -88,7 +88,8 @@ export class QueryPane {
     const example = this.#examples[place];
     if (example?.key === "File") return { file: example.value, frame: example.frame ?? 0 };
     if (example?.key === "Instance") return { instance: example.value, frame: example.frame ?? 0 };
-    const images = this.#used[place]?.Images;
+    // A study's images come series by series, the longest first.
+    const images = this.#used[place]?.Images.filter((image, _, [first]) => image.Series === first.Series);
     const middle = images?.[images.length >> 1];
     return middle && { instance: middle.Instance, frame: middle.Frame };
   }

@@ -5,6 +5,7 @@ import { patient } from "./format.js";
 import { queued, THUMBNAIL } from "./queue.js";
 
 const WITHOUT_IMAGES = ["SR", "PR", "KO", "DOC", "REG", "RTSTRUCT", "RTPLAN", "ECG", "AU"];
+const NOT_FOR_READING = /^(Localisers|Dose screens|Images for processing) /;
 const resources = new Map();
 
 /** A study or series, asked for once. Null if Orthanc does not give it. */
@@ -25,8 +26,25 @@ export async function writtenTags({ Study, Series, Tags }) {
   return { ...Tags, ...study?.MainDicomTags, ...series?.MainDicomTags };
 }
 
+/** Whether the instance was skipped for being a localiser or the like. False if that is not known. */
+async function isNotForReading(instance) {
+  const state = await queued(THUMBNAIL, () => get(`instances/${instance}/cbir`)).catch(() => null);
+  return NOT_FOR_READING.test(state?.Reason ?? "");
+}
+
+/** A diagnostic series may hold a localiser or two, so up to three of its instances are tried. */
+async function canBeQuery({ MainDicomTags, Instances }) {
+  if (WITHOUT_IMAGES.includes(MainDicomTags.Modality)) return false;
+  for (const instance of Instances.slice(0, 3)) {
+    if (!(await isNotForReading(instance))) return true;
+  }
+  return false;
+}
+
+/** The series of a study that can be searched with, by number. */
 export async function seriesOf(study) {
   const place = (series) => Number(series.MainDicomTags.SeriesNumber) || 0;
   const all = await get(`studies/${study}/series`);
-  return all.filter((series) => !WITHOUT_IMAGES.includes(series.MainDicomTags.Modality)).sort((a, b) => place(a) - place(b));
+  const offered = await Promise.all(all.map(canBeQuery));
+  return all.filter((_, index) => offered[index]).sort((a, b) => place(a) - place(b));
 }

@@ -7,6 +7,7 @@ from orthanc_cbir.engine.api.schemas.search_request import LevelName, RankingNam
 class UsedImage(Answer):
     Instance: str | None
     """Null for an uploaded file."""
+    Series: str | None
     Frame: int
     Modality: str | None
     """The modality searched for this image. Null for all, or for those of the filter."""

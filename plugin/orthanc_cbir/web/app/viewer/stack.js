@@ -8,6 +8,8 @@ export class Stack {
   /** Orthanc's identifiers, once the slices are listed. A file has none. */
   study = null;
   series = null;
+  /** The place to open on. */
+  start = 0;
   unlisted = false;
   #wanted = [];
   #fetching = false;
@@ -22,8 +24,8 @@ export class Stack {
 
   /** Lists the slices of `resource`, which is "instances/<id>" or "series/<id>". */
   async list(resource) {
-    const { Study, Series, Slices } = await queued(ON_SCREEN, () => get(`${resource}/cbir/slices`));
-    Object.assign(this, { study: Study, series: Series, slices: Slices.map(({ Instance, Frame }) => ({ instance: Instance, frame: Frame })) });
+    const { Study, Series, Slices, Start } = await queued(ON_SCREEN, () => get(`${resource}/cbir/slices`));
+    Object.assign(this, { study: Study, series: Series, start: Start, slices: Slices.map(({ Instance, Frame }) => ({ instance: Instance, frame: Frame })) });
   }
 
   /** Fetches the neighbours of `place`, the nearest first, in place of any asked for before. */

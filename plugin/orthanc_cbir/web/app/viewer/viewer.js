@@ -90,7 +90,7 @@ export class Viewer {
     const stack = this.#begin([]);
     try {
       await stack.list(`series/${series}`);
-      if (this.stack === stack) this.#moveTo(stack.slices.length >> 1);
+      if (this.stack === stack) this.#moveTo(stack.start);
     } catch (error) {
       if (this.stack === stack) this.close(error.message);
     }
