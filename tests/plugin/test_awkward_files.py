@@ -71,3 +71,24 @@ def test_a_mark_on_an_ultrasound_keeps_to_the_stored_picture(pacs):
     assert (hit["Instance"], hit["Region"]) == (twin["ID"], pytest.approx(kidney, abs=0.03))
     banner = pacs.http.post("/cbir/search", json={"Like": [query | {"Region": [0, 0, 1, 0.1]}]})
     assert banner.status_code == 422 and "outside the part that is searched" in banner.text
+
+
+def test_each_awkward_file_finds_its_twin_or_is_skipped(pacs):
+    skipped, resampled = {"for_processing", "localiser_loc"}, {"nominal_spacing"}
+    folder = shared("dicom/awkward")
+    twins = {path.name.removesuffix(".twin.dcm"): path for path in folder.glob("*.twin.dcm")}
+    assert skipped | resampled < twins.keys()
+    files = {name: (folder / f"{name}.dcm").read_bytes() for name in sorted(twins)}
+    # Some twins have the same pixels, and any of those may stand for the others.
+    pixels = {name: pydicom.dcmread(path).PixelData for name, path in twins.items()}
+    stored = {pacs.store(twins[name].read_bytes())["ID"]: pixels[name] for name in files}
+    unwanted = [pacs.store(files.pop(name))["ID"] for name in skipped]
+    pacs.settled()
+    assert {pacs.get(f"/instances/{each}/cbir")["State"] for each in unwanted} == {"Skipped"}
+    too_far = {}
+    for name, file in files.items():
+        hits = pacs.search(upload(file), Limit=20)["Results"]
+        alike = [hit["Similarity"] for hit in hits if stored[hit["Instance"]] == pixels[name]]
+        if max(alike, default=0) < (0.85 if name in resampled else 0.95):
+            too_far[name] = alike
+    assert not too_far
