@@ -79,7 +79,7 @@ def _jpeg(data: bytes, stated_rows: int) -> Codestream:
     found = dict(segments)
     process = next(marker for marker in found if marker in _FRAMES)
     precision, rows, columns, samples = struct.unpack_from(">BHHB", found[process], 4)
-    scans = bytearray(data[scan:])
+    scans = bytearray(data[scan:].rstrip(b"\xff"))
     unterminated = END_OF_IMAGE not in scans
     # Where the data may resume after a marker, nothing shows that a whole part is missing.
     resumes = any(found.get(_RESTART_INTERVAL, b"")[4:]) or scans[4] < samples

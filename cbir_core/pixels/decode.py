@@ -18,6 +18,8 @@ from .header import DicomFile, PixelElement
 from .layout import Layout
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+# Arithmetic coding, spectral selection and progression (PS3.6 A.1).
+_RETIRED_JPEG = tuple(f"1.2.840.10008.1.2.4.{last}" for last in (52, 53, 54, 55, 56, 58))
 _CUT_SHORT = "The pixel data is cut short, or does not match the header"
 
 
@@ -50,6 +52,8 @@ def decode_frame(
 
 
 def _decoder(syntax: uid.UID) -> Decoder:
+    if syntax in _RETIRED_JPEG:
+        return get_decoder(uid.JPEGExtended12Bit)
     with suppress(NotImplementedError):
         if (decoder := get_decoder(syntax)).is_available:
             return decoder

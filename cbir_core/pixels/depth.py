@@ -31,7 +31,7 @@ def stored_values(
     if layout.photometric_interpretation == "PALETTE COLOR":
         return _low_bits(samples, bits, signed=signed), bits
     if precision > stated and not _fits(samples, stated):
-        if stated <= layout.high_bit < precision:
+        if stated <= layout.high_bit < min(precision, layout.bits_allocated):
             samples >>= layout.high_bit + 1 - stated
         elif (stream and stream.lossy) or _is_deeper(samples, stated, precision, signed=signed):
             bits = precision

@@ -14,6 +14,7 @@ from .lut import Lut, grey_lut
 
 Values = NDArray[np.float64]
 
+_AIR, _BONE = -900, 300
 _FLUOROSCOPY = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
 # Matched against the letters of Rescale Type: "H.U.", "Houndsfield Unit", "CT number", "UH".
 _HOUNSFIELD = re.compile(r"^(HU|UH$|CT(N|VAL|UNIT|$))|HU$|H[AO]U?[NS]+D?S?FI?E")
@@ -81,49 +82,63 @@ class Greyscale:
 
 def greyscale_of(header: Dataset, layout: Layout, index: int, bits: int) -> Greyscale:
     """The greyscale of a frame whose values turned out to have `bits` bits."""
-    scale = replace(_as_stated(header, layout, index), bits_stored=bits)
-    if bits <= 8 < layout.bits_stored:
-        # The frame is a rendering, and the tags describe the values that it was made from.
-        rewritten = scale.modality == Rescale()
-        views = tuple(view for view in scale.views if rewritten and _is_for_bytes(view))
-        return Greyscale(bits, views=views, inverted=scale.inverted)
+    scale = _as_stated(header, layout, index, bits)
+    if bits <= 8 < layout.bits_stored and not scale.hounsfield:
+        # The frame is a rendering, and the tags may describe the values that it was made from.
+        views = tuple(view for view in scale.views if _lies_within(view, scale))
+        return Greyscale(bits, scale.modality if views else Rescale(), views, scale.inverted)
     return replace(scale, views=tuple(view for view in scale.views if not _is_stale(view, scale)))
 
 
-def _is_for_bytes(view: Window | VoiLut) -> bool:
-    if isinstance(view, VoiLut):
-        return len(view.table.entries) <= 256
-    return abs(view.centre - 128) + view.width / 2 <= 160
+def _possible_values(modality: Rescale | Lut, bits: int) -> tuple[float, float]:
+    """The modality values of the lowest and the highest unsigned number, ascending."""
+    with np.errstate(all="ignore"):
+        ends = modality(np.array([0, 2.0**bits]))
+    return float(ends.min()), float(ends.max())
+
+
+def _span(view: Window | VoiLut) -> Window:
+    if isinstance(view, Window):
+        return view
+    count = len(view.table.entries)
+    return Window(view.table.first + count / 2, count)
+
+
+def _lies_within(view: Window | VoiLut, scale: Greyscale) -> bool:
+    """Whether a view reaches at most an eighth beyond the values that a rescale can give."""
+    low, high = _possible_values(scale.modality, scale.bits_stored)
+    span, margin = _span(view), (high - low) / 8
+    inside = low - margin + span.width / 2 <= span.centre <= high + margin - span.width / 2
+    return inside and isinstance(scale.modality, Rescale)
 
 
 def _is_stale(view: Window | VoiLut, scale: Greyscale) -> bool:
     """Whether a view was made for deeper values: even the highest of these is in its dark half."""
     if not isinstance(scale.modality, Rescale) or scale.hounsfield:
         return False
-    with np.errstate(all="ignore"):
-        low, high = sorted(map(float, scale.modality(np.array([0, 2.0**scale.bits_stored]))))
-    if isinstance(view, VoiLut):
-        middle = view.table.first + len(view.table.entries) / 2
-        return bool(middle > high and view(np.array([high]))[0] < 0.5)
-    return bool(view.centre > high and view.width > 2 * (high - low))
+    low, high = _possible_values(scale.modality, scale.bits_stored)
+    if _span(view).width <= 2 * (high - low) or _span(view).centre <= high:
+        return False
+    return isinstance(view, Window) or bool(view(np.array([high]))[0] < 0.5)
 
 
-def _as_stated(header: Dataset, layout: Layout, index: int) -> Greyscale:
+def _as_stated(header: Dataset, layout: Layout, index: int, bits: int) -> Greyscale:
     signed = bool(layout.pixel_representation)
     modality, units = _modality(header, index, signed=signed)
     negative = isinstance(modality, Rescale) and (signed or modality.intercept < 0)
+    low, high = _possible_values(modality, bits)
+    # Without a way to say that air is -1000, or in 8 bits not spread from air to bone, the values
+    # are a rendering of a CT.
+    measured = negative and (bits > 8 or (low <= _AIR and high >= _BONE))
     return Greyscale(
-        bits_stored=layout.bits_stored,
+        bits_stored=bits,
         modality=modality,
         views=_views(header, index, signed=negative),
         # INVERSE restates MONOCHROME1 and does not undo it (PS3.3 C.8.11.3.1.2).
         inverted=layout.photometric_interpretation == "MONOCHROME1"
         or tags.code(header, "PresentationLUTShape") == "INVERSE",
         padding=_padding(header, layout),
-        # Values that have 8 bits, or no way to say that air is -1000, are a rendering of a CT.
-        hounsfield=negative
-        and layout.bits_stored > 8
-        and _claims_hounsfield(header, modality, units),
+        hounsfield=measured and _claims_hounsfield(header, modality, units),
     )
 
 

@@ -15,6 +15,7 @@ from tests.pixels.build import (
     compressed,
     ct,
     dataset,
+    encode,
     features,
     frame,
     item,
@@ -225,6 +226,7 @@ def test_one_colour_on_black_keeps_its_colour_space(light, space):
         jpeg(JPEG.replace(b"\1\1\0\0\x3f\0", b"\1\1\0\0\0\0")),
         jpeg(JPEG.replace(b"\xff\xdb", b"\0\0\xff\xff\xdb")),
         jpeg(JPEG[:-2]),
+        jpeg(JPEG[:-1]),
         jpeg(JPEG + bytes(9)),
         jpeg(picture_file(GREY, "JPEG", quality=98, progressive=True)),
         jpeg(picture_file(GREY, "JPEG2000")),
@@ -237,6 +239,24 @@ def test_one_colour_on_black_keeps_its_colour_space(light, space):
 )
 def test_flawed_and_misnamed_streams(awkward):
     assert_twins(awkward, dataset(GREY), tolerance=2)
+
+
+def test_a_retired_jpeg_syntax():
+    progressive = encode(jpeg(picture_file(GREY, "JPEG", quality=98, progressive=True)))
+    assert_twins(progressive.replace(b"1.2.4.50", b"1.2.4.55"), dataset(GREY), tolerance=2)
+
+
+@pytest.mark.parametrize("syntax", COMPRESSED)
+def test_a_ct_under_a_header_of_eight_bits(syntax):
+    values = scene(-1000, 1500, np.int16)
+    awkward = compressed(ct(values), syntax, BitsAllocated=8, BitsStored=8, HighBit=7)
+    assert_twins(awkward, ct(values))
+
+
+def test_a_ct_rescaled_to_eight_bits_is_still_in_hounsfield_units():
+    window = {"WindowCenter": -600, "WindowWidth": 1500}
+    awkward = dataset(GREY, Modality="CT", RescaleSlope=10, RescaleIntercept=-1024, **window)
+    assert_twins(awkward, ct(GREY.astype(np.int16) * 10 - 1024, **window))
 
 
 @pytest.mark.parametrize("end", [None, -2])
