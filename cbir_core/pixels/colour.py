@@ -14,7 +14,8 @@ from .strips import map_strips
 _BLOCK, _MOST_BLOCKS, _LEAST_BLOCKS = 4, 64, 8
 _YBR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])
 _GAMUT_MARGIN, _MOST_OUTSIDE = 24, 0.05
-_CLEARLY = 4
+# How many times more colourful the detail must be as stated, before the other space is believed.
+_CLEARLY_YBR, _CLEARLY_RGB = 3, 2
 _GREY_TOLERANCE = 4
 # In the wrong order, a pixel's neighbour comes from three rows away, or from another column.
 _SCRAMBLED = 1.5
@@ -68,7 +69,7 @@ def _is_ybr(pixels: NDArray[np.uint8], *, stated: bool) -> bool:
     colour_if_ybr = np.abs(steps[:, 1:]).sum()
     colour_if_rgb = np.abs(steps[:, 1:] - steps[:, :1]).sum()
     if not stated:
-        return bool(_CLEARLY * colour_if_ybr < colour_if_rgb)
+        return bool(_CLEARLY_YBR * colour_if_ybr < colour_if_rgb)
     # Magenta on black also changes all three alike, but its black is that of YBR.
     black = np.abs(centred).max(axis=2) < _GAMUT_MARGIN
-    return bool(black.any() or _CLEARLY * colour_if_rgb >= colour_if_ybr)
+    return bool(black.any() or _CLEARLY_RGB * colour_if_rgb >= colour_if_ybr)

@@ -16,7 +16,7 @@ _SAMPLE_ROWS = 128
 # Unrelated values lie a third of their range apart on average, and wrapped ones further.
 _TORN = 0.25
 # What it takes to overrule the header's sign, when no stream contradicts it.
-_WRAPPED, _LEAST_STEPS = 0.75, 8
+_WRAPPED, _LEAST_VALUES = 0.75, 8
 
 
 def stored_values(
@@ -43,7 +43,9 @@ def stored_values(
             return samples.view(np.uint8), bits
         return samples.astype("i2" if signed else "u2"), stated
     stream_signed = stream.signed if stream else None
-    if signed or stream_signed:
+    # In few bits, or after lossy coding, the edge of white text looks like negative values.
+    exact = bits == 16 and samples.ndim == 2 and not (stream and stream.lossy)
+    if signed or stream_signed or exact:
         in_doubt = stream_signed == (not signed) or precision < stated
         signed = _is_signed(samples, bits, stated=signed, in_doubt=in_doubt)
     values = _low_bits(samples, bits, signed=signed)
@@ -64,15 +66,17 @@ def _low_bits(samples: NDArray[Any], bits: int, *, signed: bool) -> NDArray[Any]
     return values
 
 
-def _steps(samples: NDArray[Any], bits: int, *, signed: bool) -> NDArray[np.float64]:
-    """The differences between neighbours along some rows, under one reading."""
+def _rows(samples: NDArray[Any], bits: int, *, signed: bool) -> NDArray[np.float64]:
+    """Some evenly spread rows, under one reading."""
     rows = samples[:: -(-len(samples) // _SAMPLE_ROWS)].copy()
-    return np.diff(_low_bits(rows, bits, signed=signed).astype(np.float64), axis=1)
+    return _low_bits(rows, bits, signed=signed).astype(np.float64)
 
 
 def _is_deeper(samples: NDArray[Any], stated: int, precision: int, *, signed: bool) -> bool:
     """Whether the bits above Bits Stored belong to the picture, and are no overlay or litter."""
-    cut, whole = _steps(samples, stated, signed=signed), _steps(samples, precision, signed=signed)
+    cut, whole = (
+        np.diff(_rows(samples, bits, signed=signed), axis=1) for bits in (stated, precision)
+    )
     changed = cut != whole
     if not changed.any():
         return False
@@ -85,9 +89,12 @@ def _is_signed(samples: NDArray[Any], bits: int, *, stated: bool, in_doubt: bool
     """Keeps the stated sign, unless the other is smoother where the two differ."""
     if int(samples.min()) >= 0 and int(samples.max()) < 2 ** (bits - 1):
         return stated
-    kept, other = _steps(samples, bits, signed=stated), _steps(samples, bits, signed=not stated)
-    # Each size of step counts once, because white text on black makes one step many times.
-    steps = np.unique(np.abs(kept[kept != other]))
-    if len(steps) < (2 if in_doubt else _LEAST_STEPS):
+    rows = _rows(samples, bits, signed=stated)
+    upper = rows < 0 if stated else rows >= 2 ** (bits - 1)
+    crossing = upper[:, 1:] != upper[:, :-1]
+    ends = np.sort([rows[:, 1:][crossing], rows[:, :-1][crossing]], axis=0)
+    # White text or a white margin beside black is no wrap, and has one value on its side.
+    if min(len(np.unique(side)) for side in ends) < (1 if in_doubt else _LEAST_VALUES):
         return stated
+    steps = np.unique(ends[1] - ends[0])
     return stated != bool(steps.mean() > (0.5 if in_doubt else _WRAPPED) * 2**bits)

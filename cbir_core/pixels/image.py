@@ -138,6 +138,8 @@ class _DicomImage(Image):
                 return Frame(index, map_strips(self._palette, stored), Greyscale(8))
             if stored.ndim == 3:
                 return Frame(index, stored, Greyscale(bits))
+            if stored.dtype.kind == "i":
+                layout = replace(layout, pixel_representation=1)
             return Frame(index, stored, greyscale_of(file.header, layout, index, bits))
 
     def _refuse_video(self) -> None:

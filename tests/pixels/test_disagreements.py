@@ -129,10 +129,16 @@ def test_white_text_on_black_is_no_sign_of_wrapping(mask):
     assert frame(awkward).digest == frame(dataset(pixels)).digest
 
 
-def test_a_signed_stream_called_unsigned():
-    pixels = scene(-1000, 1000, np.int16)
-    awkward = compressed(dataset(pixels), uid.JPEG2000Lossless, PixelRepresentation=0)
-    assert_twins(awkward, dataset(pixels))
+@any_syntax
+def test_a_signed_ct_called_unsigned(syntax):
+    values = scene(-1000, 1000, np.int16)
+    source = ct(values - 1024, RescaleIntercept=0)
+    assert_twins(mislabelled(source, syntax, PixelRepresentation=0), ct(values))
+
+
+def test_a_white_margin_is_not_negative():
+    pixels = np.pad(scene(0, 5000), 8, constant_values=65535)
+    assert features(dataset(pixels))[0, 0] == 255
 
 
 @pytest.mark.parametrize("syntax", [uid.JPEGBaseline8Bit, *COMPRESSED])
