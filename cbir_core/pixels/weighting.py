@@ -38,7 +38,7 @@ _NAMES = {  # The first that fits counts: "T2 FLAIR" is FLAIR, and "T1 FLAIR" is
     Weighting.DWI: r"[a-z]?dwi?|dti|diff(usion|usie)?|difusi[oó]n|tracew|dwibs",
     Weighting.SWI: r"swip?|e?swan|venobold",
     Weighting.TOF: r"tof",
-    Weighting.T1: r"t1[a-z]* flair|flair t1",
+    Weighting.T1: r"s?t1[a-z]* (\w+ ){0,3}(flair|da(rk)? ?fl(uid)?)|flair t1",
     Weighting.FLAIR: r"(t2|3d)?flair|da(rk)? ?fl(uid)?",
     Weighting.STIR: r"stir",
     Weighting.T2_STAR: r"t2w? ?(\*|star|ffe|gre|fl2d)|medic|merge",
@@ -48,7 +48,7 @@ _PLAIN_NAMES = {
     Weighting.T2: r"[esc]?t2(?!\d)[a-z]*|haste|ssfse",
     Weighting.PD: r"e?pdw?(fs)?|proton",
 }
-_VERTEBRAE = re.compile(r"\b[ctl]\d+ ?(-|to) ?(?!t[12]\b)[ctls]?\d+\b|\b[cl]\d ?(-|to) ?t\d+\b")
+_VERTEBRAE = re.compile(r"\b[ctl]\d+ ?(-|to) ?[ctls]?\d+\b")
 _MAPS = re.compile(r"(?<![a-z])(map(ping|s)?|molli|fa|colfa|pha|phase map|cb[fv]|mtt|ttp)(?![a-z])")
 """Pictures of a measured quantity, which carry the name of the sequence that they came from."""
 

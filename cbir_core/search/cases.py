@@ -49,9 +49,7 @@ class CaseQueue:
     """Groups scored images into cases, and hands them out best first.
 
     An example of one image scores a case by the case's best image. An example of several is matched
-    as a whole and in both directions: how well each of its images is met by the case, and how well
-    each of an even sample of the case's images is met by the example. One lucky slice lifts neither
-    mean far.
+    as a whole, so that neither one lucky slice nor the number of its slices lifts a case.
     """
 
     def __init__(
@@ -125,14 +123,36 @@ class CaseQueue:
         total = np.zeros(len(starts), np.float32)
         for part in parts if len(rows) else ():
             values = table[part.images, rows]
-            value = _finite(np.maximum.reduceat(values, starts, axis=1)).mean(axis=0)
             if len(values) > 1:
-                sampled = self._sampled[rows].astype(np.float32)
-                met = np.add.reduceat(_finite(values.max(axis=0)) * sampled, starts)
-                counts = np.add.reduceat(sampled, starts)
-                value = np.where(counts > 0, (value + met / np.maximum(counts, 1)) / 2, value)
+                value = _as_sets(values, starts, self._sampled[rows])
+            else:
+                value = _finite(np.maximum.reduceat(values[0], starts))
             total += part.weight * value
         return total
+
+
+def _as_sets(values: Floats, starts: Positions, sampled: Mask) -> Floats:
+    """Scores the cases that begin at `starts` in a table of (example's images, cases' images).
+
+    Half is how well an even sample of the case is met by the example. Half is how well the two pair
+    off, with as many pairs as the shorter has images: a short case need not meet every slice, and
+    the one lucky slice of a long case does not meet them all.
+    """
+    lengths = np.diff(starts, append=values.shape[1])
+    case = np.repeat(np.arange(len(starts)), lengths)
+    theirs = _finite(values.max(axis=0))
+    ours = _finite(np.maximum.reduceat(values, starts, axis=1))
+
+    # Before samples are drawn, the images at hand stand for their case.
+    sampled = sampled | ~np.logical_or.reduceat(sampled, starts)[case]
+    met = np.bincount(case, theirs * sampled) / np.bincount(case, sampled)
+
+    # No pairing beats the best of either side, and the lesser of those is quick to find.
+    pairs = np.minimum(lengths, len(values))
+    our_best = np.cumsum(-np.sort(-ours, axis=0), axis=0)[pairs - 1, np.arange(len(starts))]
+    is_paired = np.arange(len(case)) - starts[case] < pairs[case]
+    their_best = np.bincount(case, theirs[np.lexsort((-theirs, case))] * is_paired)
+    return np.asarray((met + np.minimum(our_best, their_best) / pairs) / 2, np.float32)
 
 
 def _finite(values: Floats) -> Floats:

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Arrays, Mask, Positions
-from cbir_core.index.table import NO_AGE
+from cbir_core.index.table import NO_AGE, PLANES, WEIGHTINGS
 from cbir_core.index.vocabulary import Vocabulary
+from cbir_core.pixels.facts import AnatomicalPlane
+from cbir_core.pixels.weighting import Weighting
 
 _FEW = 8
 _CHUNK = 1 << 16
@@ -54,6 +56,8 @@ class Filter:
     """First and last, as YYYYMMDD."""
     ages: tuple[int, int] | None = None
     studies: StudySet | None = None
+    planes: tuple[AnatomicalPlane, ...] | None = None
+    weightings: tuple[Weighting, ...] | None = None
 
 
 class RowFilter:
@@ -66,6 +70,10 @@ class RowFilter:
             for column, patterns in terms.items()
             if patterns is not None
         }
+        if wanted.planes is not None:
+            self._terms["plane"] = list(map(PLANES.index, wanted.planes))
+        if wanted.weightings is not None:
+            self._terms["weighting"] = list(map(WEIGHTINGS.index, wanted.weightings))
         self._studies = [wanted.studies] if wanted.studies else []
         self._ranges: dict[str, tuple[int, int]] = {}
         if wanted.dates:
@@ -94,7 +102,7 @@ class RowFilter:
         return mask
 
 
-def _is_one_of(values: NDArray[np.uint16], numbers: list[int]) -> Mask:
+def _is_one_of(values: NDArray[np.unsignedinteger], numbers: list[int]) -> Mask:
     if len(numbers) > _FEW:
         return np.isin(values, numbers, kind="table")
     mask = np.zeros(len(values), np.bool_)

@@ -50,6 +50,8 @@ class Query:
     relevance: Mapping[int, float] | None = None
     """From 0 to 1 for some studies, best first, on other grounds than looks."""
     ranking: Ranking = Ranking.BALANCED
+    fold_copies: bool = False
+    """Whether hits that were found by their looks and have the same pixels make one result."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import islice, tee
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cbir_core.index import Index
 from cbir_core.learning.balance import CaseLabels, balanced
 from cbir_core.learning.model import label_number
 from cbir_core.search.comparison import Comparison
+from cbir_core.search.copies import Copies
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.query import Hit, HitDecision, Level, Query, Ranking
 from cbir_core.search.rounds import ShortlistRounds
@@ -37,6 +38,7 @@ def search(
     *,
     hit_filter: Callable[[Hit], HitDecision] = lambda _: HitDecision.TAKE,
     labels: Callable[[Hit], Iterable[str]] = lambda _: (),
+    is_diagnosed: Callable[[Hit], bool] = lambda _: False,
     out_of_budget: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
     """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.
@@ -45,6 +47,9 @@ def search(
     up to twice as many hits as it returns.
     """
     comparison = Comparison(index, query) if query.like else None
+    copies = Copies(index, query.level, is_diagnosed)
+    folded: Callable[[Iterable[Hit]], Iterator[Hit]]
+    folded = copies.folded if query.like and query.fold_copies else iter
     hits: Iterable[Hit]
     if comparison and comparison.ranking is Ranking.BALANCED:
         plain = Comparison(index, replace(query, ranking=Ranking.LOOKS))
@@ -62,11 +67,13 @@ def search(
                 return CaseLabels(case, recorded)
             return CaseLabels(case, set(), comparison.likely_label(index.features([hit.key])[0]))
 
-        hits = _with_falling_scores(
-            balanced(streams[0], streams[1], labels_of), by_looks=streams[0].hits
-        )
+        by_looks, for_scores = tee(folded(streams[0]))
+        hits = _with_falling_scores(balanced(by_looks, folded(streams[1]), labels_of), for_scores)
+        if query.fold_copies:  # The two orders may each have chosen another copy.
+            hits = copies.folded(hits, ahead=0)
     else:
-        streams = [hits := _HitStream(index, query, comparison, hit_filter, out_of_budget)]
+        streams = [_HitStream(index, query, comparison, hit_filter, out_of_budget)]
+        hits = folded(streams[0])
     found = list(islice(hits, wanted))
     complete = len(found) == wanted or not any(stream.gave_up for stream in streams)
     return SearchResult(found, complete, comparison.ranking if comparison else Ranking.LOOKS)
@@ -78,11 +85,11 @@ def _cached(hit_filter: Callable[[Hit], HitDecision]) -> Callable[[Hit], HitDeci
     return lambda hit: decisions.get(hit.key) or decisions.setdefault(hit.key, hit_filter(hit))
 
 
-def _with_falling_scores(hits: Iterable[Hit], by_looks: list[Hit]) -> Iterator[Hit]:
+def _with_falling_scores(hits: Iterable[Hit], by_looks: Iterable[Hit]) -> Iterator[Hit]:
     """Gives each hit the score of its place by looks, since the two orders' own do not mix."""
     score = math.inf
-    for place, hit in enumerate(hits):
-        score = min(score, by_looks[place].score)
+    for hit, closest in zip(hits, by_looks, strict=False):
+        score = min(score, closest.score)
         yield replace(hit, score=score)
 
 

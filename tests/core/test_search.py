@@ -151,6 +151,62 @@ def test_a_series_is_matched_whole_and_not_by_one_lucky_slice(index, bystanders)
     assert studies(search(index, Query(like(query[1])), 2).hits) == ["lucky", "alike"]
 
 
+@pytest.mark.parametrize("bystanders", [0, 3000])
+def test_a_case_of_few_images_is_not_outranked_for_being_short(index, bystanders):
+    random = np.random.default_rng(8)
+    levels = random_features(random, 16, random_features(random, 1)[0], 50)
+    add(index, "long", np.vstack([random_features(random, 4, level, 60) for level in levels]))
+    for count in 1, 2, 4:
+        slices = [random_features(random, 1, level, 35) for level in levels[:count]]
+        add(index, f"short{count}", np.vstack(slices))
+    add(index, "bystanders", random_features(random, bystanders))
+    hits = search(index, Query(like(levels)), 4).hits
+    assert studies(hits)[-1] == "long"
+    assert hits[0].score == pytest.approx(hits[2].score, abs=0.03)
+
+
+@pytest.mark.parametrize("level", list(Level))
+@pytest.mark.parametrize(
+    ("forbidden", "diagnosed", "shown"),
+    [("", "", "a"), ("", "c", "c"), ("a", "", "b"), ("c", "c", "a"), ("ab", "ab", "c")],
+)
+def test_copies_take_one_card_by_the_best_that_may_be_read(
+    index, level, forbidden, diagnosed, shown
+):
+    random = np.random.default_rng(9)
+    [query] = random_features(random, 1)
+    copied = random_features(random, 1, query)
+    for study in "abc":
+        add(index, study, copied)
+    add(index, "other", random_features(random, 1, query, 40))
+    for wanted in 1, 5:
+        hits = search(
+            index,
+            Query(like(query), level=level, fold_copies=True),
+            wanted,
+            hit_filter=lambda hit: (
+                HitDecision.DROP_STUDY if hit.instance[0] in forbidden else HitDecision.TAKE
+            ),
+            is_diagnosed=lambda hit: hit.instance[0] in diagnosed,
+        ).hits
+        assert studies(hits) == [shown, "other"][:wanted]
+
+
+def test_copies_of_a_study_take_one_card_by_whichever_slice_they_match(index):
+    random = np.random.default_rng(10)
+    [query] = random_features(random, 1)
+    slices = np.vstack([random_features(random, 1, query, spread) for spread in (10, 20, 30)])
+    add(index, "a", slices)
+    add(index, "b", slices)
+    add(index, "borrower", np.vstack([slices[2], random_features(random, 1, query, 25)[0]]))
+
+    def hit_filter(hit):
+        return HitDecision.DROP_IMAGE if hit.instance == "b/s/0" else HitDecision.TAKE
+
+    hits = search(index, Query(like(query), fold_copies=True), 5, hit_filter=hit_filter).hits
+    assert studies(hits) == ["a", "borrower"]
+
+
 def test_a_dropped_image_no_longer_counts_for_its_case(index):
     random = np.random.default_rng(4)
     [query] = random_features(random, 1)

@@ -142,6 +142,39 @@ def test_copies_are_left_out_unless_asked_for(pacs):
     assert set(everything) == {anonymised, *studies(resent, nearly)}
 
 
+def test_hits_with_the_same_pixels_take_one_card(pacs):
+    copies = [scene(seed=1) for _ in range(3)]
+    stored = [pacs.store(copy) for copy in copies]
+    route = f"/cbir/diagnoses/{copies[1].StudyInstanceUID}"
+    pacs.http.put(route, json={"Labels": ["gout"]}).raise_for_status()
+    pacs.settled()
+    query = upload(picture("rings", 2))
+    assert pacs.found(query) == studies(stored[1])
+    assert len(pacs.found(query, IncludeCopies=True)) == 3
+    pacs.delete(route)
+
+
+def test_plane_and_weighting(pacs):
+    axial, sagittal = [1, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, -1]
+    t1, flair, side, untold = (
+        pacs.store(scene(Modality="MR", SeriesDescription=name, ImageOrientationPatient=axes))
+        for name, axes in [("T1", axial), ("t2_flair", axial), ("T1", sagittal), ("", None)]
+    )
+    pacs.settled()
+    query = upload(picture("rings"))
+    for wanted, cases in [
+        ({"Plane": "Axial"}, [t1, flair]),
+        ({"Weighting": "t1"}, [t1, side]),
+        ({"Plane": "coronal\\Sagittal", "Weighting": "T1\\T2*"}, [side]),
+        ({"Weighting": "*"}, [t1, flair, side]),
+        ({"Plane": "", "Weighting": ""}, [t1, flair, side, untold]),
+    ]:
+        assert set(pacs.found(query, Filter=wanted)) == set(studies(*cases))
+    refused = pacs.http.post("/cbir/search", json={"Like": [query], "Filter": {"Plane": "Axil"}})
+    assert refused.status_code == 400
+    assert "Sagittal, Coronal, Axial" in refused.text
+
+
 def test_an_example_that_is_still_waiting_is_encoded_on_the_spot(pacs):
     alike = pacs.store(scene("blobs"))
     pacs.settled()

@@ -76,8 +76,7 @@ class DataFolder:
 
     def recipe(self, generation: Path) -> dict[str, Any] | None:
         """How the generation's features were made, or None if that cannot be read."""
-        recipe = _read(generation / "recipe.json") if self._format() == FORMAT else None
-        return recipe and {"format": 1, **recipe}
+        return _recipe(generation) if self._format() == FORMAT else None
 
     def discard(self, generation: Path) -> None:
         if generation.exists():
@@ -98,6 +97,15 @@ class DataFolder:
                 f"The index in {self.index} has format {found}, from a newer release; this one "
                 f"reads format {FORMAT}. Upgrade, or move that folder away to build a new index."
             )
+
+
+def format_of(generation: Path) -> int:
+    return int((_recipe(generation) or {}).get("format", FORMAT))
+
+
+def _recipe(generation: Path) -> dict[str, Any] | None:
+    recipe = _read(generation / "recipe.json")
+    return recipe and {"format": 1, **recipe}
 
 
 def _read(path: Path) -> dict[str, Any] | None:

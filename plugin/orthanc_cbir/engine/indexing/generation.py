@@ -13,6 +13,7 @@ from cbir_core.index import Index, Store, StoreError, Transaction, partition_of
 from cbir_core.methods import Method
 from orthanc_cbir.engine.errors import explain
 from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.folder import format_of
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
 from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
 from orthanc_cbir.engine.orthanc.client import Archive
@@ -40,6 +41,7 @@ class Generation:
         """`on_changed` is told of the studies that have gained or lost an instance."""
         self._on_changed = on_changed
         self.folder = folder
+        self.is_format_1 = format_of(folder) == 1
         self.store = Store(folder, TABLES)
         try:
             self.index = Index(self.store, method)
@@ -69,6 +71,11 @@ class Generation:
         """The pending, and the failed that will be tried again."""
         with self.queue() as view:
             return view.queued()
+
+    def backlog(self, most: int | None = None) -> int:
+        """The queued that a walk over the archive found, counted up to `most`."""
+        with self.queue() as view:
+            return sum(1 for _ in islice(view.queue_after(bytes([Lane.BACKLOG])), most))
 
     def use_trained(self, method: Method) -> None:
         """Replace the method with its trained self, before the first image is added."""

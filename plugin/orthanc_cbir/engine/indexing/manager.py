@@ -97,7 +97,11 @@ class GenerationManager:
             return False
         if not following.changes.catch_up(1.0):
             return False
-        return following.generation.queued() <= self.live.generation.queued()
+        old, new = self.live.generation, following.generation
+        if new.queued() > old.queued():
+            return False
+        # Arrivals pile up in a frozen one, and must not make up for images that it can find.
+        return old.folder not in self._frozen or new.backlog((left := old.backlog()) + 1) <= left
 
     def _is_wanted(self, pipeline: Pipeline) -> bool:
         outdated = pipeline.generation.folder in self._frozen or pipeline.trainer.outgrown

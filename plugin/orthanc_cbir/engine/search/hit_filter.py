@@ -81,6 +81,10 @@ class HitFilter:
         self.authorised[hit.instance] = authorised
         return HitDecision.TAKE
 
+    def is_diagnosed(self, taken: Hit) -> bool:
+        diagnosis = self.authorised[taken.instance].diagnosis
+        return bool(diagnosis.labels or diagnosis.text)
+
     def _meets_filter(self, diagnosis: StudyDiagnosis) -> bool:
         if self._request.diagnosed and not (diagnosis.labels or diagnosis.text):
             return False

@@ -11,6 +11,7 @@ from cbir_core.search import Hit, Query, Ranking, StudySet, search
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.text_index import MOST_MATCHES
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
+from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.caller import Caller
@@ -64,6 +65,9 @@ class Searcher:
         )
         pipeline = self._live()
         index = pipeline.generation.index
+        if pipeline.generation.is_format_1 and (request.filter.planes or request.filter.weightings):
+            message = "Plane and Weighting can be used once the index has been rebuilt."
+            raise ApiError(503, "Unavailable", f"{message} That is under way.")
         resolver = ExampleResolver(
             self._archive, self._files, self._decoders, pipeline, caller, request
         )
@@ -80,6 +84,7 @@ class Searcher:
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
+            fold_copies=not request.include_copies,
         )
         hit_filter = HitFilter(
             *(request, caller, pipeline.generation, exclusions, self._diagnoses, self._texts.index),
@@ -93,6 +98,7 @@ class Searcher:
             end + 1,
             hit_filter=hit_filter,
             labels=lambda hit: hit_filter.authorised[hit.instance].diagnosis.labels,
+            is_diagnosed=hit_filter.is_diagnosed,
             out_of_budget=hit_filter.is_budget_spent,
         )
         hits = sorted(result.hits[request.offset : end], key=lambda hit: -hit.score)

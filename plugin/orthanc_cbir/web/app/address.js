@@ -6,7 +6,7 @@
 const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
-const FILTERS = ["Modality", "BodyPartExamined", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "IncludeSamePatient"];
+const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "IncludeSamePatient"];
 
 export function readAddress() {
   const given = new URLSearchParams(location.search);

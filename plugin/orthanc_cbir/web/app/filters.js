@@ -2,7 +2,7 @@
 
 import { byId, element, fill } from "./dom.js";
 
-const TYPED = ["Modality", "BodyPartExamined", "PatientSex", "Labels"];
+const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
 const SWITCHES = ["Diagnosed", "IncludeSamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
@@ -42,8 +42,10 @@ export function showFilters(filters) {
   shown = spelled(filters);
   if (shown === spelled(read()) && form.checkValidity()) return;
 
-  const { Modality = "" } = filters;
-  if (![...fields.Modality.options].some(({ value }) => value === Modality)) fields.Modality.add(new Option(Modality));
+  for (const name of ["Modality", "Plane", "Weighting"]) {
+    const wanted = filters[name] ?? "";
+    if (![...fields[name].options].some(({ value }) => value === wanted)) fields[name].add(new Option(wanted));
+  }
   for (const name of TYPED) fields[name].value = filters[name] ?? "";
   for (const name of SWITCHES) fields[name].checked = filters[name] === "true";
   [fields.youngest.value, fields.oldest.value] = ends(filters.Age);

@@ -28,13 +28,14 @@ function basis({ examples, text, filters }) {
   return joined(like, text && `${examples.length ? "Favouring" : "With"} “${text}”`, judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
-function conditions({ Modality, BodyPartExamined, PatientSex, Age, StudyDate, Labels }) {
+function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels }) {
   const range = (text, spell) => {
     const [first, last = first] = text.split("-").map(spell);
     return first === last ? first : !last ? `from ${first}` : !first ? `up to ${last}` : `${first} to ${last}`;
   };
-  const modality = Modality === "*" ? "All modalities" : Modality?.replaceAll("\\", ", ");
-  return [modality, BodyPartExamined, PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels];
+  const listed = (text) => text?.replaceAll("\\", ", ");
+  const modality = Modality === "*" ? "All modalities" : listed(Modality);
+  return [modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels];
 }
 
 export function noun({ key, region }) {

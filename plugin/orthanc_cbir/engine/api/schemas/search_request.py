@@ -1,15 +1,20 @@
 """The body of `POST /cbir/search`."""
 
 import datetime
+import enum
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from cbir_core.pixels.facts import AnatomicalPlane
 from cbir_core.pixels.framing import Box
+from cbir_core.pixels.weighting import Weighting
 from cbir_core.search import Filter, Level, Ranking
 from orthanc_cbir.engine.api.schemas import Body, Label, decode_file
 from orthanc_cbir.engine.search.request import ExampleRef, Search
+
+E = TypeVar("E", bound=enum.Enum)
 
 MAX_EXAMPLES = 32
 MAX_RESULTS = 1000
@@ -54,6 +59,28 @@ def _alternatives(text: str | None) -> tuple[str, ...] | None:
     return tuple(text.split("\\")) if text else None
 
 
+def _members(kind: type[E], text: str | None) -> tuple[E, ...] | None:
+    """Those that the alternatives name. `T2*` is the weighting, and so no wild card."""
+    if not text:
+        return None
+    known = {member.value.upper(): member for member in kind}
+    if text.strip() == "*":
+        return tuple(kind)
+    names = [name.strip().upper().replace("*", "STAR") for name in text.split("\\")]
+    if not known.keys() >= set(names):
+        choices = ", ".join(member.value for member in kind)
+        raise ValueError(f"must be one of {choices}, or several with \\ between them")
+    return tuple(known[name] for name in dict.fromkeys(names))
+
+
+def _planes(text: str | None) -> tuple[AnatomicalPlane, ...] | None:
+    return _members(AnatomicalPlane, text)
+
+
+def _weightings(text: str | None) -> tuple[Weighting, ...] | None:
+    return _members(Weighting, text)
+
+
 class SearchFilter(Body):
     """Spelled as in Orthanc's `/tools/find`. An image that lacks the value does not match."""
 
@@ -65,6 +92,10 @@ class SearchFilter(Body):
     """A date or a range, such as `20200101-`."""
     Age: Annotated[Patterns, AfterValidator(lambda v: _ages(v) and v)] | None = None
     """Years at the study, such as `40-60`."""
+    Plane: Annotated[Patterns, AfterValidator(lambda v: _planes(v) and v)] | None = None
+    """`Axial`, `Coronal` or `Sagittal`."""
+    Weighting: Annotated[Patterns, AfterValidator(lambda v: _weightings(v) and v)] | None = None
+    """Of MR: `T1`, `T2`, `FLAIR`, `DWI`, `ADC`, `PD`, `STIR`, `SWI`, `T2Star` or `TOF`."""
 
     Labels: Annotated[list[Label], Field(max_length=16)] | None = None
     """The case has all of these, in any case and with any accents."""
@@ -83,6 +114,8 @@ class SearchFilter(Body):
             sex=_alternatives(self.PatientSex),
             dates=_dates(self.StudyDate or ""),
             ages=_ages(self.Age or ""),
+            planes=_planes(self.Plane),
+            weightings=_weightings(self.Weighting),
         )
 
 
