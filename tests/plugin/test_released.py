@@ -81,7 +81,8 @@ def check_index(pacs):
         time.sleep(0.5)
     assert pacs.settled()["Indexed"] == 73
     assert pacs.found(upload(picture("rings")))[0] in {each["ParentStudy"] for each in arrivals}
-    eventually(lambda: pacs.get("/cbir/admin/learning")["InForce"])
+    [learnt] = eventually(lambda: pacs.get("/cbir/admin/learning")["Modalities"])
+    assert learnt["Studies"] == 70
 
 
 def check_diagnoses(pacs, tmp_path):

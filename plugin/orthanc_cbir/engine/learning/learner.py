@@ -131,7 +131,7 @@ class Learner:
         self._problem = None
         if any(each.InForce for each in reports):
             self._learnt.touch()
-        else:
+        elif self._generations.pipelines == [pipeline]:  # A successor gets a try of its own.
             self._learnt.unlink(missing_ok=True)
 
 
