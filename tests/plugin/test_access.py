@@ -7,7 +7,7 @@ import pytest
 
 from orthanc_cbir.cli.configuration import SCRIPT
 from orthanc_cbir.host.site_filter import find_filter
-from tests.pacs import VERSIONS, Pacs, eventually, every_version
+from tests.pacs import NEWEST, VERSIONS, Pacs, eventually, every_version
 from tests.scenes import picture, scene, upload
 
 USERS = {"root": "r", "alice": "a", "bob": "b"}
@@ -176,7 +176,7 @@ def test_a_method_override_does_not_turn_a_check_into_a_write(pacs):
 
 
 def test_a_filter_that_may_trust_this_machine_stops_all_searches(tmp_path, weights):
-    with filtered(tmp_path, trusts="ip == '127.0.0.1'") as pacs:
+    with filtered(tmp_path, NEWEST, trusts="ip == '127.0.0.1'") as pacs:
         theirs = pacs.store(scene(InstitutionName="bob"))["ID"]
         assert pacs.settled()["Indexed"] == 1
         with pacs.client(("alice", "a")) as alice:
