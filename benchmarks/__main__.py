@@ -10,7 +10,6 @@ NAMES = [
     "indexing",
     "scan",
     "search",
-    "regions",
     "ingestion",
     "overload",
     "memory",

@@ -11,7 +11,7 @@ import scipy.fft
 
 from benchmarks import grown
 from benchmarks.common import report
-from cbir_core.codes import regions
+from cbir_core.features import spots
 from cbir_core.search import Filter, Level
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.rounds import SHORTLIST
@@ -81,10 +81,10 @@ def run(scratch):
     index, each = grown.open_index(scratch), used / CODES
     report(
         "Anonymous bytes for each image, without regional codes",
-        f"{each - regions.CODE_BYTES:.0f}",
+        f"{each - spots.OUTLINE_BYTES:.0f}",
         "80 at most",
     )
-    report("Regional codes add", regions.CODE_BYTES, "200 at most, with learnt codes")
+    report("Regional codes add", spots.OUTLINE_BYTES, "200 at most, with learnt codes")
 
     partition = index.partitions["CT"]
     columns, queries = partition.table.columns, grown.held_out()[::20][:QUERIES, None]

@@ -1,16 +1,15 @@
 """The default codec: a centred FFT code to shortlist, and the centred cosine to re-rank."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from cbir_core.arrays import Arrays, Codes, Features, Floats, Positions
-from cbir_core.codes import regions
 from cbir_core.codes.codec import Probe
 from cbir_core.codes.fft import centred_fft_code
 from cbir_core.codes.hamming import hamming_probe
-from cbir_core.codes.regions import Regions
 from cbir_core.codes.selection import null_utilisation, select_maps
 from cbir_core.features.descriptor import lengths, unit
 
@@ -30,28 +29,21 @@ class CentredCodec:
     vectors: Vectors
     selection: Positions
     mean: Floats
-    regions: Regions | None = None
     bits: int = BITS
 
     @classmethod
-    def fit(cls, vectors: Vectors, sample: Features) -> "CentredCodec":
-        return replace(cls.fit_whole(vectors, sample), regions=Regions.fit(sample))
-
-    @classmethod
-    def fit_whole(cls, vectors: Vectors, sample: Features) -> "CentredCodec":
-        """A codec for whole pictures alone."""
+    def fit(cls, vectors: Vectors, sample: Features) -> Self:
         values = vectors(sample)
         selection = select_maps(null_utilisation(values), NULL_THRESHOLD, at_least=BITS + 2)
         return cls(vectors, selection, values.mean(axis=0))
 
     @classmethod
-    def of(cls, vectors: Vectors, arrays: Arrays) -> "CentredCodec":
-        return cls(vectors, arrays["selection"], arrays["mean"], Regions(arrays["cell_mean"]))
+    def of(cls, vectors: Vectors, arrays: Arrays) -> Self:
+        return cls(vectors, arrays["selection"], arrays["mean"])
 
     @property
     def code_bytes(self) -> dict[str, int]:
-        local = {regions.COLUMN: regions.CODE_BYTES} if self.regions else {}
-        return {"code": self.bits // 8, **local}
+        return {"code": self.bits // 8}
 
     def centred(self, features: Features) -> Floats:
         values = self.vectors(features)
@@ -62,8 +54,7 @@ class CentredCodec:
         return centred_fft_code(self.centred(features)[:, self.selection], self.bits)
 
     def encode(self, features: Features) -> dict[str, Codes]:
-        local = {regions.COLUMN: self.regions.encode(features)} if self.regions else {}
-        return {"code": self.code(features), **local}
+        return {"code": self.code(features)}
 
     def probes(self, queries: Features) -> list[Probe]:
         return [hamming_probe("code", self.code(queries))]
@@ -74,5 +65,4 @@ class CentredCodec:
         return np.asarray(np.minimum(cosine, 1), np.float32)
 
     def arrays(self) -> Arrays:
-        local = {"cell_mean": self.regions.mean} if self.regions else {}
-        return {"selection": self.selection, "mean": self.mean, **local}
+        return {"selection": self.selection, "mean": self.mean}

@@ -9,12 +9,13 @@ from cbir_core.arrays import Arrays, Codes, Features, Floats, Positions
 
 @dataclass(frozen=True)
 class Probe:
-    """Some queries, ready to be scanned against one column of codes."""
+    """Some queries, ready to be scanned against a table's codes."""
 
-    column: str
+    columns: tuple[str, ...]
+    """Those that it reads."""
     queries: int
-    nearest: Callable[[Codes, int], Positions]
-    """(codes, k) -> (queries, k) positions in `codes`, nearest first; k is at most len(codes)."""
+    nearest: Callable[[Arrays, int], Positions]
+    """(columns, k) -> (queries, k) rows, nearest first; k is at most the number of rows."""
 
 
 class Codec(Protocol):

@@ -1,7 +1,5 @@
 """Nearest binary codes, by FAISS."""
 
-from functools import partial
-
 import faiss
 import numpy as np
 
@@ -10,7 +8,9 @@ from cbir_core.codes.codec import Probe
 
 
 def hamming_probe(column: str, queries: Codes) -> Probe:
-    return Probe(column, len(queries), partial(nearest, queries))
+    return Probe(
+        (column,), len(queries), lambda table, count: nearest(queries, table[column], count)
+    )
 
 
 def nearest(queries: Codes, codes: Codes, count: int) -> Positions:

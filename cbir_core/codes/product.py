@@ -42,7 +42,7 @@ class ProductCodec:
         return decoded
 
     def probes(self, queries: Features) -> list[Probe]:
-        return [Probe("code", len(queries), partial(self._nearest, self.vectors(queries)))]
+        return [Probe(("code",), len(queries), partial(self._nearest, self.vectors(queries)))]
 
     def similarity(self, queries: Features, candidates: Features) -> Floats:
         return np.asarray(np.minimum(self.vectors(queries) @ self.vectors(candidates).T, 1))
@@ -50,8 +50,9 @@ class ProductCodec:
     def arrays(self) -> Arrays:
         return {"centroids": self._centroids}
 
-    def _nearest(self, queries: Floats, codes: Codes, count: int) -> Positions:
+    def _nearest(self, queries: Floats, columns: Arrays, count: int) -> Positions:
         """The queries stay unquantised, and the codes are scanned where they lie."""
+        codes = columns["code"]
         distances = np.empty((len(queries), count), np.float32)
         positions = np.empty((len(queries), count), np.int64)
         heaps = faiss.float_maxheap_array_t()

@@ -1,6 +1,7 @@
-"""The default method's summary of each part of a picture: 16 bytes for each of 7 × 7 cells.
+"""What each of 28 × 28 cells of a picture looks like, finely enough to show a 10 mm nodule.
 
-A cell is the pool4 activations over it, reduced to 64 principal components of 2 bits each.
+A cell is the square roots of pool3 and of conv4_3 there, each of unit length, reduced to 128
+principal components. They are half whitened, or the leading ones would drown the rest.
 """
 
 import functools
@@ -8,54 +9,47 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir_core.arrays import Arrays, Features, Floats
-from cbir_core.features.descriptor import unit
+from cbir_core.arrays import Arrays, Floats
+from cbir_core.pixels.framing import Box
 
-GRID = 7
-VALUES = 64
-BYTES = GRID * GRID * VALUES // 4
+GRID = 28
+VALUES = 128
 AXES = Path(__file__).with_name("cell_axes.npz")
-
-# The best four levels for a normal distribution, and the bounds between them (Max 1960).
-_LEVELS = np.array([-1.51, -0.453, 0.453, 1.51], np.float32)
-_BOUND = 0.982
-_SHIFTS = np.array([0, 2, 4, 6], np.uint8)
-_UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
+LEAST_SUM = 1e-6
+"""Stands in for the sum of a cell's activations where all are zero."""
 
 
-def activations(pool4: Floats) -> Floats:
-    """Pool the maps into cells of unit length, (images, GRID × GRID, maps)."""
-    rows = pool4[:, 0::2] + pool4[:, 1::2]
-    roots = np.sqrt(rows[:, :, 0::2] + rows[:, :, 1::2]).reshape(len(pool4), GRID * GRID, -1)
-    return unit(roots)
-
-
-def fit_axes(sample: Floats) -> Arrays:
-    """Fit the principal components to a sample of `activations`, (cells, maps)."""
-    variances, axes = np.linalg.eigh(np.cov(sample.T))
-    deviations, axes = np.sqrt(variances[::-1][:VALUES]), axes[:, ::-1][:, :VALUES]
-    parts = {"mean": sample.mean(axis=0), "axes": axes / deviations, "deviations": deviations}
+def fit_axes(pool3: Floats, conv4_3: Floats) -> Arrays:
+    """Fit the principal components to a sample of activations, each (cells, maps)."""
+    sample = np.hstack(
+        [np.sqrt(maps / (maps.sum(axis=1, keepdims=True) + LEAST_SUM)) for maps in (pool3, conv4_3)]
+    )
+    variances, vectors = np.linalg.eigh(np.cov(sample.T))
+    deviations = variances[::-1][:VALUES] ** 0.25
+    scaled = vectors[:, ::-1][:, :VALUES] / deviations
+    parts = {
+        "pool3": scaled[: pool3.shape[1]],
+        "conv4_3": scaled[pool3.shape[1] :],
+        "offset": -sample.mean(axis=0) @ scaled,
+        "deviations": deviations,
+    }
     return {name: part.astype(np.float16) for name, part in parts.items()}
 
 
-def describe(pool4: Floats) -> Features:
-    scores = (activations(pool4) - _axes()["mean"]) @ _axes()["axes"]
-    levels = (scores > -_BOUND).astype(np.uint8) + (scores > 0) + (scores > _BOUND)
-    packed: Features = np.bitwise_or.reduce(levels.reshape(len(pool4), BYTES, 4) << _SHIFTS, axis=2)
-    return packed
-
-
-def vectors(packed: Features) -> Floats:
-    """Unpack stored cells into (images, GRID × GRID, VALUES).
-
-    They are half whitened, or the leading components would drown the rest.
-    """
-    values: Floats = _UNPACKED.take(packed, axis=0).reshape(len(packed), GRID * GRID, VALUES)
-    values *= np.sqrt(_axes()["deviations"])
-    return values
-
-
 @functools.cache
-def _axes() -> Arrays:
+def axes() -> Arrays:
+    """For each layer its (maps, VALUES), the `offset` to add, and the values' `deviations`."""
     with np.load(AXES) as stored:
         return {name: stored[name].astype(np.float32) for name in stored}
+
+
+def mean_within(cells: Floats, box: Box) -> Floats:
+    """The mean of one picture's (GRID, GRID, VALUES) over a box."""
+    rows, columns = _shares(box.y, box.height), _shares(box.x, box.width)
+    return np.asarray(np.einsum("y,x,yxv->v", rows, columns, cells), np.float32)
+
+
+def _shares(start: float, size: float) -> Floats:
+    """The share of a span that lies in each cell."""
+    inside = np.diff(np.clip(np.linspace(0, 1, GRID + 1), start, start + max(size, 1e-6)))
+    return np.asarray(inside / max(inside.sum(), 1e-12), np.float32)

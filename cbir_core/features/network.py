@@ -31,12 +31,17 @@ class Compute:
 
 @dataclass(frozen=True)
 class Maps:
-    """The outputs of the last two pooling layers."""
+    """The outputs of the last two pooling layers, and the finer cells."""
 
     pool4: Floats
     """(images, 14, 14, 512)"""
     pool5: Floats
     """(images, 7, 7, 512)"""
+    cells: Floats
+    """(images, 28, 28, 128), as `cells.py` defines them."""
+
+    def __getitem__(self, images: slice) -> "Maps":
+        return Maps(self.pool4[images], self.pool5[images], self.cells[images])
 
 
 class Network(Protocol):

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from cbir_core.arrays import Arrays, Floats, Picture
+from cbir_core.features import cells
 from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps, as_rgb
 from cbir_core.features.openvino_runtime import openvino, ops
 
 RANGES = files("cbir_core.features") / "vgg16_ranges.json"
 """The largest input that each convolution should expect."""
+POOL3, CONV4_3 = 6, 9
+"""The places in `build`'s activations of those that pool3 is taken from, and of conv4_3's."""
 
 
 class Precision(enum.StrEnum):
@@ -35,20 +38,22 @@ class OpenVinoVgg16:
     ) -> None:
         self.description = f"OpenVINO {precision}{', factored' if factors else ''}"
         self.batch = 4 * threads
-        picture, _, pools = build(tensors, precision, factors or {})
-        outputs = [ops.transpose(pool, [0, 2, 3, 1]) for pool in pools[3:]]
+        picture, activations, pools = build(tensors, precision, factors or {})
+        fine = _cells(pools[2], activations[CONV4_3], precision)
+        outputs = [ops.transpose(node, [0, 2, 3, 1]) for node in (*pools[3:], fine)]
         self._requests = openvino.AsyncInferQueue(compile_for_cpu(picture, outputs, threads))
 
     def __call__(self, pictures: Sequence[Picture]) -> Maps:
-        count, cells = len(pictures), SIDE // 16
+        count, side = len(pictures), SIDE // 16
         maps = Maps(
-            np.empty((count, cells, cells, 512), np.float32),
-            np.empty((count, cells // 2, cells // 2, 512), np.float32),
+            np.empty((count, side, side, 512), np.float32),
+            np.empty((count, side // 2, side // 2, 512), np.float32),
+            np.empty((count, cells.GRID, cells.GRID, cells.VALUES), np.float32),
         )
 
         def collect(request: Any, place: int) -> None:
-            maps.pool4[place] = request.get_output_tensor(0).data[0]
-            maps.pool5[place] = request.get_output_tensor(1).data[0]
+            for number, output in enumerate((maps.pool4, maps.pool5, maps.cells)):
+                output[place] = request.get_output_tensor(number).data[0]
 
         self._requests.set_callback(collect)
         for place, picture in enumerate(pictures):
@@ -92,11 +97,25 @@ def build(
                 node = in_bytes(node, -largest * 128 / 127, largest)
                 kernel, bias = factors[f"{layer}.horizontal"], factors[f"{layer}.bias"]
             node = _convolution(node, kernel, precision, padded=layer > 0)
-            activations.append(ops.relu(ops.add(node, bias.reshape(1, -1, 1, 1))))
-            node = in_bytes(activations[-1], 0, next(ranges, None))
+            node = ops.relu(ops.add(node, bias.reshape(1, -1, 1, 1)))
+            activations.append(node := in_bytes(node, 0, next(ranges, None)))
         node = ops.max_pool(node, [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]).output(0)
         pools.append(node)
     return picture, activations, pools
+
+
+def _cells(pool3: Any, conv4_3: Any, precision: Precision) -> Any:
+    """The cells of `cells.py`. The length of a cell's square roots is the root of their sum."""
+    axes, ranges = cells.axes(), json.loads(RANGES.read_text())[1:]
+    total = ops.constant(axes["offset"].reshape(1, -1, 1, 1))
+    for name, maps, place in ("pool3", pool3, POOL3), ("conv4_3", conv4_3, CONV4_3):
+        roots = ops.sqrt(maps)
+        if precision is not Precision.FLOAT32:
+            roots = _quantised(roots, 0, ranges[place] ** 0.5, 256)
+        projected = _convolution(roots, axes[name].T[..., None, None], precision)
+        sums = ops.add(ops.reduce_sum(maps, [1], keep_dims=True), np.float32(cells.LEAST_SUM))
+        total = ops.add(total, ops.divide(projected, ops.sqrt(sums)))
+    return total
 
 
 def convolve(maps: Floats, kernel: Floats, threads: int) -> Floats:

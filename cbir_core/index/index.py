@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Mask
 from cbir_core.codes.codec import Codec
+from cbir_core.features import spots
 from cbir_core.index import blocks, format_1, records
 from cbir_core.index.blocks import Blocks
 from cbir_core.index.records import ImageRecord
@@ -28,7 +29,9 @@ from cbir_core.pixels import Facts
 from cbir_core.pixels.facts import FrameFacts
 
 _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS = "counters", "partitions", "codecs", "digests"
-TABLES = (records.TABLE, blocks.TABLE, VOCABULARY, _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS)
+TABLES = (*records.TABLES, blocks.TABLE, VOCABULARY, _COUNTERS, _PARTITIONS, _CODECS, _DIGESTS)
+OUTLINES = "outlines"
+"""The column that holds a little of each image's most distinct spots."""
 
 
 def partition_of(modality: str) -> str:
@@ -48,6 +51,7 @@ class EncodedInstance:
     frames: Sequence[int]
     digests: Sequence[bytes]
     features: Features
+    """As the method's encoder gives them."""
     shown: Sequence[FrameFacts] = ()
     """One for each frame, or none where nothing is known."""
 
@@ -118,22 +122,26 @@ class Index:
                     age=encoded.facts.age,
                     shown=shown,
                 )
-                records.put(transaction, key, record, features)
+                records.put(
+                    transaction, key, record, *np.split(features, [self.method.feature_bytes])
+                )
                 transaction.put(_DIGESTS, _digest_key(record.study, digest) + key.to_bytes(4))
                 row = key, *facts, PLANES.index(shown.plane), WEIGHTINGS.index(shown.weighting)
                 batches[partition_of(encoded.facts.modality)].append((row, features))
         for name, batch in batches.items():
             rows = np.array([facts for facts, _ in batch], row_type({}))
             partition = self.partitions.get(name) or self._create(transaction, name)
-            self._append(
-                transaction, partition, rows, np.stack([features for _, features in batch])
-            )
+            described = np.stack([features for _, features in batch])
+            rows = converted(rows, partition.table.row_type)
+            if self.method.has_regions:
+                rows[OUTLINES] = spots.Spots(described).outlines()
+            self._append(transaction, partition, rows, described)
         return given
 
     def remove(self, transaction: Transaction, keys: Sequence[int]) -> None:
         for key in keys:
             if record := records.get(transaction, key, self.method.feature_bytes):
-                transaction.delete(records.TABLE, key.to_bytes(4))
+                records.delete(transaction, key)
                 name = _digest_key(record.study, record.digest) + key.to_bytes(4)
                 transaction.delete(_DIGESTS, name)
         gone = np.array(keys, np.uint32)
@@ -145,10 +153,13 @@ class Index:
         with self.store.read() as transaction:
             return records.get(transaction, key, self.method.feature_bytes)
 
-    def features(self, keys: Sequence[int]) -> tuple[Features, Mask]:
+    def features(self, keys: Sequence[int], *, with_spots: bool = False) -> tuple[Features, Mask]:
         """The features of the `keys` that are still held, and which those are."""
         with self.store.read() as transaction:
-            return records.features_of(transaction, keys, self.method.feature_bytes)
+            features, held = records.features_of(transaction, keys, self.method.feature_bytes)
+            if with_spots:
+                features = np.hstack([features, records.spots_of(transaction, keys)])
+            return features, held
 
     def holds_copy(self, study: int, digest: bytes) -> bool:
         """Whether the study has an indexed image with exactly these pixels."""
@@ -225,7 +236,7 @@ class Index:
         saved = io.BytesIO()
         np.savez(saved, allow_pickle=False, **codec.arrays(), **(model.arrays() if model else {}))
         transaction.put(_CODECS, layout.to_bytes(4), saved.getvalue())
-        rows = _row_type(codec, model)
+        rows = self._row_type(codec, model)
         size = len(self.partitions[name].table) if name in self.partitions else 0
         return Partition(name, codec, fitted_on, model, Blocks(layout, rows), Table(rows, size))
 
@@ -246,7 +257,7 @@ class Index:
         saved = transaction.get(_CODECS, head["layout"].to_bytes(4)) or b""
         arrays = dict(np.load(io.BytesIO(saved)))
         codec, model = self.method.codec(arrays), LabelModel.of(arrays)
-        rows = _row_type(codec, model)
+        rows = self._row_type(codec, model)
         if "rows" in head:
             stored = Blocks(head["layout"], np.dtype(list(map(tuple, head["rows"]))))
         else:
@@ -263,7 +274,7 @@ class Index:
         facts: NDArray[np.void],
         features: Features,
     ) -> None:
-        rows = converted(converted(facts, row_type({})), partition.table.row_type)
+        rows = converted(facts, partition.table.row_type).copy()
         for name, codes in partition.codec.encode(features).items():
             rows[name] = codes
         if partition.model:
@@ -271,9 +282,10 @@ class Index:
         partition.blocks.append(transaction, rows)
         transaction.on_commit.append(partial(partition.table.append, rows))
 
-
-def _row_type(codec: Codec, model: LabelModel | None) -> np.dtype[np.void]:
-    return row_type(codec.code_bytes | ({learnt.COLUMN: learnt.CODE_BYTES} if model else {}))
+    def _row_type(self, codec: Codec, model: LabelModel | None) -> np.dtype[np.void]:
+        outlines = {OUTLINES: spots.OUTLINE_BYTES} if self.method.has_regions else {}
+        labels = {learnt.COLUMN: learnt.CODE_BYTES} if model else {}
+        return row_type(codec.code_bytes | outlines | labels)
 
 
 def _drop(transaction: Transaction, layout: int) -> None:

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Mask
+from cbir_core.features.spots import BYTES as SPOT_BYTES
 from cbir_core.index.store import Transaction
 from cbir_core.index.table import PLANES, WEIGHTINGS
 from cbir_core.pixels.facts import FrameFacts
 from cbir_core.pixels.framing import Framing
 
-TABLE = "images"
+TABLE, _SPOTS = "images", "spots"
+"""Spots lie apart: most searches do not read them, and together the two would take two pages."""
+TABLES = TABLE, _SPOTS
 _HEAD = struct.Struct("<IQ16shB")
 _SHOWN = struct.Struct(f"<BB{Framing.BYTES}s2f")
 """Follows the instance's name, except in format 1. The features come last."""
@@ -33,13 +36,24 @@ class ImageRecord:
 
 
 def put(
-    transaction: Transaction, key: int, record: ImageRecord, features: NDArray[np.uint8]
+    transaction: Transaction,
+    key: int,
+    record: ImageRecord,
+    features: NDArray[np.uint8],
+    spots: NDArray[np.uint8],
 ) -> None:
     name = record.instance.encode()
     age = -1 if record.age is None else record.age
     head = _HEAD.pack(record.frame, record.study, record.digest, age, len(name))
     value = head + name + _packed(record.shown) + features.tobytes()
     transaction.append(TABLE, key.to_bytes(4), value)
+    if len(spots):
+        transaction.append(_SPOTS, key.to_bytes(4), spots.tobytes())
+
+
+def delete(transaction: Transaction, key: int) -> None:
+    for table in TABLES:
+        transaction.delete(table, key.to_bytes(4))
 
 
 def get(transaction: Transaction, key: int, feature_bytes: int) -> ImageRecord | None:
@@ -64,6 +78,12 @@ def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tup
     held = np.array([value is not None for value in values], dtype=np.bool_)
     joined = b"".join([value[-size:] for value in values if value is not None])
     return np.frombuffer(joined, np.uint8).reshape(-1, size), held
+
+
+def spots_of(transaction: Transaction, keys: Sequence[int]) -> Features:
+    """The spots of the `keys` that are still held."""
+    joined = b"".join([transaction.get(_SPOTS, key.to_bytes(4)) or b"" for key in keys])
+    return np.frombuffer(joined, np.uint8).reshape(-1, SPOT_BYTES)
 
 
 def _packed(shown: FrameFacts) -> bytes:

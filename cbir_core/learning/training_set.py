@@ -1,13 +1,14 @@
 """Draws a partition's training set from its stored features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cbir_core.arrays import spread
+from cbir_core.arrays import Positions, spread
 from cbir_core.index import Index, Partition
 from cbir_core.index.fitting import sample_by_series
+from cbir_core.index.library import Library
 from cbir_core.index.table import DELETED
 from cbir_core.learning.training import TrainingSet
 from cbir_core.search.filters import StudySet
@@ -49,15 +50,49 @@ def training_set_of(
         return None
     most = min(_IMAGES_PER_STUDY, _MOST_IMAGES // len(studies))
     chosen = [starts[n] + spread(counts[n], most) for n in range(len(studies))]
-    features, held = index.features(columns["key"][rows[np.concatenate(chosen)]].tolist())
+    return _training_set(
+        index,
+        partition,
+        columns["key"][rows[np.concatenate(chosen)]],
+        np.repeat(np.arange(len(studies)), list(map(len, chosen))),
+        [(study.patient, study.labels) for study in studies],
+        labelled_keys=columns["key"][rows],
+    )
+
+
+def training_set_of_findings(
+    library: Library, partition: Partition, labelled: Mapping[str, tuple[str, Sequence[str]]]
+) -> TrainingSet | None:
+    """Each finding stands for a study. `labelled` gives the patient and the labels of some."""
+    held = set(partition.table.columns["key"].tolist())
+    keyed = ((library.key_of(finding), case) for finding, case in labelled.items())
+    cases = {key: case for key, case in keyed if key is not None and key in held}
+    if not cases:
+        return None
+    keys = np.array(sorted(cases))
+    chosen = keys[spread(len(keys), MOST_STUDIES)]
+    places, about = np.arange(len(chosen)), [cases[key] for key in chosen.tolist()]
+    return _training_set(library.index, partition, chosen, places, about, labelled_keys=keys)
+
+
+def _training_set(
+    index: Index,
+    partition: Partition,
+    keys: Positions,
+    places: Positions,
+    cases: Sequence[tuple[str, Sequence[str]]],
+    labelled_keys: Positions,
+) -> TrainingSet:
+    """`places` gives for each key its place in `cases`, which are patients with their labels."""
+    features, held = index.features(keys.tolist())
     sample = sample_by_series(partition)[0]
     sampled, still_held = index.features(sample.tolist())
     typical = index.method.vectors(sampled)
     return TrainingSet(
         index.method.vectors(features),
-        np.repeat(np.arange(len(studies)), list(map(len, chosen)))[held],
-        [study.labels for study in studies],
-        [study.patient for study in studies],
+        places[held],
+        [labels for _, labels in cases],
+        [patient for patient, _ in cases],
         typical.mean(axis=0),
-        typical[~np.isin(sample[still_held], columns["key"][rows])],
+        typical[~np.isin(sample[still_held], labelled_keys)],
     )

@@ -17,6 +17,7 @@ from cbir_core.methods.shipped import shipped
 TRAILING_BYTES = {"vgg16-fft": 0, "vgg16-dinov2": 384}
 """The methods that stored cells, and how many bytes came after those."""
 _LEADING_BYTES, _CELL_BYTES = 1024, 784
+_CELLS = slice(_LEADING_BYTES, _LEADING_BYTES + _CELL_BYTES)
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,17 @@ class WithoutCells(Pretrained):
 
         def describe(pictures: Sequence[Picture]) -> Features:
             features = encoder.describe(pictures)
-            trailing = features[:, features.shape[1] - TRAILING_BYTES[self.name] :]
+            trailing = features[:, _LEADING_BYTES : self.current.feature_bytes]
             cells = np.zeros((len(features), _CELL_BYTES), np.uint8)
             return np.hstack([features[:, :_LEADING_BYTES], cells, trailing])
 
-        return replace(encoder, describe=describe)
+        return replace(encoder, describe=describe, describe_marks=None)
 
     def vectors(self, features: Features) -> Floats:
-        return self.current.vectors(features)
+        return self.current.vectors(np.delete(features, _CELLS, axis=1))
 
     def fit(self, sample: Features) -> CentredCodec:
-        return CentredCodec.fit_whole(self.vectors, sample)
+        return CentredCodec.fit(self.vectors, sample)
 
     def codec(self, arrays: Arrays) -> CentredCodec:
-        return CentredCodec(self.vectors, arrays["selection"], arrays["mean"])
+        return CentredCodec.of(self.vectors, arrays)

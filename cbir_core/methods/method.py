@@ -6,6 +6,7 @@ from typing import Protocol, Self
 
 from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.codec import Codec
+from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import Compute
 from cbir_core.features.view import View
 
@@ -17,8 +18,11 @@ class Encoder:
     """A loaded method. It is heavy, and lives in a process of its own."""
 
     describe: Callable[[Sequence[Picture]], Features]
+    """Gives a row for each: `feature_bytes`, and then its spots if the method has regions."""
     runtime: str
     batch: int
+    describe_marks: Callable[[Sequence[MarkedPictures]], tuple[Features, Features]] | None = None
+    """Gives the whole pictures' rows and the marks', if the method has regions."""
 
 
 class Method(Protocol):
@@ -42,7 +46,7 @@ class Method(Protocol):
 
     @property
     def has_regions(self) -> bool:
-        """Whether its features say what is where. If not, a marked region is cropped out."""
+        """Whether it stores spots and describes marks. If not, a marked region is cropped out."""
 
     @property
     def default_codec(self) -> Codec:

@@ -8,6 +8,7 @@ import numpy as np
 from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.centred import BITS, CentredCodec
 from cbir_core.features import descriptor, extras
+from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import SIDE, Compute
 from cbir_core.features.view import View
 from cbir_core.features.weights import DINOV2, VGG16
@@ -15,13 +16,13 @@ from cbir_core.methods import vgg16_fft
 from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
-_TOKEN_BYTES = 384
+_TOKEN = slice(descriptor.BYTES, descriptor.BYTES + 384)
 _TOKEN_WEIGHT = 0.7
 """The weight of DINOv2's class token, where VGG-16's descriptor has 1."""
 
 
 def vectors(features: Features) -> Floats:
-    token = descriptor.unit(features[:, -_TOKEN_BYTES:].view(np.int8).astype(np.float32))
+    token = descriptor.unit(features[:, _TOKEN].view(np.int8).astype(np.float32))
     return np.hstack([descriptor.vectors(features), _TOKEN_WEIGHT * token], dtype=np.float32)
 
 
@@ -34,12 +35,12 @@ class Vgg16Dinov2(Pretrained):
     name = "vgg16-dinov2"
     has_regions = True
     view = View(SIDE)
-    feature_bytes = vgg16_fft.Vgg16Fft.feature_bytes + _TOKEN_BYTES
+    feature_bytes = _TOKEN.stop
 
     @property
     def recipe(self) -> Recipe:
         weights = f"{VGG16.sha256} {DINOV2.sha256}"
-        return {"method": self.name, "version": 1, "weights": weights, "bits": BITS}
+        return {"method": self.name, "version": 2, "weights": weights, "bits": BITS}
 
     @cached_property
     def default_codec(self) -> CentredCodec:
@@ -55,10 +56,19 @@ class Vgg16Dinov2(Pretrained):
 
         vgg16, dinov2 = load_vgg16(compute), load_dinov2(compute)
 
-        def describe(pictures: Sequence[Picture]) -> Features:
-            return np.hstack([vgg16_fft.describe(vgg16(pictures)), _as_bytes(dinov2(pictures))])
+        def with_tokens(rows: Features, pictures: Sequence[Picture]) -> Features:
+            whole, spots = np.hsplit(rows, [_TOKEN.start])
+            return np.hstack([whole, _as_bytes(dinov2(pictures)), spots])
 
-        return Encoder(describe, f"{vgg16.description} and {dinov2.description}", vgg16.batch)
+        def describe(pictures: Sequence[Picture]) -> Features:
+            return with_tokens(vgg16_fft.describe(vgg16(pictures)), pictures)
+
+        def describe_marks(marked: Sequence[MarkedPictures]) -> tuple[Features, Features]:
+            rows, marks = vgg16_fft.describe_marks(vgg16, marked)
+            return with_tokens(rows, [mark.whole for mark in marked]), marks
+
+        runtime = f"{vgg16.description} and {dinov2.description}"
+        return Encoder(describe, runtime, vgg16.batch, describe_marks)
 
     def vectors(self, features: Features) -> Floats:
         return vectors(features)

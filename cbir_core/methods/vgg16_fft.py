@@ -1,13 +1,15 @@
 """The default method: selected VGG-16 maps and the centred FFT code, re-ranked."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from cbir_core.arrays import Arrays, Features, Floats
 from cbir_core.codes.centred import BITS, CentredCodec
-from cbir_core.features import cells, descriptor
-from cbir_core.features.network import SIDE, Compute, Maps
+from cbir_core.features import descriptor, marks, spots
+from cbir_core.features.marks import MarkedPictures
+from cbir_core.features.network import SIDE, Compute, Maps, Network
 from cbir_core.features.view import View
 from cbir_core.features.weights import VGG16
 from cbir_core.methods.method import Encoder, Pretrained, Recipe
@@ -15,18 +17,23 @@ from cbir_core.methods.shipped import shipped
 
 
 def describe(maps: Maps) -> Features:
-    return np.hstack([descriptor.describe(maps), cells.describe(maps.pool4)])
+    return np.hstack([descriptor.describe(maps), spots.describe(maps.cells)])
+
+
+def describe_marks(network: Network, marked: Sequence[MarkedPictures]) -> tuple[Features, Features]:
+    maps = network(marks.pictures_of(marked))
+    return describe(maps[: len(marked)]), marks.describe(marked, maps)
 
 
 class Vgg16Fft(Pretrained):
     name = "vgg16-fft"
     has_regions = True
     view = View(SIDE)
-    feature_bytes = descriptor.BYTES + cells.BYTES
+    feature_bytes = descriptor.BYTES
 
     @property
     def recipe(self) -> Recipe:
-        return {"method": self.name, "version": 1, "weights": VGG16.sha256, "bits": BITS}
+        return {"method": self.name, "version": 2, "weights": VGG16.sha256, "bits": BITS}
 
     @cached_property
     def default_codec(self) -> CentredCodec:
@@ -40,6 +47,7 @@ class Vgg16Fft(Pretrained):
             lambda pictures: describe(network(pictures)),
             network.description,
             network.batch,
+            partial(describe_marks, network),
         )
 
     def vectors(self, features: Features) -> Floats:

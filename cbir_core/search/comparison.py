@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
-from cbir_core.arrays import Features, Floats, Positions
-from cbir_core.codes.centred import CentredCodec
+from cbir_core.arrays import Features, Floats, Mask, Positions
 from cbir_core.codes.codec import Codec, Probe
-from cbir_core.codes.regions import Regions
 from cbir_core.index import Index, Partition, modalities_of
+from cbir_core.index.library import Library
 from cbir_core.index.vocabulary import wildcards
 from cbir_core.learning.model import BALANCED_WEIGHT, LEARNT_WEIGHT
 from cbir_core.pixels.framing import Box
+from cbir_core.search.marked import MarkedExample
 from cbir_core.search.query import Query, Ranking
+from cbir_core.search.saved import MarkedImages
+from cbir_core.search.shortlist import Candidates
 
 _WEIGHTS = {Ranking.LOOKS: 0.0, Ranking.BALANCED: BALANCED_WEIGHT, Ranking.LEARNT: LEARNT_WEIGHT}
 
@@ -30,16 +32,16 @@ class ExampleRows:
 class Comparison:
     """Makes one query's probes for the scan, and scores candidates on their full features."""
 
-    def __init__(self, index: Index, query: Query) -> None:
+    def __init__(self, index: Index, query: Query, library: Library | None = None) -> None:
         examples = [*query.like, *query.unlike]
-        self._method = index.method
-        self._images = np.concatenate([example.features for example in examples])
-        self._boxes = [example.region for example in examples for _ in example.features]
+        self._index, self._method = index, index.method
+        size = index.method.feature_bytes
+        self._images = np.concatenate([example.features[:, :size] for example in examples])
         bounds = pairwise(accumulate((len(example.features) for example in examples), initial=0))
         weights = [1 / len(query.like) for _ in query.like]
         weights += [-1 / len(query.unlike) for _ in query.unlike]
         self.parts = [ExampleRows(slice(*pair), w) for pair, w in zip(bounds, weights, strict=True)]
-        self._whole = np.array([box is None for box in self._boxes])
+        self._whole = np.array([e.mark is None for e in examples for _ in e.features])
         self._liked = np.arange(len(self._images)) < self.parts[len(query.like) - 1].images.stop
 
         targets = [name for example in examples for name in example.partitions]
@@ -54,6 +56,15 @@ class Comparison:
         self._searches = np.array(
             [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_
         ).reshape(len(self.partitions), len(targets))
+        self._marked: dict[int, MarkedExample] = {}
+        for example, part in zip(examples, self.parts, strict=True):
+            if example.mark is not None:
+                searched = list(compress(self.partitions, self._searches[:, part.images.start]))
+                self._marked[part.images.start] = MarkedExample(
+                    index, library, searched, example.features, example.mark[None]
+                )
+        has_saved = library and query.is_marked and len(library.index)
+        self._passed_over = MarkedImages(index, library) if library and has_saved else None
         origins = [name for example in examples for name in example.origins or example.partitions]
         self._weight = _WEIGHTS[query.ranking]
         self._probabilities = self._query_probabilities(origins) if self._weight else {}
@@ -72,10 +83,16 @@ class Comparison:
             probes += partition.codec.probes(self._images[whole])
             if partition.model and number in self._probabilities:
                 probes.append(partition.model.probe(self._method.vectors(self._images[whole])))
-        for place, box in enumerate(self._boxes):
-            if box and asking[place]:
-                probes.append(_regions(partition.codec).probe(self._images[place, None], box))
-        return probes
+        return probes + [each.probe(partition) for n, each in self._marked.items() if asking[n]]
+
+    def load(self, candidates: Candidates) -> tuple[Features, Mask]:
+        """The features of the candidates that are to be compared, and which those are."""
+        wanted = np.ones(len(candidates), np.bool_)
+        if self._passed_over:
+            wanted = ~self._passed_over.mask(candidates)
+        keys = candidates["key"][wanted].tolist()
+        features, wanted[wanted.copy()] = self._index.features(keys, with_spots=bool(self._marked))
+        return features, wanted
 
     def compare(self, candidates: Features, sources: Positions) -> tuple[Floats, Floats]:
         """Visual similarity and score, each (query images, candidates), with -inf between an
@@ -83,12 +100,10 @@ class Comparison:
         visual = np.empty((len(self._images), len(candidates)), np.float32)
         if self._whole.any():
             visual[self._whole] = self._codec.similarity(self._images[self._whole], candidates)
-        for place, box in enumerate(self._boxes):
-            if box:
-                image = self._images[place, None]
-                visual[place] = _regions(self._codec).match(image, box, candidates)[0]
-        visual[~self._searches[sources].T] = -np.inf
         scores = visual.copy()
+        for place, marked in self._marked.items():
+            visual[place], scores[place] = marked.compare(self._codec, candidates)
+        visual[~self._searches[sources].T] = scores[~self._searches[sources].T] = -np.inf
         for number, label_probabilities in self._probabilities.items():
             if model := self.partitions[number].model:
                 theirs = model.label_probabilities(
@@ -99,13 +114,11 @@ class Comparison:
             scores[~self._liked] = self._unlike_margin(scores)
         return visual, scores / np.float32(self._scale)
 
-    def region_in(self, candidate: Features) -> Box | None:
-        """Where the first marked region is best met."""
-        for place, box in enumerate(self._boxes):
-            if box and self._liked[place] and len(candidate):
-                _, found = _regions(self._codec).match(self._images[place, None], box, candidate)
-                return Box(*found[0].tolist())
-        return None
+    def region_in(self, key: int) -> Box | None:
+        """Where the network sees the first marked region that an image meets well."""
+        liked = [marked for place, marked in self._marked.items() if self._liked[place]]
+        image = self._index.features([key], with_spots=True)[0] if liked else self._images[:0]
+        return next(filter(None, (marked.box_in(image) for marked in liked if len(image))), None)
 
     def likely_label(self, candidate: Features) -> int | None:
         """The number of the label that the models which count expect of one image, if any."""
@@ -159,9 +172,3 @@ class Comparison:
 
     def _confidence(self, number: int) -> float:
         return float(self._probabilities[number][self._liked].sum(axis=1).max())
-
-
-def _regions(codec: Codec) -> Regions:
-    if not isinstance(codec, CentredCodec) or codec.regions is None:
-        raise ValueError("This method stores nothing of regions. Crop the example instead.")
-    return codec.regions

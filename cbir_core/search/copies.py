@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cbir_core.index import Index
 from cbir_core.search.query import Hit, Level
 
-_AHEAD = 2
+AHEAD = 2
 """Cards held back in case a better copy follows. Copies score alike, so they come together."""
 _NEARBY = 16
 
@@ -19,7 +19,7 @@ class Copies:
     level: Level
     is_diagnosed: Callable[[Hit], bool]
 
-    def folded(self, hits: Iterable[Hit], ahead: int = _AHEAD) -> Iterator[Hit]:
+    def folded(self, hits: Iterable[Hit], ahead: int = AHEAD) -> Iterator[Hit]:
         """Each at the place of its first copy, shown by a diagnosed one, or the oldest."""
         cards: list[Hit] = []
         places: dict[bytes, int] = {}

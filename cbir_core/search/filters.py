@@ -58,6 +58,8 @@ class Filter:
     studies: StudySet | None = None
     planes: tuple[AnatomicalPlane, ...] | None = None
     weightings: tuple[Weighting, ...] | None = None
+    marked: bool = False
+    """Only saved findings."""
 
 
 class RowFilter:

@@ -33,8 +33,8 @@ class Example:
     features: Features
     partitions: Sequence[str | None]
     """For each image, the partition to search, or None for all."""
-    region: Box | None = None
-    """The part of its images that matters, where not the whole, as the network saw them."""
+    mark: Features | None = None
+    """The row of the region that is marked in its one image, whose features then include spots."""
     origins: Sequence[str | None] | None = None
     """For each image, the partition of its own modality if known. By default, `partitions`."""
 
@@ -53,6 +53,10 @@ class Query:
     fold_copies: bool = False
     """Whether hits that were found by their looks and have the same pixels make one result."""
 
+    @property
+    def is_marked(self) -> bool:
+        return any(example.mark is not None for example in self.like)
+
 
 @dataclass(frozen=True)
 class Hit:
@@ -70,7 +74,9 @@ class Hit:
     query_image: int | None = None
     """Which of all the images in `like` it is most like."""
     region: Box | None = None
-    """Where the marked region is best met, in the stored picture."""
+    """Where the marked region is best met, in the stored picture. None if it is met poorly."""
+    finding: str | None = None
+    """The saved finding that matched. `key` is then one of the library's."""
     framing: Framing = field(default_factory=Framing)
     size_mm: tuple[float, float] | None = None
     """The width and height of the whole stored picture."""

@@ -14,6 +14,8 @@ from cbir_core.search.shortlist import Candidates, PartitionScanner, Visited, jo
 
 SHORTLIST = 1600
 """Images compared at the start of the first round. About half as many follow for the leaders."""
+_MARKED_SHORTLIST = 6400
+"""What is in memory tells a lesion less well than it tells a whole picture."""
 _WIDENING = 4
 _LARGEST_SHORTLIST = 150_000
 _RELIABLE = 3
@@ -27,7 +29,7 @@ class ShortlistRounds:
     def __init__(
         self, index: Index, query: Query, comparison: Comparison, visited: Visited
     ) -> None:
-        self._index, self._query, self._visited = index, query, visited
+        self._query, self._visited = query, visited
         self.comparison = comparison
         row_filter = RowFilter(query.filter, index.vocabulary)
         self._scanners = [
@@ -44,7 +46,7 @@ class ShortlistRounds:
 
     def __iter__(self) -> Iterator[tuple[CaseQueue, int, bool]]:
         """Each round's unvisited cases, how many are in reliable order, and if they are all."""
-        size = SHORTLIST
+        size = _MARKED_SHORTLIST if self._query.is_marked else SHORTLIST
         while size <= _LARGEST_SHORTLIST:
             yield self._round(size)
             size *= _WIDENING
@@ -97,7 +99,7 @@ class ShortlistRounds:
         parts = [ScoredCandidates(candidates[:0], nothing, nothing)]
         for start in range(0, len(candidates), _CHUNK):
             chunk = candidates[start : start + _CHUNK]
-            features, held = self._index.features(chunk["key"].tolist())
+            features, held = self.comparison.load(chunk)
             if held.any():
                 sources = chunk["source"][held].astype(np.int64)
                 parts.append(

@@ -15,19 +15,20 @@ _GATHER_BELOW = 0.2
 
 def scan(columns: Arrays, probe: Probe, row_filter: RowFilter, count: int) -> list[Positions]:
     """For each query, the `count` nearest rows that pass, nearest first; fewer if that is all."""
-    codes = columns[probe.column]
+    size = len(columns["key"])
     if not row_filter:
-        return list(probe.nearest(codes, min(count, len(codes))))
-    share = row_filter.mask(columns, slice(None, None, max(len(codes) // _SAMPLE, 1))).mean()
+        return list(probe.nearest(columns, min(count, size)))
+    share = row_filter.mask(columns, slice(None, None, max(size // _SAMPLE, 1))).mean()
     if share > _GATHER_BELOW:
-        nearest = probe.nearest(codes, min(int(2 * count / share), len(codes)))
+        nearest = probe.nearest(columns, min(int(2 * count / share), size))
         passed = [rows[row_filter.mask(columns, rows)][:count] for rows in nearest]
         if all(len(rows) == count for rows in passed):
             return passed
     rows = passing(columns, row_filter)
     if len(rows) == 0:
         return [rows] * probe.queries
-    return list(rows[probe.nearest(codes.take(rows, axis=0), min(count, len(rows)))])
+    gathered = {name: columns[name].take(rows, axis=0) for name in probe.columns}
+    return list(rows[probe.nearest(gathered, min(count, len(rows)))])
 
 
 def passing(columns: Arrays, row_filter: RowFilter) -> Positions:

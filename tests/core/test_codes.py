@@ -11,11 +11,8 @@ from cbir_core.codes.fft import centred_fft_code
 from cbir_core.codes.product import ProductCodec
 from cbir_core.features import opponent_sift
 from cbir_core.features.fisher import Mixture
-from cbir_core.features.network import Compute
 from cbir_core.index.table import place_in_group
 from cbir_core.methods import Vgg16FftPaper, fisher_pq
-from cbir_core.pixels.framing import Box
-from tests.core.toy import METHOD
 from tests.scenes import picture
 
 
@@ -78,7 +75,7 @@ def test_asymmetric_search_is_brute_force_on_the_decoded_codes():
     codes = codec.encode(features)["code"]
     [probe] = codec.probes(features[:1])
     distances = np.sum((codec.decode(codes) - vectors[0]) ** 2, axis=1)
-    assert distances[probe.nearest(codes, 20)[0]] == pytest.approx(
+    assert distances[probe.nearest({"code": codes}, 20)[0]] == pytest.approx(
         np.sort(distances)[:20], rel=1e-4
     )
 
@@ -107,21 +104,3 @@ def test_opponent_sift_sees_colour_and_gives_grey_the_same_either_way():
     assert plain.shape == (32, 128, 384) and not plain[..., :256].any()
     assert np.abs(plain.astype(int) - as_colour).mean() < 0.5
     assert opponent_sift.opponent_sift(np.dstack([grey, 255 - grey, grey]))[..., :256].any()
-
-
-def test_a_region_is_found_where_it_is(weights):
-    def planted(background, finding, x, y, seed):
-        image = picture(background, seed, 224)
-        image[y : y + 70, x : x + 70] = picture(finding, seed, 128)[29:99, 29:99]
-        return image
-
-    pictures = [planted("blobs", "bricks", 10, 20, 0), planted("blobs", "stripes", 10, 20, 0)]
-    pictures += [planted("rings", "bricks", 140, 100, 1), picture("blobs", 0, 224)]
-    query, *others = METHOD.encoder(Compute(threads=2)).describe(pictures)[:, None]
-    others, box = np.vstack(others), Box(10 / 224, 20 / 224, 70 / 224, 70 / 224)
-    regions = METHOD.default_codec.regions
-    similarity, boxes = regions.match(query, box, others)
-    assert similarity.argmax() == 1 != METHOD.default_codec.similarity(query, others).argmax()
-    assert boxes[1, :2] + boxes[1, 2:] / 2 == pytest.approx([175 / 224, 135 / 224], abs=0.1)
-    assert regions.probe(query, box).nearest(regions.encode(others), 3)[0, 0] == 1
-    assert regions.match(query, box, query)[0] == pytest.approx(1, abs=1e-5)

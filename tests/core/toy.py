@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 
+from cbir_core.features import spots
 from cbir_core.index import TABLES, EncodedInstance, Index, Store
 from cbir_core.methods import Vgg16Fft
 from cbir_core.pixels import Facts
@@ -26,6 +27,12 @@ def random_features(random, count, around=None, spread=12):
     return noisy.clip(0, 255).astype(np.uint8)
 
 
+def with_spots(features):
+    """Rows as the encoder gives them. Those that lack spots get plain ones."""
+    missing = METHOD.feature_bytes + spots.BYTES - features.shape[1]
+    return np.pad(features, ((0, 0), (0, missing)), constant_values=1)
+
+
 def add(index, study, features, about=None, series="s"):
     """One instance for each row, named `study/series/row`. Returns their keys."""
     instances = [
@@ -33,7 +40,9 @@ def add(index, study, features, about=None, series="s"):
             f"{study}/{series}/{place}",
             f"{study}/{series}",
             study,
-            EncodedInstance(about or facts(), [0], [hashlib.md5(row).digest()], row[None]),
+            EncodedInstance(
+                about or facts(), [0], [hashlib.md5(row).digest()], with_spots(row[None])
+            ),
         )
         for place, row in enumerate(features)
     ]

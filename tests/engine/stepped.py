@@ -13,6 +13,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import RuleBasedStateMachine
 
+from cbir_core.features import spots
 from cbir_core.pixels import NotSearchable
 from orthanc_cbir.engine.app import Cases
 from orthanc_cbir.engine.indexing import queue
@@ -56,7 +57,8 @@ def digest_of(content):
 
 
 def features_of(digests):
-    rows = [hashlib.shake_128(digest).digest(toy.METHOD.feature_bytes) for digest in digests]
+    size = toy.METHOD.feature_bytes + spots.BYTES
+    rows = [hashlib.shake_128(digest).digest(size) for digest in digests]
     return np.array([np.frombuffer(row, np.uint8) for row in rows])
 
 

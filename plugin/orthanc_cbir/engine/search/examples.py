@@ -89,18 +89,16 @@ class ExampleResolver:
 
     def resolve(self, ref: ExampleRef) -> ResolvedExample:
         method = self._pipeline.method
-        self._view = method.view if method.has_regions else replace(method.view, crop=ref.region)
+        self._view = replace(method.view, crop=ref.region)
         try:
             study, images, origin = self._resolve(ref, 1 if ref.region else self._most)
-            marked = ref.region if method.has_regions else None
-            region = images[0].framing.require_seen(marked) if marked else None
         except (_Unusable, NotSearchable) as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
         example = Example(
-            np.stack([image.features for image in images]),
+            np.stack([image.features[: method.feature_bytes] for image in images]),
             [image.partition if self._own_modality else None for image in images],
-            region,
+            None,
             [image.partition for image in images],
         )
         origin = replace(origin, is_feedback=ref.is_feedback)

@@ -1,0 +1,153 @@
+"""The description of a marked region, made from the pixels: for a query, or a saved finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbir_core.arrays import Features, Floats, Picture
+from cbir_core.features import cells, descriptor
+from cbir_core.features.network import SIDE, Maps
+from cbir_core.pixels import Frame, PixelError
+from cbir_core.pixels.framing import Box
+
+_MARK = np.dtype(
+    [
+        ("whole", "u1", (descriptor.BYTES,)),
+        ("cut_out", "u1", (4, descriptor.MAPS)),  # the centre and the ring, of pool4 and pool5
+        ("cells", "<f2", (cells.VALUES,)),
+        ("shape", "<f2", (2,)),  # width and height, in fractions of the network's picture
+        ("millimetres", "<f2"),  # the longer side
+    ]
+)
+BYTES = _MARK.itemsize
+CORE = 0.8
+"""The share of a box's side that is taken for the lesion: people draw around it."""
+
+_LARGEST_PICTURE = 4096
+_LEAST_SIDE = 1e-4
+_USUAL_MILLIMETRES = 300
+"""Taken for the longer side of a picture that has no spacing, so that sizes still compare."""
+_WHOLE_WEIGHT, _CUT_OUT_WEIGHTS, _SIZE_WEIGHT = 1.0, (0.6, 0.45, 0.4, 0.3), 0.2
+_RADIANS_PER_DOUBLING = 0.8
+
+
+class MarkOutside(PixelError):
+    """The region holds nothing to search for."""
+
+
+@dataclass(frozen=True)
+class MarkedPictures:
+    """What the network is shown of one mark."""
+
+    whole: Picture
+    cut_out: Picture
+    """A square of twice the mark's longer side."""
+    box: Box
+    """Where the mark lies in `whole`."""
+    size_mm: tuple[float, float] | None
+    """The mark's width and height."""
+
+
+def marked_pictures(frame: Frame, region: Box) -> MarkedPictures:
+    """`region` is in the stored picture."""
+    box = frame.framing.to_network(region.within(Box(0, 0, 1, 1)))
+    if min(box.width, box.height) < _LEAST_SIDE:
+        raise MarkOutside("The region has no area within the part of the picture that is searched")
+    shrink = min(_LARGEST_PICTURE / max(frame.seen_size), 1)
+    full = frame.for_features(*(max(round(side * shrink), 1) for side in frame.seen_size))
+    size = frame.size_mm and (frame.size_mm[0] * region.width, frame.size_mm[1] * region.height)
+    return MarkedPictures(frame.for_features(SIDE, SIDE), _cut_out(full, box), box, size)
+
+
+def pictures_of(marks: Sequence[MarkedPictures]) -> list[Picture]:
+    """What to run through the network: all whole pictures, those mirrored, and the cut-outs."""
+    mirrored = [np.ascontiguousarray(mark.whole[:, ::-1]) for mark in marks]
+    return [*(mark.whole for mark in marks), *mirrored, *(mark.cut_out for mark in marks)]
+
+
+def describe(marks: Sequence[MarkedPictures], maps: Maps) -> Features:
+    """(marks, BYTES), from the maps of `pictures_of(marks)`."""
+    count, rows = len(marks), np.zeros(len(marks), _MARK)
+    rows["whole"] = descriptor.describe(maps[:count])
+    cut_outs = maps[2 * count :]
+    pooled = [
+        part for layer in (cut_outs.pool4, cut_outs.pool5) for part in _centre_and_ring(layer)
+    ]
+    rows["cut_out"] = descriptor.as_bytes(np.sqrt(np.stack(pooled, axis=1)))
+    for place, mark in enumerate(marks):
+        x, y, width, height = mark.box
+        margin = (1 - CORE) / 2
+        core = Box(x + margin * width, y + margin * height, CORE * width, CORE * height)
+        # A lesion on the other side of the body is the same lesion.
+        both = maps.cells[place] + maps.cells[count + place, :, ::-1]
+        rows["cells"][place] = cells.mean_within(both, core) / 2
+        rows["shape"][place] = width, height
+        longer = max(mark.size_mm or [_USUAL_MILLIMETRES * max(width, height)])
+        rows["millimetres"][place] = np.clip(longer, 1e-3, 1e4)
+    return rows.view(np.uint8).reshape(count, BYTES)
+
+
+def without_mark(features: Features) -> Features:
+    """Whole pictures' features as rows of marks, which compare by the whole picture alone."""
+    rows = np.zeros((len(features), BYTES), np.uint8)
+    rows[:, : descriptor.BYTES] = features[:, : descriptor.BYTES]
+    return rows
+
+
+def has_mark(marks: Features) -> np.ndarray:
+    return np.asarray(_fields(marks)["millimetres"] > 0)
+
+
+def cell_values(marks: Features) -> Floats:
+    """(marks, cells.VALUES): each as a spot would be described."""
+    return np.asarray(_fields(marks)["cells"], np.float32)
+
+
+def shapes(marks: Features) -> Floats:
+    """(marks, 2): width and height, in fractions of the network's picture."""
+    return np.asarray(_fields(marks)["shape"], np.float32)
+
+
+def vectors(marks: Features) -> Floats:
+    """Each as a point: the whole picture's values, then the cut-out's and the size's."""
+    rows = _fields(marks)
+    cut_out = descriptor.unit(rows["cut_out"].astype(np.float32))
+    cut_out *= np.array(_CUT_OUT_WEIGHTS, np.float32)[:, None]
+    # On a circle, so that the cosine falls with the ratio of two sizes.
+    millimetres = np.maximum(rows["millimetres"].astype(np.float32), 1e-3)
+    angles = _RADIANS_PER_DOUBLING * np.log2(millimetres)
+    size = _SIZE_WEIGHT * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    whole = _WHOLE_WEIGHT * descriptor.vectors(marks)
+    return np.hstack([whole, cut_out.reshape(len(marks), 4 * descriptor.MAPS), size], dtype="f4")
+
+
+def _fields(marks: Features) -> np.ndarray:
+    return np.ascontiguousarray(marks).view(_MARK)[:, 0]
+
+
+def _cut_out(picture: Picture, box: Box) -> Picture:
+    """Beyond the picture's edge it is black."""
+    rows, columns = picture.shape[:2]
+    side = max(2 * box.width * columns, 2 * box.height * rows, 4)
+    if side > SIDE:  # A warp would skip pixels, where a resize averages them.
+        size = max(round(columns * SIDE / side), 1), max(round(rows * SIDE / side), 1)
+        picture = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.uint8)
+        (columns, rows), side = size, SIDE
+    step = side / SIDE
+    left = (box.x + box.width / 2) * columns - side / 2 + (step - 1) / 2
+    top = (box.y + box.height / 2) * rows - side / 2 + (step - 1) / 2
+    warp, flags = (
+        np.array([[step, 0, left], [0, step, top]]),
+        cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP,
+    )
+    return np.asarray(cv2.warpAffine(picture, warp, (SIDE, SIDE), flags=flags), np.uint8)
+
+
+def _centre_and_ring(maps: Floats) -> list[Floats]:
+    """The means of (images, cells, cells, values) over the middle half, and over the rest."""
+    images, side = maps.shape[:2]
+    line = np.diff(np.clip(np.arange(side + 1), side / 4, 3 * side / 4))
+    centre = np.outer(line, line).ravel().astype(np.float32)
+    return [(w / w.sum()) @ maps.reshape(images, side * side, -1) for w in (centre, 1 - centre)]

@@ -1,0 +1,148 @@
+"""The spots of a picture: places, of five sizes, that differ from what lies on every side of them.
+
+Lesions are such places, and so are vessels and vertebrae, but edges and plain tissue are not.
+Storing the spots well finds far more lesions than storing all cells coarsely in the same space.
+"""
+
+import functools
+
+import cv2
+import numpy as np
+
+from cbir_core.arrays import Codes, Features, Floats, Positions
+from cbir_core.features import cells
+from cbir_core.features.cells import GRID, VALUES
+
+_SIDES = (1, 2, 3, 5, 8)
+"""Of the squares that are pooled, in cells."""
+_COUNTS = (56, 24, 18, 12, 6)
+_OUTLINED_COUNTS = (12, 5, 4, 2, 1)
+SIDES = np.repeat(_SIDES, _COUNTS)
+"""The side of each of a picture's spots. Within a size, the most distinct come first."""
+OUTLINED = np.concatenate(
+    [np.flatnonzero(side == SIDES)[:n] for side, n in zip(_SIDES, _OUTLINED_COUNTS, strict=True)]
+)
+"""The spots that are also held in memory, by the signs of their leading values."""
+OUTLINE_VALUES = 64
+OUTLINE_BYTES = len(OUTLINED) * OUTLINE_VALUES // 8
+
+_SPOT = np.dtype([("levels", "u1", (VALUES // 4,)), ("gain", "u1"), ("centre", "u1", (2,))])
+BYTES = len(SIDES) * _SPOT.itemsize
+"""With its checksum, this just fits one page of LMDB."""
+
+# The best four levels for a normal distribution, and the bounds between them (Max 1960).
+_LEVELS = np.array([-1.51, -0.453, 0.453, 1.51], np.float32)
+_BOUND = 0.982
+_SHIFTS = np.array([0, 2, 4, 6], np.uint8)
+_UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
+_GAIN_STEPS = 64
+_COMPARED_VALUES = 64
+"""The leading values are enough to tell where the spots are."""
+
+
+def describe(pictures: Floats) -> Features:
+    """From (images, GRID, GRID, VALUES) of cells to (images, BYTES)."""
+    spots = np.empty((len(pictures), len(SIDES)), _SPOT)
+    for row, picture in zip(spots, pictures, strict=True):
+        found = [_find(picture, side, count) for side, count in zip(_SIDES, _COUNTS, strict=True)]
+        values, centres = map(np.concatenate, zip(*found, strict=True))
+        values /= cells.axes()["deviations"]
+        gains = np.sqrt(np.mean(values**2, axis=1, keepdims=True))
+        levels = (values > -_BOUND * gains).astype(np.uint8) + (values > 0)
+        levels += values > _BOUND * gains
+        row["levels"] = (levels.reshape(len(SIDES), -1, 4) << _SHIFTS).sum(axis=2)
+        row["gain"] = np.rint(gains[:, 0] * _GAIN_STEPS).clip(1, 255)
+        row["centre"] = np.rint(255 * centres).clip(0, 255)
+    return spots.view(np.uint8).reshape(len(pictures), BYTES)
+
+
+class Spots:
+    """The stored spots of some pictures."""
+
+    def __init__(self, features: Features) -> None:
+        """`features` is (images, bytes), with the spots last."""
+        self._spots = np.ascontiguousarray(features[:, -BYTES:]).view(_SPOT)
+
+    @property
+    def gains(self) -> Floats:
+        """(images, spots): how far each lies from the mean of all cells, where 1 is usual."""
+        return np.asarray(self._spots["gain"] / np.float32(_GAIN_STEPS), np.float32)
+
+    def values(self, which: Positions | None = None) -> Floats:
+        """(images, spots, VALUES), or (images, VALUES) for `which` spot of each."""
+        spots = self._spots if which is None else self._one_each(which)
+        values: Floats = _UNPACKED.take(spots["levels"], axis=0).reshape(*spots.shape, VALUES)
+        values *= cells.axes()["deviations"] / _GAIN_STEPS
+        values *= spots["gain"][..., None]
+        return values
+
+    def centres(self, which: Positions) -> Floats:
+        """(images, 2): x and y of one spot of each, in fractions of the picture."""
+        return np.asarray(self._one_each(which)["centre"] / 255, np.float32)
+
+    def products(self, weights: Floats) -> Floats:
+        """`values() @ weights`, from a table of each byte's share, which is much quicker."""
+        shares = (weights * cells.axes()["deviations"]).reshape(-1, 4) @ _UNPACKED.T
+        return summed(shares, self._spots["levels"]) * self.gains
+
+    def outlines(self) -> Codes:
+        """(images, OUTLINE_BYTES)"""
+        signs = _UNPACKED[self._spots["levels"][:, OUTLINED, : OUTLINE_VALUES // 4]] > 0
+        return np.packbits(signs.reshape(len(signs), 8 * OUTLINE_BYTES), axis=1)
+
+    def _one_each(self, which: Positions) -> np.ndarray:
+        return self._spots[np.arange(len(which)), which]
+
+
+def summed(shares: Floats, codes: Codes) -> Floats:
+    """Adds up `shares[n][codes[..., n]]` over the last axis of `codes`."""
+    total: Floats = shares[0].take(codes[..., 0])
+    for place in range(1, len(shares)):
+        total += shares[place].take(codes[..., place])
+    return total
+
+
+def _find(picture: Floats, side: int, count: int) -> tuple[Floats, Floats]:
+    """The values and the centres of the most distinct spots of one size."""
+    pooled = picture
+    if side > 1:
+        band = _band(side)
+        pooled = band @ (band @ picture.reshape(GRID, -1)).reshape(picture.shape)
+    contrast = _contrast(pooled[..., :_COMPARED_VALUES], side)
+    around = cv2.blur(contrast, (3, 3), borderType=cv2.BORDER_REPLICATE)
+    order = contrast - around
+    if side > 1:  # Large squares overlap their neighbours, so that only peaks add anything.
+        order = np.where(contrast >= cv2.dilate(contrast, np.ones((3, 3))), contrast, order / 1000)
+    rows, columns = np.divmod(np.argsort(-order, axis=None, kind="stable")[:count], GRID)
+
+    # Between cells, a spot lies towards its more distinct neighbour.
+    padded = np.pad(contrast, 1, "edge")
+    centres = []
+    for place, down, across in (columns, 0, 1), (rows, 1, 0):
+        before, own, after = (
+            padded[rows + 1 + n * down, columns + 1 + n * across] for n in (-1, 0, 1)
+        )
+        centres.append((place + 0.5 + (after - before) / (before + own + after + 1e-9)) / GRID)
+    return pooled[rows, columns], np.stack(centres, axis=1)
+
+
+def _contrast(pooled: Floats, reach: int) -> Floats:
+    """How far each cell lies from the mean of two opposite neighbours, in its plainest direction.
+
+    Along an edge that is nothing.
+    """
+    padded = cv2.copyMakeBorder(pooled, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
+    twice, least = 2 * pooled, np.full((GRID, GRID), np.inf, np.float32)
+    for down, across in (0, reach), (reach, 0), (reach, reach), (reach, -reach):
+        difference = twice - padded[reach + down :, reach + across :][:GRID, :GRID]
+        difference -= padded[reach - down :, reach - across :][:GRID, :GRID]
+        np.minimum(least, np.einsum("yxv,yxv->yx", difference, difference), out=least)
+    return least
+
+
+@functools.cache
+def _band(side: int) -> Floats:
+    """(GRID, GRID): the weights that average `side` cells around each."""
+    apart = np.abs(np.arange(GRID)[:, None] - np.arange(GRID))
+    weights = np.clip(side / 2 + 0.5 - apart, 0, 1)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

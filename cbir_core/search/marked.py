@@ -1,0 +1,111 @@
+"""How a marked example is compared with images: by its lesion, among those of its anatomy."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from cbir_core.arrays import Arrays, Features, Floats, Positions, spread
+from cbir_core.codes import hamming
+from cbir_core.codes.codec import Codec, Probe
+from cbir_core.features.spots import Spots
+from cbir_core.index import Index, Partition
+from cbir_core.index.index import OUTLINES
+from cbir_core.index.library import Library
+from cbir_core.pixels.framing import Box
+from cbir_core.search.matcher import Matcher
+
+_NEIGHBOURS, _BACKGROUND = 2000, 96
+"""The usual spots of an anatomy are those of a sample of the query's nearest pictures."""
+_SAVED_NEIGHBOURS, _SAVED_TEACHERS = 256, 32
+_MOST_ESTIMATED = 250_000
+"""Of a partition's images, so many of the nearest are searched for the lesion."""
+
+_WHOLE_WEIGHTS = 0.12, 1.2
+_WHOLE_WEIGHT_PER_AREA = 60
+"""A small lesion can lie anywhere in its organ, but where a large one lies is much of what it is.
+So the whole picture counts by the mark's share of it, between those bounds, beside 1 for the spot.
+"""
+_SAME_ANATOMY, _OTHER_ANATOMY = 0.35, 0.2
+"""Cosines of whole pictures under the shipped codec, which no archive's mix shifts. Below the first
+a picture falls behind by the difference, and below the second no spot in it is the lesion."""
+
+
+class MarkedExample:
+    def __init__(
+        self,
+        index: Index,
+        library: Library | None,
+        partitions: Sequence[Partition],
+        picture: Features,
+        mark: Features,
+    ) -> None:
+        """`picture` and `mark` are one row each, and `partitions` are those that it searches."""
+        self._picture, self._shipped = picture, index.method.default_codec
+        nearest = _nearest_keys(partitions, picture, _NEIGHBOURS)
+        sample, _ = index.features(
+            nearest[spread(len(nearest), _BACKGROUND)].tolist(), with_spots=True
+        )
+        saved = _nearest_saved(library, partitions, mark) if library else mark[:0]
+        self._matcher = Matcher(mark, Spots(np.vstack([picture, sample])), saved)
+        least, most = _WHOLE_WEIGHTS
+        self._weight = min(least + _WHOLE_WEIGHT_PER_AREA * self._matcher.area, most)
+
+    def probe(self, partition: Partition) -> Probe:
+        code = partition.codec.encode(self._picture)["code"]
+        return Probe(("code", OUTLINES), 1, partial(self._nearest, code))
+
+    def compare(self, codec: Codec, candidates: Features) -> tuple[Floats, Floats]:
+        """Each candidate's similarity and score."""
+        matches = self._matcher.match(Spots(candidates))
+        whole = self._weight * codec.similarity(self._picture, candidates)[0]
+        behind = np.maximum(_SAME_ANATOMY - self._anatomy(candidates), 0)
+        similarity, scores = (
+            np.asarray((local + whole) / (1 + self._weight) - behind, np.float32)
+            for local in (matches.cosines, matches.scores)
+        )
+        return similarity, scores
+
+    def box_in(self, candidate: Features) -> Box | None:
+        """Where the network sees the lesion in one picture. None if the match is poor."""
+        matches = self._matcher.match(Spots(candidate))
+        found = matches.is_good & (self._anatomy(candidate) >= _OTHER_ANATOMY)
+        return Box(*matches.boxes[0].tolist()) if found.any() else None
+
+    def _anatomy(self, candidates: Features) -> Floats:
+        return np.asarray(self._shipped.similarity(self._picture, candidates)[0])
+
+    def _nearest(self, code: Features, columns: Arrays, count: int) -> Positions:
+        codes = columns["code"]
+        rows = np.arange(len(codes))
+        if len(rows) > (most := max(_MOST_ESTIMATED, count)):
+            rows = np.sort(hamming.nearest(code, codes, most)[0])
+        differing = np.bitwise_count(
+            codes.take(rows, axis=0).view(np.uint64) ^ code.view(np.uint64)
+        )
+        whole = np.cos(np.pi / (8 * code.size) * differing.sum(axis=1, dtype=np.float32))
+        scores = self._matcher.estimate(columns[OUTLINES].take(rows, axis=0)) + self._weight * whole
+        return rows[np.argsort(-scores, kind="stable")[None, :count]]
+
+
+def _nearest_keys(partitions: Sequence[Partition], features: Features, count: int) -> Positions:
+    """The keys of about `count` entries that are nearest by their codes."""
+    found = [np.empty(0, np.int64)]
+    for partition in partitions:
+        columns = partition.table.columns
+        if share := min(-(-count // len(partitions)), len(columns["key"])):
+            [probe] = partition.codec.probes(features)
+            found.append(columns["key"][probe.nearest(columns, share)[0]])
+    return np.concatenate(found)
+
+
+def _nearest_saved(library: Library, partitions: Sequence[Partition], mark: Features) -> Features:
+    """The marks of the saved findings that are most like this one."""
+    held = library.index.partitions
+    own = [held[partition.name] for partition in partitions if partition.name in held]
+    saved, _ = library.index.features(_nearest_keys(own, mark, _SAVED_NEIGHBOURS).tolist())
+    if len(saved) == 0:
+        return saved
+    similarity = library.index.method.default_codec.similarity(mark, saved)[0]
+    order = np.argsort(-similarity, kind="stable")[:_SAVED_TEACHERS]
+    return np.asarray(saved[order[similarity[order] >= _SAME_ANATOMY]])
