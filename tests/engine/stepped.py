@@ -27,6 +27,7 @@ from orthanc_cbir.engine.orthanc.node import ArchiveDown
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoding import DecodedFrame
 from orthanc_cbir.engine.workers.files import Files
+from orthanc_cbir.engine.workers.pictures import Pictures
 from tests.core import toy
 from tests.engine.memory_orthanc import MemoryOrthanc, nodes_of
 from tests.pixels.build import dataset
@@ -65,6 +66,9 @@ def features_of(digests):
 class HashingDecoders:
     count = 1
 
+    def run(self, task, *arguments):
+        return list(task(*arguments))
+
     def decode(self, content, view, most):
         if UNSEARCHABLE.encode() in content:
             raise NotSearchable(UNSEARCHABLE)
@@ -86,7 +90,11 @@ class SteppedEngine:
 
     def _start(self):
         archive, rules = self.archive, InclusionRules(self.settings, self.archive)
-        self.cases = Cases(self.settings, archive, self.folder, lambda: self.reconciler.request())
+        files = Files(archive, self.folder, lambda _: None)
+        pictures = Pictures(files, HashingDecoders())
+        self.cases = Cases(
+            self.settings, archive, self.folder, pictures, lambda: self.reconciler.request()
+        )
         texts = self.texts = self.cases.texts
         texts.catch_up = lambda *_, **__: False  # it would wait for a thread
         self.generation = Generation(
@@ -99,7 +107,6 @@ class SteppedEngine:
         self.feed = ChangeFeed(
             self.generation, archive, lambda: None, self.reconciler.request, texts.studies_changed
         )
-        files = Files(archive, self.folder, lambda _: None)
         self.processor = InstanceProcessor(
             archive, files, rules, HashingDecoders(), features_of, toy.METHOD.view
         )

@@ -100,7 +100,7 @@ class Checks:
         if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
             raise CommandError(f"This user cannot write in {existing}.")
         free = shutil.disk_usage(existing).free / 1e9
-        return f"{folder}, with {free:.0f} GB free and {check_store(folder):,} diagnoses"
+        return f"{folder}, with {free:.0f} GB free, {check_store(folder)}"
 
     def _default_folder(self) -> str:
         """Checks the diagnoses beside Orthanc's database, or else where `serve` keeps them."""
@@ -112,7 +112,7 @@ class Checks:
         for folder in filter(os.path.isdir, folders):
             if not os.access(folder, os.R_OK | os.X_OK):
                 break
-            return f"{folder}, with {check_store(folder):,} diagnoses"
+            return f"{folder}, with {check_store(folder)}"
         return "beside Orthanc's database; only Orthanc's user, or --url, can check the diagnoses"
 
     def _codecs(self) -> str:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -11,16 +11,22 @@ from fastapi import FastAPI
 
 from cbir_core.features.weights import fall_back_to_cache
 from orthanc_cbir.engine import api
-from orthanc_cbir.engine.api import admin, diagnoses, events, images, search, status
+from orthanc_cbir.engine.api import admin, diagnoses, events, findings, images, search, status
 from orthanc_cbir.engine.api.links import find_links
 from orthanc_cbir.engine.api.presenter import Presenter
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
 from orthanc_cbir.engine.cases.documents import StudyReader
+from orthanc_cbir.engine.cases.finding_moves import FindingMoves
+from orthanc_cbir.engine.cases.finding_reading import FindingReader
+from orthanc_cbir.engine.cases.finding_store import FindingStore
+from orthanc_cbir.engine.cases.finding_writing import FindingWriter
+from orthanc_cbir.engine.cases.findings import AllFindings
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.retention import DAY, Retention
+from orthanc_cbir.engine.cases.saved_findings import SavedFindings
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
@@ -50,26 +56,53 @@ class Cases:
     """The parts of `cases`, connected."""
 
     def __init__(
-        self, settings: Settings, archive: Archive, data: Path, request_scan: Callable[[], None]
+        self,
+        settings: Settings,
+        archive: Archive,
+        data: Path,
+        pictures: Pictures,
+        request_scan: Callable[[], None],
     ) -> None:
         store = self.store = DiagnosisStore(data)
         index = TextIndex(data / "index" / "catalogue.sqlite")
         identities = self.identities = IdentityStore(store)
         sources = Diagnoses(archive, store, settings.LabelPrefix)
         moves = Moves(archive, store, sources, identities, index.modified_from)
+        self.finding_listeners: list[Callable[[Iterable[str]], None]] = []
+        """Each is told the studies whose findings have changed."""
+        saved = FindingStore(store.file)
+        self.findings = AllFindings(SavedFindings(archive, saved))
+        finding_moves = FindingMoves(
+            archive, saved, identities, moves, pictures, self.findings_changed
+        )
         studies = StudyReader(settings, archive, store, sources, identities)
-        texts = self.texts = TextIndexUpdater(index, archive, studies, sources, moves, request_scan)
+        texts = self.texts = TextIndexUpdater(
+            index, archive, studies, sources, moves, finding_moves, request_scan
+        )
         reader = self.reader = DiagnosisReader(archive, store, sources, identities, index)
         self.writer = DiagnosisWriter(archive, store, sources, identities, reader, moves, texts)
         self.retention = Retention(archive, store, identities, moves, texts)
+        self.finding_reader = FindingReader(
+            archive, saved, self.findings, finding_moves, identities
+        )
+        self.finding_writer = FindingWriter(
+            saved, identities, self.finding_reader, finding_moves, self.findings_changed
+        )
+
+    def findings_changed(self, studies: Iterable[str]) -> None:
+        changed = list(studies)
+        for listener in self.texts.studies_changed, *self.finding_listeners:
+            listener(changed)
 
 
 def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: bool) -> FastAPI:
     """Start the background threads, and return the application to serve."""
     folder, archive = DataFolder(data), Archive(nodes)
     fall_back_to_cache(data / "downloads")
-    cases = Cases(settings, archive, data, lambda: generations.reconcile())
     files, pause = Files(archive, data, folder.require_room), PauseSwitch(data / "paused")
+    decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
+    pictures = Pictures(files, decoders)
+    cases = Cases(settings, archive, data, pictures, lambda: generations.reconcile())
     # At least two, so that a file which hangs one holds up nothing else.
     count = min(max(settings.Threads, 2), _MOST_DECODERS)
     open_pipeline = partial(
@@ -104,7 +137,6 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     ):
         loop.start()
 
-    decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
     searcher = Searcher(
         settings, archive, files, decoders, lambda: generations.live, cases.reader, cases.texts
     )
@@ -113,8 +145,9 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     return api.create_app(
         nodes,
         search.routes(searcher, presenter, metrics),
-        images.routes(generations, Pictures(files, decoders)),
+        images.routes(generations, pictures),
         diagnoses.routes(cases.reader, cases.writer),
+        findings.routes(cases.finding_reader, cases.finding_writer),
         status.routes(reporter),
         admin.routes(generations, pause, learner, cases.retention, reporter),
         events.routes(nodes, generations, cases.texts, reporter, metrics),

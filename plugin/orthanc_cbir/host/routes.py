@@ -55,7 +55,7 @@ class Router:
         user = self._policy.user(headers)
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
-        if uri.startswith("/cbir/diagnoses") and request["method"] != "GET":
+        if uri.startswith(("/cbir/diagnoses", "/cbir/findings")) and request["method"] != "GET":
             self._policy.require_member(user, "Administrators", "DiagnosisWriters")
         if not _WITHOUT_PATIENTS.fullmatch(uri):
             self._policy.require_reliable_permission_checks()

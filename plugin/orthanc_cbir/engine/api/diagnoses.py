@@ -1,20 +1,17 @@
 """The routes that read and write diagnoses. The host has checked who may write at all."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 
-from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
-from orthanc_cbir.engine.api.schemas import Excerpt
 from orthanc_cbir.engine.api.schemas import diagnoses as schemas
+from orthanc_cbir.engine.api.versions import IfMatch, etag, masked, past_version, revisions
 from orthanc_cbir.engine.cases.reading import DiagnosisReader, Placement
 from orthanc_cbir.engine.cases.writing import DiagnosisWriter, Receipt, Submission
 from orthanc_cbir.engine.errors import ApiError
 
 StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=schemas.UID_PATTERN)]
-IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
 _ONE = "/cbir/diagnoses/{StudyInstanceUID}"
 
 
@@ -25,18 +22,18 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
     def get_diagnosis(uid: StudyUid, caller: TheCaller, response: Response) -> schemas.Record:
         """The diagnosis of a study that is stored, and that the caller may read."""
         opened = reader.open(caller, uid)
-        diagnosis, hide, etag = opened.diagnosis, opened.anonymise, _etag(opened.revision)
+        diagnosis, hide, tag = opened.diagnosis, opened.anonymise, etag(opened.revision)
         if not (diagnosis.labels or diagnosis.text):
-            headers = etag if diagnosis.given else None
+            headers = tag if diagnosis.given else None
             raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.", headers)
         own = None
         if given := diagnosis.given:
-            hidden = dict(_masked(given.labels, given.text, hide))
+            hidden = dict(masked(given.labels, given.text, hide))
             own = schemas.Diagnosis.model_construct(**hidden, PatientID=given.patient_id or None)
-        response.headers.update(etag)
+        response.headers.update(tag)
         return schemas.Record(
-            **dict(_masked(diagnosis.labels, diagnosis.text, hide)),
-            Masked=_masked(diagnosis.labels, diagnosis.text, opened.mask),
+            **dict(masked(diagnosis.labels, diagnosis.text, hide)),
+            Masked=masked(diagnosis.labels, diagnosis.text, opened.mask),
             Sources=schemas.BySource(
                 Given=own,
                 Reports=hide(diagnosis.reports.text),
@@ -54,8 +51,8 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
     ) -> schemas.Written:
         """Replace what was given for a study, before or after its images arrive."""
         submission = Submission(uid, body.Labels, body.Text, body.PatientID or "")
-        placement, revision = writer.put(caller, submission, _revisions(if_match))
-        response.headers.update(_etag(revision))
+        placement, revision = writer.put(caller, submission, revisions(if_match))
+        response.headers.update(etag(revision))
         return _written(placement)
 
     @router.delete(_ONE)
@@ -63,7 +60,7 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         uid: StudyUid, caller: TheCaller, if_match: IfMatch = None
     ) -> dict[str, str]:
         """Erase what was given, with all its earlier versions. The other sources stay."""
-        writer.erase(caller, uid, _revisions(if_match))
+        writer.erase(caller, uid, revisions(if_match))
         return {}
 
     @router.get(f"{_ONE}/history")
@@ -71,15 +68,7 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         """Every version of what was given, with who wrote it and when."""
         opened = reader.open(caller, uid)
         versions = [
-            schemas.PastVersion(
-                Revision=version.revision,
-                Author=version.signature.author,
-                Time=version.signature.time,
-                EnteredBy=version.signature.entered_by,
-                Current=place == 0,
-                **dict(_masked(version.labels, version.text, opened.anonymise)),
-                Masked=_masked(version.labels, version.text, opened.mask),
-            )
+            past_version(version, place == 0, opened.mask, opened.anonymise)
             for place, version in enumerate(opened.versions)
         ]
         return schemas.History(Versions=versions)
@@ -93,8 +82,8 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         if_match: IfMatch = None,
     ) -> schemas.Written:
         """Undo an overwrite, by writing an earlier version again."""
-        placement, revision = writer.restore(caller, uid, body.Revision, _revisions(if_match))
-        response.headers.update(_etag(revision))
+        placement, revision = writer.restore(caller, uid, body.Revision, revisions(if_match))
+        response.headers.update(etag(revision))
         return _written(placement)
 
     @router.post("/cbir/diagnoses")
@@ -126,21 +115,6 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
     return router
 
 
-def _etag(revision: str | None) -> dict[str, str]:
-    return {"ETag": f'"{revision or "none"}"'}
-
-
-def _revisions(if_match: str | None) -> set[str] | None:
-    if if_match is None:
-        return None
-    # A proxy that compresses makes an ETag weak.
-    return {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
-
-
-def _masked(labels: Sequence[str], text: str, mask: Masker) -> Excerpt:
-    return Excerpt(Labels=list(map(mask.label, labels)), Text=mask(text))
-
-
 def _written(placement: Placement) -> schemas.Written:
     return schemas.Written(
         StudyInstanceUID=placement.record.study_uid,
@@ -157,7 +131,7 @@ def _written_row(result: Receipt | ApiError) -> schemas.WrittenRow:
     if before := result.before:
         row.Change = "Unchanged" if before.says_the_same(result.placement.record) else "Replaced"
         if row.Change == "Replaced" and result.anonymise:
-            row.Replaced = _masked(before.labels, before.text, result.anonymise)
+            row.Replaced = masked(before.labels, before.text, result.anonymise)
     return row
 
 

@@ -23,12 +23,10 @@ class StudyReader:
         self._identifies, self._archive, self._store = settings.identifies, archive, store
         self._diagnoses, self._identities = diagnoses, identities
 
-    def read(self, identifier: str) -> StudyDocument | None:
-        """Show the study to the diagnoses, and make its document. None if it is gone."""
-        if (study := self._archive.study(identifier)) is None:
-            return None
+    def read(self, study: Study) -> StudyDocument:
+        """Show the study to the diagnoses, and make its document."""
         stamp = self.stamp(study)  # first, so that a change made meanwhile leaves it outdated
-        series = self._archive.series_of_study(identifier)
+        series = self._archive.series_of_study(study.id)
         structured = (i for each in series if each.modality == "SR" for i in each.instances)
         reports = self._diagnoses.read_reports(structured)
         diagnosis = self._diagnoses.of(study, reports)

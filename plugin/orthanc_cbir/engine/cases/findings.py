@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cbir_core.pixels.framing import Box
+from orthanc_cbir.engine.orthanc.caller import Caller
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,11 +17,18 @@ class Finding:
     frame: int
     region: Box
     """In the stored picture."""
+    size_mm: tuple[float, float] | None = None
+    """The region's width and height."""
     labels: Sequence[str] = ()
     text: str = ""
     """As written. These two are masked before anyone is shown them."""
     source: str | None = None
     """The instance that it was read from, or None if a person saved it."""
+
+
+def may_read(caller: Caller, finding: Finding) -> bool:
+    """Whether Orthanc lets the caller read the finding's image, and its source if it has one."""
+    return all(map(caller.instance, filter(None, [finding.instance, finding.source])))
 
 
 class FindingSource(Protocol):

@@ -26,14 +26,18 @@ class IdentityStore:
         return Masker(self._of_study(study) - {study.identity} if study.anonymized_from else ())
 
     def remember(self, study: Study, texts: Sequence[str]) -> None:
-        """Keep all identities if the study has a diagnosis, or else those that its `texts` hold."""
+        """Keep all identities if the study has a record, or else those that its `texts` hold."""
         known = self._of_study(study)
         in_texts = {each for each in known if any(Masker([each])(text) != text for text in texts)}
-        if (known if self._store.get(study.uid) else in_texts) != self.of(study.uid):
+        if (known if self.are_needed(study.uid) else in_texts) != self.of(study.uid):
             with self._store.transaction():
-                if not (is_diagnosed := self._store.get(study.uid)):
-                    self.delete(study.uid)
-                self.add(study.uid, study.id, known if is_diagnosed else in_texts)
+                self.delete(study.uid)
+                self.add(study.uid, study.id, known if self.are_needed(study.uid) else in_texts)
+
+    def are_needed(self, study_uid: str) -> bool:
+        """Whether a diagnosis or a finding is stored under the UID."""
+        statement = "SELECT 1 FROM findings WHERE study_uid = ? LIMIT 1"
+        return bool(self._store.get(study_uid) or self._query(statement, study_uid))
 
     def _of_study(self, study: Study) -> set[Identity]:
         return self.of(study.uid, study.anonymized_from or study.modified_from) | {study.identity}
@@ -50,7 +54,9 @@ class IdentityStore:
             self._query(statement, study_uid, study, json.dumps(asdict(identity)))
 
     def delete(self, study_uid: str) -> None:
-        self._query("DELETE FROM identities WHERE study_uid = ?", study_uid)
+        """Forget those of a UID, unless a record still needs them."""
+        if not self.are_needed(study_uid):
+            self._query("DELETE FROM identities WHERE study_uid = ?", study_uid)
 
     def set_absent_since(self, study_uid: str, since: float | None) -> None:
         self._query("UPDATE identities SET absent_since = ? WHERE study_uid = ?", since, study_uid)

@@ -7,7 +7,7 @@ names only the target, so the source is recognised there by the pixels of one of
 import hashlib
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from cbir_core.text.words import distinct
@@ -24,7 +24,7 @@ from orthanc_cbir.engine.cases.store import (
     now,
 )
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
-from orthanc_cbir.engine.orthanc.resources import Instance, Study
+from orthanc_cbir.engine.orthanc.resources import Instance, Study, identifier_of
 
 logger = logging.getLogger(__name__)
 
@@ -92,24 +92,30 @@ class Moves:
         )
         if any(self._diagnoses.claimant(study).succeeds(owner) for study in namesakes):
             return None
-        patient = hashlib.sha1(owner.patient_id.encode()).digest().hex("-", 4)  # as Orthanc does
-        candidates = [
-            *self._modified_from(owner.study),
-            *reversed(self._job_targets.copy()),
-            *self._archive.studies_of_patient(patient)[:_MOST_JOB_TARGETS],
-        ]
         fingerprint = self._store.fingerprint(owner.study)
-        for study in filter(None, map(self._archive.study, dict.fromkeys(candidates))):
-            # An anonymised copy was made to hold nothing about the patient.
-            may_be_anonymised = (
-                fingerprint and fingerprint.is_anonymised and study.anonymized_from != owner.study
-            )
-            if (may_be_anonymised or not self._is_anonymised(study, owner)) and (
-                study.modified_from == owner.study
-                or (fingerprint and self._holds(study.id, fingerprint))
+        was_anonymised = bool(fingerprint and fingerprint.is_anonymised)
+        for study in self.possible_successors(owner, was_anonymised):
+            if study.modified_from == owner.study or (
+                fingerprint and self._holds(study.id, fingerprint)
             ):
                 return study
         return None
+
+    def possible_successors(
+        self, owner: Owner, was_anonymised: bool, also: Iterable[str] = ()
+    ) -> Iterator[Study]:
+        """The studies that the owner's images may have gone to, under other UIDs."""
+        candidates = [
+            *also,
+            *self._modified_from(owner.study),
+            *reversed(self._job_targets.copy()),
+            *self._archive.studies_of_patient(identifier_of(owner.patient_id))[:_MOST_JOB_TARGETS],
+        ]
+        for study in filter(None, map(self._archive.study, dict.fromkeys(candidates))):
+            # An anonymised copy was made to hold nothing about the patient.
+            may_be_anonymised = was_anonymised and study.anonymized_from != owner.study
+            if may_be_anonymised or not self._is_anonymised(study, owner):
+                yield study
 
     def _is_anonymised(self, study: Study, owner: Owner) -> bool:
         """Whether `/anonymize` made the study, or a stored one between it and the owner."""

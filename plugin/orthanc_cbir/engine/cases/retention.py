@@ -64,7 +64,7 @@ class Retention:
     def _forget_identities(self, days: float) -> None:
         for uid, noted in self._identities.absences():
             now = time.time()
-            needed = bool(self._texts.index.with_uid(uid) or self._store.get(uid))
+            needed = bool(self._texts.index.with_uid(uid) or self._identities.are_needed(uid))
             if not needed and now - (noted or now) >= days * DAY and not self._is_stored(uid):
                 with self._store.transaction():
                     self._identities.delete(uid)

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from orthanc_cbir.engine.cases.database import Database, NewerFormat
 from orthanc_cbir.engine.errors import OperationalError
@@ -58,12 +59,55 @@ CREATE TABLE identities (
     absent_since REAL,
     PRIMARY KEY (study_uid, study, identity)
 ) WITHOUT ROWID;
-CREATE INDEX by_study ON identities (study)"""
+CREATE INDEX by_study ON identities (study);
+CREATE TABLE findings (
+    id TEXT NOT NULL UNIQUE,
+    anchor TEXT NOT NULL,      -- JSON: the frame that it was last seen on
+    study TEXT NOT NULL,       -- these three repeat the anchor's
+    study_uid TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    file TEXT,                 -- Orthanc's UUID of the file that has its pixels, if one has
+    absent_since REAL,
+    patient_id TEXT NOT NULL,  -- as a check, or empty
+    revision TEXT NOT NULL,
+    region TEXT NOT NULL,      -- a JSON list: x, y, width and height, in fractions
+    labels TEXT NOT NULL,
+    text TEXT NOT NULL,
+    author TEXT,
+    time TEXT,
+    entered_by TEXT,
+    serial INTEGER PRIMARY KEY
+);
+CREATE INDEX findings_by_study ON findings (study);
+CREATE INDEX findings_by_uid ON findings (study_uid);
+CREATE INDEX findings_by_instance ON findings (instance);
+CREATE INDEX waiting_findings ON findings (id) WHERE file IS NULL;
+CREATE TABLE finding_history (
+    finding TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    region TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    text TEXT NOT NULL,
+    author TEXT,
+    time TEXT,
+    entered_by TEXT,
+    serial INTEGER PRIMARY KEY
+);
+CREATE INDEX by_finding ON finding_history (finding)"""
 
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
+_ANYTHING = "SELECT 1 FROM diagnoses UNION ALL SELECT 1 FROM findings LIMIT 1"
 _TEXT_INDEX = "index/catalogue.sqlite"
 _MARKER = "diagnoses-expected"
 """Exists only while the store holds something. It lies outside the store's folder."""
+
+
+class Contents(NamedTuple):
+    diagnoses: int
+    findings: int
+
+    def __str__(self) -> str:
+        return f"{self.diagnoses:,} diagnoses and {self.findings:,} saved findings"
 
 
 class StoreLost(OperationalError):
@@ -107,23 +151,23 @@ class StoreFile:
         marker = self._data / _MARKER
         with self._database.transaction():
             yield
-            if is_empty := not self.query("SELECT 1 FROM diagnoses LIMIT 1"):
+            if is_empty := not self.query(_ANYTHING):
                 marker.unlink(missing_ok=True)
         if not (is_empty or marker.exists()):
             with self._database.transaction():
-                if self.query("SELECT 1 FROM diagnoses LIMIT 1"):
+                if self.query(_ANYTHING):
                     marker.touch()
 
 
-def check_store(data: Path) -> int:
-    """Count the diagnoses in a data folder, or raise `StoreLost`. Nothing is changed."""
+def check_store(data: Path) -> Contents:
+    """Count what is stored in a data folder, or raise `StoreLost`. Nothing is changed."""
     path = _path(data)
     expected = (data / _MARKER).exists() or _first_release_showed_any(data)
     # SQLite would delete the log of an empty file, and the log may hold all that is left.
     if not (path.exists() and path.stat().st_size):
         if expected or any(log.stat().st_size for log in path.parent.glob("*-wal")):
             raise StoreLost(data, "the file is empty" if path.exists() else "the file is missing")
-        return 0
+        return Contents(0, 0)
     try:
         with _reading(path) as connection:
             [(version,)] = connection.execute("PRAGMA user_version")
@@ -133,15 +177,17 @@ def check_store(data: Path) -> int:
                 raise StoreLost(data, "the file is empty, as if copied without its -wal file")
             if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                 raise StoreLost(data, "the file is damaged")
-            [(count,)] = connection.execute("SELECT count(*) FROM diagnoses")
+            [(diagnoses,)] = connection.execute("SELECT count(*) FROM diagnoses")
+            count = "SELECT count(*) FROM findings" if version > 1 else "SELECT 0"
+            [(findings,)] = connection.execute(count)
     except sqlite3.DatabaseError as error:
         name = error.sqlite_errorname
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             raise StoreLost(data, "the file is damaged") from None
         raise OperationalError(f"{path} cannot be read ({name})") from None
-    if expected and not count:
+    if expected and not (diagnoses or findings):
         raise StoreLost(data, "the file has been emptied")
-    return int(count)
+    return Contents(diagnoses, findings)
 
 
 def _first_release_showed_any(data: Path) -> bool:

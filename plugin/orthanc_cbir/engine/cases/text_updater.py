@@ -10,6 +10,7 @@ from itertools import islice
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
 from orthanc_cbir.engine.cases.documents import StudyReader
+from orthanc_cbir.engine.cases.finding_moves import FindingMoves
 from orthanc_cbir.engine.cases.moves import Moves
 from orthanc_cbir.engine.cases.text_index import StudyDocument, TextIndex
 from orthanc_cbir.engine.errors import OperationalError, explain
@@ -34,10 +35,12 @@ class TextIndexUpdater:
         reader: StudyReader,
         diagnoses: Diagnoses,
         moves: Moves,
+        finding_moves: FindingMoves,
         request_scan: Callable[[], None],
     ) -> None:
         self.index, self._archive, self._reader = index, archive, reader
         self._diagnoses, self._moves, self._request_scan = diagnoses, moves, request_scan
+        self._finding_moves = finding_moves
         self._inbox = threading.Condition()
         self._changed: dict[str, float] = {}
         """Each study with the time since when it waits, oldest first."""
@@ -97,6 +100,7 @@ class TextIndexUpdater:
             self._poll_labels()
         while self._deleted:
             self.studies_changed(self.index.quoting(self._deleted[0]))
+            self.studies_changed(self._finding_moves.studies_on(self._deleted[0]))
             self._deleted.popleft()
         with self._inbox:
             # After a failure, the same ones are still here to be read.
@@ -129,7 +133,9 @@ class TextIndexUpdater:
 
     def _read(self, study: str) -> StudyDocument | None:
         try:
-            return self._reader.read(study)
+            resource = self._archive.study(study)
+            self._finding_moves.follow_study(study, resource)
+            return self._reader.read(resource) if resource else None
         except OperationalError:
             raise
         except Exception as error:  # one odd study must not hold up all the others

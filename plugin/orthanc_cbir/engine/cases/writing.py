@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cbir_core.text.masking import Masker
@@ -69,7 +69,7 @@ class DiagnosisWriter:
         """Replace what was given, if its revision is one of `expected`. Returns the new one too."""
         draft, studies = self._draft(caller, submission)
         with self._store.transaction():
-            self._require(submission.uid, expected)
+            require_revision("diagnosis", self._store.revision(submission.uid), expected)
             self._apply(write := draft.put(self._store.get(submission.uid)))
             revision = self._store.revision(submission.uid)
         self._announce(caller, "Diagnosis written", studies)
@@ -91,7 +91,7 @@ class DiagnosisWriter:
     def erase(self, caller: Caller, uid: str, expected: set[str] | None) -> None:
         studies = self._writable(caller, uid)
         with self._store.transaction():
-            self._require(uid, expected)
+            require_revision("diagnosis", self._store.revision(uid), expected)
             self._store.delete(uid)
             if not studies:  # otherwise, those that its reports hold are still needed
                 self._identities.delete(uid)
@@ -135,10 +135,9 @@ class DiagnosisWriter:
         # Orthanc also stores studies whose UIDs break the standard.
         if not (_PROPER_UID.fullmatch(uid) or studies or sent.verbatim or self._store.get(uid)):
             raise _bad("This is no StudyInstanceUID, which has only digits and dots")
-        labels = (re.sub(r"[\0- ]+", " ", label).strip() for label in sent.labels or ())
         signature = sent.signature or Signature(caller.user, now())
         record = StoredDiagnosis(
-            uid, distinct(filter(None, labels)), sent.text or "", sent.patient_id, signature
+            uid, tidy_labels(sent.labels or ()), sent.text or "", sent.patient_id, signature
         )
         claimants = list(map(self._diagnoses.claimant, studies))
         return Draft(record, claimants, named[0].patient_id if len(named) == 1 else ""), studies
@@ -158,11 +157,6 @@ class DiagnosisWriter:
             raise unknown("study")
         return studies
 
-    def _require(self, uid: str, expected: set[str] | None) -> None:
-        revision = self._store.revision(uid)
-        if expected is not None and expected.isdisjoint([revision, "*"] if revision else ["none"]):
-            raise ApiError(412, "Changed", "The diagnosis has changed since it was read.")
-
     def _apply(self, write: Write) -> None:
         for old in write.dropped:
             self._store.delete_record(old)
@@ -181,6 +175,17 @@ class DiagnosisWriter:
         logger.info("%s %s", what, json.dumps({"User": caller.user, "Studies": identifiers}))
         self._texts.studies_changed(identifiers)
         self._texts.catch_up(_CATCH_UP_SECONDS if studies else 0)
+
+
+def tidy_labels(labels: Iterable[str]) -> list[str]:
+    """Each label once, with its runs of spaces and control characters as one space."""
+    return distinct(filter(None, (re.sub(r"[\0- ]+", " ", label).strip() for label in labels)))
+
+
+def require_revision(kind: str, revision: str | None, expected: set[str] | None) -> None:
+    """Raise unless the stored revision is one that the caller's `If-Match` allows."""
+    if expected is not None and expected.isdisjoint([revision, "*"] if revision else ["none"]):
+        raise ApiError(412, "Changed", f"The {kind} has changed since it was read.")
 
 
 def _bad(reason: str) -> ApiError:

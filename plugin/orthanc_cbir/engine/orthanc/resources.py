@@ -1,5 +1,6 @@
 """Orthanc's studies, series, instances and changes, read from its JSON."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Any, Self
@@ -113,6 +114,11 @@ class Change:
     number: int
     kind: str
     resource: str
+
+
+def identifier_of(*keys: str) -> str:
+    """Orthanc's identifier, from the PatientID and the UIDs down to the resource's own."""
+    return hashlib.sha1("|".join(keys).encode()).digest().hex("-", 4)
 
 
 def _text(tags: Any, name: str) -> str:

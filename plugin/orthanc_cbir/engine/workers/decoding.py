@@ -64,6 +64,16 @@ class DecodedFrame:
         return FrameFacts(self.plane, self.weighting, self.framing, self.size_mm)
 
 
+@dataclass(frozen=True)
+class FrameSummary:
+    """What must be known of a frame to save a finding on it."""
+
+    digest: bytes
+    is_blank: bool
+    framing: Framing
+    size_mm: tuple[float, float] | None
+
+
 def frames_of(
     source: Source, view: View, frames: Sequence[int] | None, most: int | None
 ) -> Iterator[FileHeader | DecodedFrame | None]:
@@ -95,6 +105,13 @@ def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
 def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with _opened(source) as image:
         yield packed(_frame(image, index), longest_side, image.frame_count)
+
+
+def summary(source: Source, index: int) -> Iterator[FrameSummary | None]:
+    """None if there is no such frame."""
+    with _opened(source) as image:
+        frame = image.frame(index) if index < image.frame_count else None
+        yield frame and FrameSummary(frame.digest, frame.blank, frame.framing, frame.size_mm)
 
 
 def planes(source: Source) -> Iterator[list[Plane | None]]:

@@ -25,6 +25,9 @@ def _in_utc(text: str) -> str:
         raise ValueError("must be a time such as 2020-01-31T12:00:00+00:00") from None
 
 
+UtcTime = Annotated[str, Field(max_length=64), AfterValidator(_in_utc)]
+
+
 class Diagnosis(Body):
     Labels: Annotated[list[Label], Field(max_length=MOST_LABELS)] = []
     Text: Annotated[str, Field(max_length=MOST_CHARACTERS)] = ""
@@ -41,7 +44,7 @@ class Row(Diagnosis):
     """The UID is as Orthanc had it, so it is taken even if it breaks the standard."""
     Author: Annotated[str, Field(max_length=256)] | None = None
     """Who wrote it, where that is not the caller."""
-    Time: Annotated[str, Field(max_length=64), AfterValidator(_in_utc)] | None = None
+    Time: UtcTime | None = None
 
     def parsed(self, user: str | None) -> Submission:
         mentioned = self.model_fields_set

@@ -1,0 +1,166 @@
+"""A saved finding stays on its pixels, and is neither lost nor shown to the wrong reader."""
+
+from dataclasses import replace
+
+import pytest
+
+from cbir_core.pixels.framing import Box
+from orthanc_cbir.engine.api.schemas.findings import ExportedFinding
+from orthanc_cbir.engine.cases.finding_writing import FindingSubmission
+from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
+from orthanc_cbir.engine.errors import ApiError
+from tests.engine.memory_orthanc import caller_of
+from tests.engine.stepped import SteppedEngine, image
+
+REGION = Box(0.25, 0.5, 0.5, 0.25)
+
+
+def save(engine, file, labels=("nodule",), text="spiculated", **more):
+    sent = FindingSubmission(file.id, None, REGION, labels, text, **more)
+    return engine.cases.finding_writer.save(caller_of(engine.orthanc), sent).id
+
+
+def opened(engine, finding):
+    return engine.cases.finding_reader.open(caller_of(engine.orthanc), finding)
+
+
+def refusal(call, *arguments):
+    with pytest.raises(ApiError) as raised:
+        call(*arguments)
+    return raised.value.status, str(raised.value)
+
+
+def holder(engine, finding):
+    engine.settle()
+    found = engine.cases.findings.get(finding)
+    return found and engine.orthanc.files[found.instance]
+
+
+@pytest.fixture
+def file(orthanc, engine):
+    files = [orthanc.store(image(number=n, PixelSpacing=r"2\3")) for n in (1, 2, 3)]
+    engine.settle()
+    return files[1]
+
+
+def test_it_is_stored_once_with_its_size_and_announced(engine, file):
+    told = []
+    engine.cases.finding_listeners.append(told.extend)
+    finding = save(engine, file)
+    assert told == [file.study] and save(engine, file) == finding
+    engine.restart()
+    [found] = engine.cases.findings.of_study(file.study)
+    assert (found.id, found.instance, found.region) == (finding, file.id, REGION)
+    assert found.size_mm == (12, 4)
+
+
+def test_its_digest_never_changes_between_releases(engine, file):
+    record = engine.cases.finding_reader.record(caller_of(engine.orthanc), save(engine, file))
+    assert record.anchor.digest == "da7193831f36158ce98ba9870dcd269d"
+
+
+def test_changes_are_kept_and_can_be_undone(engine, file):
+    finding, writer = save(engine, file), engine.cases.finding_writer
+    caller, first = caller_of(engine.orthanc), opened(engine, finding).versions[0].revision
+    change = FindingSubmission(region=Box(0, 0, 1, 1), labels=["mass"])
+    writer.put(caller, finding, change, {first})
+    assert refusal(writer.put, caller, finding, change, {first})[0] == 412
+    assert refusal(writer.put, caller, finding, replace(change, frame=1), None)[0] == 400
+    assert opened(engine, finding).finding.size_mm == (24, 16)
+    writer.restore(caller, finding, first, None)
+    assert [v.labels for v in opened(engine, finding).versions] == [
+        ["nodule"],
+        ["mass"],
+        ["nodule"],
+    ]
+    assert opened(engine, finding).finding.region == REGION
+    writer.erase(caller, finding, None)
+    assert b"spiculated" not in (engine.folder / "diagnoses/diagnoses.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("level", ["study", "series", "id"])
+def test_a_forbidden_one_is_like_an_unknown_one(engine, orthanc, file, level):
+    finding, writer = save(engine, file), engine.cases.finding_writer
+    orthanc.forbidden.add(getattr(file, level))
+    for call, *rest in (
+        (engine.cases.finding_reader.open,),
+        (writer.put, FindingSubmission(), None),
+        (writer.restore, "", None),
+        (writer.erase, None),
+    ):
+        answers = {refusal(call, caller_of(orthanc), each, *rest) for each in (finding, "none")}
+        assert len(answers) == 1 and answers.pop()[0] == 404
+    assert refusal(save, engine, file)[0] == 404
+    assert not engine.cases.finding_reader.page(caller_of(orthanc), "", 9)[0][1]
+
+
+def test_it_waits_for_its_pixels_and_is_never_shown_on_others(engine, orthanc, file):
+    finding = save(engine, file)
+    orthanc.store(image(number=2, pixels="others"))
+    assert engine.cases.findings.get(finding) is None, "even before the change is seen"
+    assert holder(engine, finding) is None
+    for gone in file.id, file.study:
+        orthanc.delete(gone)
+        assert holder(engine, finding) is None
+        orthanc.store(file.dataset)
+        assert holder(engine, finding).id == file.id
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_it_follows_modify_and_merge(engine, orthanc, file, restarts):
+    finding, copy = save(engine, file), orthanc.modify(file.study, PatientID="P2")
+    assert holder(engine, finding) == file
+    target = orthanc.store(image("P3", "1.3", 2)).study
+    for change, expected in (
+        (lambda: orthanc.delete(file.study), copy),
+        (lambda: orthanc.merge(target, copy), target),
+    ):
+        change()
+        if restarts:
+            engine.restart()
+        found = holder(engine, finding)
+        assert (found.study, found.dataset.PixelData) == (expected, file.dataset.PixelData)
+
+
+def test_an_anonymised_copy_does_not_get_it(engine, orthanc, file):
+    finding = save(engine, file)
+    orthanc.modify(file.study, anonymise=True, PatientID="anonymous")
+    orthanc.delete(file.study)
+    assert holder(engine, finding) is None
+
+
+def test_a_corrected_patient_keeps_it_masked_unless_it_was_given_for_the_old_one(engine, orthanc):
+    file = orthanc.store(image(PatientName="Quigley^Ann"))
+    free, checked = save(engine, file, text="Quigley"), save(engine, file, patient_id="P1")
+    orthanc.modify(file.study, PatientID="P2", PatientName="Roe^Jo", StudyInstanceUID="1.1")
+    orthanc.delete(file.study)
+    assert holder(engine, free).dataset.PatientID == "P2" and holder(engine, checked) is None
+    assert "Quigley" not in opened(engine, free).mask("Quigley")
+    assert refusal(opened, engine, checked)[0] == 409
+    engine.cases.finding_writer.put(caller_of(orthanc), checked, FindingSubmission(), None)
+    assert holder(engine, checked)
+
+
+def test_a_store_of_findings_alone_is_missed(engine, file):
+    save(engine, file)
+    assert check_store(engine.folder) == (0, 1)
+    (engine.folder / "diagnoses").rename(engine.folder / "elsewhere")
+    with pytest.raises(StoreLost):
+        check_store(engine.folder)
+
+
+def test_an_export_is_put_back_before_its_images(engine, orthanc, file, tmp_path_factory):
+    finding, caller = save(engine, file), caller_of(orthanc, "administrator")
+    exported = ExportedFinding.of(engine.cases.finding_reader.record(caller, finding))
+    before = opened(engine, finding)
+    orthanc.delete(file.study)
+    other = SteppedEngine(orthanc, tmp_path_factory.mktemp("other"))
+    records = [ExportedFinding.model_validate_json(exported.model_dump_json()).parsed(caller.user)]
+    for change in "Added", "Unchanged":
+        assert other.cases.finding_writer.import_all(caller_of(orthanc), records)[0][1] == change
+    orthanc.store(file.dataset)
+    assert holder(other, finding)
+    after = opened(other, finding)
+    other.close()
+    assert after.finding == before.finding
+    assert after.versions[0].signature.author == "radiologist"
