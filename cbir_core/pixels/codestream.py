@@ -2,7 +2,7 @@
 
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydicom import uid
 
@@ -11,6 +11,7 @@ from .errors import Unreadable
 END_OF_IMAGE = b"\xff\xd9"
 _START_OF_IMAGE = b"\xff\xd8"
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
+_RESTART, _ROW_COUNT = re.compile(rb"\xff[\xd0-\xd7]"), b"\xff\xdc\0\4"
 _SCAN, _RESTART_INTERVAL, _JFIF, _ADOBE, _JPEG_LS = 0xDA, 0xDD, 0xE0, 0xEE, 0xF7
 _SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA), (0xC3, 0xCB)
 _FRAMES = (*_SEQUENTIAL, *_PROGRESSIVE, *_LOSSLESS, _JPEG_LS)
@@ -37,6 +38,10 @@ class Codestream:
     unterminated: bool = False
     """The end marker is missing, so the last pixels may be too."""
 
+    @property
+    def is_jpeg(self) -> bool:
+        return self.data.startswith(_START_OF_IMAGE)
+
 
 def read_codestream(data: bytes, syntax: uid.UID, rows: int, columns: int) -> Codestream:
     """Describes a frame by its content. The other arguments are what the header claims."""
@@ -46,6 +51,14 @@ def read_codestream(data: bytes, syntax: uid.UID, rows: int, columns: int) -> Co
         # One segment holds one byte of one sample (PS3.5 G.2).
         return Codestream(data, syntax, rows, columns, *_RLE_SAMPLES_AND_BITS[data[0]])
     return _jpeg_2000(data)
+
+
+def without_ending(stream: Codestream) -> Codestream:
+    """A JPEG stream up to its last coded byte. One that ends by counting its rows is whole."""
+    data = stream.data[: stream.data.rindex(END_OF_IMAGE)].rstrip(b"\xff")
+    if data[-6:-2] == _ROW_COUNT:
+        return stream
+    return replace(stream, data=data[:-2] if _RESTART.fullmatch(data[-2:]) else data)
 
 
 def _jpeg_2000(data: bytes) -> Codestream:

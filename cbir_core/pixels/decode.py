@@ -10,8 +10,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels.decoders.base import Decoder, get_decoder
 
-from . import colour, limits, tags
-from .codestream import CUT_SHORT, END_OF_IMAGE, Codestream, read_codestream
+from . import colour, limits, tags, texture
+from .codestream import CUT_SHORT, END_OF_IMAGE, Codestream, read_codestream, without_ending
 from .depth import stored_values
 from .errors import Unreadable, failing_as
 from .header import DicomFile, PixelElement
@@ -32,7 +32,7 @@ def decode_frame(
     """
     decoder, stream = _decoder(file.transfer_syntax), None
     if decoder.is_native:
-        samples = _decode_native(decoder, file, element, layout, index)
+        samples = _decode_in_true_width(decoder, file, element, layout, index)
     else:
         with failing_as("The compressed frame is missing, or its fragments are damaged"):
             data = _fragments(file, element, layout, index)
@@ -59,6 +59,28 @@ def _decoder(syntax: uid.UID) -> Decoder:
             return decoder
     name = syntax.name if syntax.name != syntax else "a private or unknown transfer syntax"
     raise Unreadable(f"There is no decoder for {name}")
+
+
+def _decode_in_true_width(
+    decoder: Decoder, file: DicomFile, element: PixelElement, layout: Layout, index: int
+) -> NDArray[Any]:
+    """Uncompressed data, in another width that its length allows if the stated one shears it."""
+    samples = _decode_native(decoder, file, element, layout, index)
+    if layout.bits_allocated == 1 or not texture.can_be_judged(samples):
+        return samples
+    column_bits = layout.rows * layout.bits_per_pixel * layout.number_of_frames
+    columns, spare_bits = divmod(8 * element.length, column_bits)
+    if columns > layout.columns and spare_bits <= 8:
+        wider = _decode_native(decoder, file, element, replace(layout, columns=columns), index)
+        # Uncounted frames also fit a multiple of the width, and in that nothing is sheared.
+        if columns % layout.columns or texture.is_mended(samples, wider):
+            samples = min(samples, wider, key=texture.misfit)
+    elif layout.rows != layout.columns and texture.is_sheared(samples):
+        swapped = samples.reshape(layout.columns, layout.rows, *samples.shape[2:])
+        samples = swapped if texture.is_mended(samples, swapped) else samples
+    if columns > samples.shape[1] == layout.columns and texture.is_sheared(samples):
+        raise Unreadable("The pixel data is longer than the header says: its width cannot be known")
+    return samples
 
 
 def _decode_native(
@@ -154,14 +176,26 @@ def _decode_compressed(stream: Codestream, *, signed: bool) -> NDArray[Any]:
         planar_configuration=0,
         photometric_interpretation="RGB" if stream.samples == 3 else "MONOCHROME2",
     )
-    if not stream.unterminated:
-        return _run_codec(stream, layout, b"")
+    if stream.unterminated:
+        with failing_as(CUT_SHORT):
+            samples = _run_codec(stream, layout, 8 * b"\0" + END_OF_IMAGE)
+    else:
+        if stream.syntax == uid.JPEGLSLossless:
+            with suppress(Unreadable), failing_as("Only this codec refuses a short stream"):
+                source = encapsulate([stream.data])
+                return _as_array(
+                    get_decoder(stream.syntax), source, layout, 0, decoding_plugin="pyjpegls"
+                )
+        samples = _run_codec(stream, layout, b"")
+        suspect = stream.syntax == uid.JPEGLSLossless or texture.ends_in_a_pattern(samples)
+        if not (stream.is_jpeg and suspect):
+            return samples
+        stream = without_ending(stream)
     # Codecs make up the rest of a stream that ends early. A whole one ignores what follows it.
     with failing_as(CUT_SHORT):
-        one, other = (_run_codec(stream, layout, 8 * end + END_OF_IMAGE) for end in (b"\0", b"Z"))
-    if not np.array_equal(one, other):
-        raise Unreadable(CUT_SHORT)
-    return one
+        if np.array_equal(samples, _run_codec(stream, layout, 8 * b"Z" + END_OF_IMAGE)):
+            return samples
+    raise Unreadable(CUT_SHORT)
 
 
 def _run_codec(stream: Codestream, layout: Layout, ending: bytes) -> NDArray[Any]:

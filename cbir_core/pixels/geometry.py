@@ -13,7 +13,7 @@ from . import tags
 from .ultrasound import scan_spacing
 
 _MOST_STRETCH = 16
-_LARGEST_PIXEL_MM = 100
+_SMALLEST_PIXEL_MM, _LARGEST_PIXEL_MM = 1e-6, 100
 # The way along x, y and z that a reader scrolls: right to left, front to back, head to feet.
 _READING_DIRECTION = (1, 1, -1)
 _PARALLEL = math.cos(math.radians(2))
@@ -85,7 +85,7 @@ def pixel_spacing(header: Dataset, index: int) -> tuple[float, float] | None:
         [side / magnification for side in at_detector],
         finite_numbers(tags.values(header, "NominalScannedPixelSpacing")),
     ):
-        if _is_pixel_shape(sides) and max(sides) <= _LARGEST_PIXEL_MM:
+        if _is_pixel_shape(sides) and _SMALLEST_PIXEL_MM <= max(sides) <= _LARGEST_PIXEL_MM:
             return sides[0], sides[1]
     return None
 
@@ -113,7 +113,7 @@ def frame_values(header: Dataset, index: int, macro: str, keyword: str) -> list[
 def finite_numbers(values: Iterable[Any]) -> list[float]:
     """All the values as numbers, or none if one is not."""
     try:
-        numbers = [float(value) for value in values]
+        numbers = [float(v.replace(",", ".") if isinstance(v, str) else v) for v in values]
     except (TypeError, ValueError, OverflowError):
         return []
     return numbers if all(map(math.isfinite, numbers)) else []

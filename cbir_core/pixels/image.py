@@ -1,5 +1,6 @@
 """An opened file, DICOM or picture, whose frames are decoded on demand."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -110,7 +111,8 @@ class _DicomImage(Image):
         raise NotSearchable("The file holds no pixel data")
 
     def _decode(self, index: int) -> Frame:
-        frame, header = self._decode_pixels(index), self._file.header
+        frame = self._decode_pixels(index)
+        header = self._header_for(frame)
         orientation = orientation_of(header, index)
         tile = mosaic.middle_tile(header) if mosaic.is_mosaic(header) else None
         return replace(
@@ -121,6 +123,19 @@ class _DicomImage(Image):
             letters=orientation.letters if orientation else None,
             opening=shutter_opening(header, index, frame.rows, frame.columns),
         )
+
+    def _header_for(self, frame: Frame) -> Dataset:
+        """The header, with the frame's own size where the stated one is wrong.
+
+        A frame of the stated shape was resized, and its regions still refer to the stated size.
+        """
+        header, stated = self._file.header, self._layout
+        if math.isclose(frame.rows * stated.columns, frame.columns * stated.rows, rel_tol=0.01):
+            return header
+        header = header[:]
+        header.add_new("Rows", "US", frame.rows)
+        header.add_new("Columns", "US", frame.columns)
+        return header
 
     def _decode_pixels(self, index: int) -> Frame:
         file, layout = self._file, self._layout

@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from . import tags
-from .geometry import Plane, plane_of
+from .geometry import Plane, pixel_spacing, plane_of
 
 LOCALISER = "Localisers are not searched"
 MODALITIES = ("CT", "MR")
@@ -18,6 +18,7 @@ MOST_IMAGES = 64
 MOST_IN_ONE_PLANE = {"CT": 4, "MR": 9}
 _MOST_UNNAMED = 30
 _PROJECTION_MILLIMETRES = 100
+_COARSE_MILLIMETRES, _FAST_MILLISECONDS = 1.05, 15
 _SAME_PLANE = math.cos(math.radians(20))
 _ACROSS = math.cos(math.radians(70))
 
@@ -60,8 +61,8 @@ def is_localiser_file(header: Dataset, frame_count: int) -> bool:
         return _is_ct_projection(header, image_type)
     if modality != "MR":
         return False
-    if _ALIGNMENT_NAME.search(_spelled(_name_of(header))):
-        return True  # the scanner's own coarse volume, from which it places the slices
+    if _is_alignment_volume(header):
+        return True
     if not 1 < frame_count <= MOST_IMAGES:
         return False
     planes = [plane_of(header, index) for index in range(frame_count)]
@@ -107,6 +108,19 @@ def is_reformat(image_type: Collection[str]) -> bool:
 def series_name(modality: str, description: str, protocol: str) -> str:
     """The name to judge by. An MR protocol is one series, while a CT protocol is a whole study."""
     return description or (protocol if modality == "MR" else "")
+
+
+def _is_alignment_volume(header: Dataset) -> bool:
+    """Whether this is the quick, coarse volume from which an MR scanner places the slices."""
+    words = _spelled(_name_of(header))
+    found = _ALIGNMENT_NAME.search(words)
+    if not found or _AFTER.search(words[: found.start()]):
+        return False
+    places = tags.functional_groups(header, 0, "MRTimingAndRelatedParametersSequence")
+    fast = any(0 < (tags.number(p, "RepetitionTime") or 0) <= _FAST_MILLISECONDS for p in places)
+    places = tags.functional_groups(header, 0, "PixelMeasuresSequence")
+    sides = [*(pixel_spacing(header, 0) or ()), *(tags.number(p, "SliceThickness") for p in places)]
+    return fast and max(filter(None, sides), default=0) > _COARSE_MILLIMETRES
 
 
 def _is_ct_projection(header: Dataset, image_type: set[str]) -> bool:

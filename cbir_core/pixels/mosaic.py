@@ -7,6 +7,7 @@ from contextlib import suppress
 from pydicom import Dataset
 
 from . import tags
+from .errors import Unreadable, failing_as
 from .framing import Box
 
 UNKNOWN_TILES = "The image is a mosaic of slices, and does not say of how many"
@@ -29,10 +30,10 @@ def middle_tile(header: Dataset) -> Box | None:
 
 
 def _slice_count(header: Dataset) -> int:
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(Unreadable), failing_as("The CSA header may still tell"):
         count = header.get_private_item(0x0019, 0x0A, "SIEMENS MR HEADER").value
         return int.from_bytes(count[:2], "little") if isinstance(count, bytes) else abs(int(count))
-    with suppress(KeyError, TypeError):
+    with suppress(Unreadable), failing_as(UNKNOWN_TILES):
         csa = header.get_private_item(0x0029, 0x10, "SIEMENS CSA HEADER").value
         if found := _CSA_COUNT.search(csa):
             return int(found[1])

@@ -23,8 +23,6 @@ _REFINEMENT = 0.6
 _LEAST_NAMED = 0.25
 # These are read as the probe or the camera saw them, however the patient lay.
 _NEVER_TURNED = {"US", "IVUS", "IVOCT", "OCT", "OP", "OPT", "ES", "XC", "GM", "SM", "DMS"}
-# Radiographs of these are hung fingers up, which some devices call the head end and some the feet.
-_HAND = {"HAND", "FINGER", "THUMB", "WRIST"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +56,7 @@ def orientation_of(header: Dataset, index: int) -> Orientation | None:
 def upright(header: Dataset, index: int, part: Box) -> Framing:
     """Of the eight ways to turn and mirror `part`, the one nearest to how its plane is read."""
     orientation = orientation_of(header, index)
-    if orientation is None or _is_read_as_stored(header):
+    if orientation is None or tags.code(header, "Modality") in _NEVER_TURNED:
         return Framing(part)
     usual_right, usual_down = _usual(header, index, orientation)
 
@@ -70,12 +68,6 @@ def upright(header: Dataset, index: int, part: Box) -> Framing:
         return round(float(right @ usual_right + down @ usual_down), 4), *right, *down
 
     return max((Framing(part, *turns) for turns in product((False, True), repeat=3)), key=nearness)
-
-
-def _is_read_as_stored(header: Dataset) -> bool:
-    modality = tags.code(header, "Modality")
-    is_hand = modality in ("CR", "DX") and tags.code(header, "BodyPartExamined") in _HAND
-    return is_hand or modality in _NEVER_TURNED
 
 
 def _usual(header: Dataset, index: int, orientation: Orientation) -> tuple[Direction, Direction]:

@@ -1,6 +1,7 @@
-"""The pixels that a display shutter leaves open (PS3.3 C.7.6.11)."""
+"""The pixels that a display shutter leaves open (PS3.3 C.7.6.11, C.7.6.15)."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from . import tags
+from .errors import Unreadable, failing_as
 from .geometry import finite_numbers, pixel_aspect
 
 Mask = NDArray[np.bool_]
@@ -58,6 +60,19 @@ def _draw_polygon(canvas: NDArray[np.uint8], shutter: Dataset, _: float) -> None
         cv2.fillPoly(canvas, [np.array(vertices, np.int32).reshape(-1, 2)[:, ::-1] - 1], (1,))
 
 
+def _draw_bitmap(canvas: NDArray[np.uint8], shutter: Dataset, _: float) -> None:
+    """The set bits of an overlay, which has the picture's size, hide the picture."""
+    group = tags.integer(shutter, "ShutterOverlayGroup")
+    with suppress(Unreadable), failing_as("A damaged overlay hides nothing"):
+        if (shutter[group, 0x10].value, shutter[group, 0x11].value) == canvas.shape:
+            overlay = shutter[group, 0x3000]
+            packed = np.frombuffer(overlay.value, np.uint8)
+            if overlay.VR == "OW" and shutter.original_encoding[1] is False:
+                packed = packed.view(np.uint16).byteswap().view(np.uint8)
+            hidden = np.unpackbits(packed, bitorder="little")[: canvas.size]
+            canvas[:] = 1 - hidden.reshape(canvas.shape)
+
+
 def _pixels(shutter: Dataset, keyword: str) -> list[int]:
     """Rows and columns count from 1, and may lie outside the picture."""
     numbers = finite_numbers(tags.values(shutter, keyword))
@@ -68,4 +83,5 @@ _SHAPES: dict[str, Callable[[NDArray[np.uint8], Dataset, float], None]] = {
     "RECTANGULAR": _draw_rectangle,
     "CIRCULAR": _draw_circle,
     "POLYGONAL": _draw_polygon,
+    "BITMAP": _draw_bitmap,
 }

@@ -34,22 +34,27 @@ _STATED = {  # Acquisition Contrast, PS3.3 C.8.13.3
     "TOF": Weighting.TOF,
 }
 _NAMES = {  # The first that fits counts: "T2 FLAIR" is FLAIR, and "T1 FLAIR" is T1.
-    Weighting.ADC: r"[de]?adc(map)?|apparent diffusion",
-    Weighting.DWI: r"[a-z]?dwi?|dti|diff(usion|usie)?|difusi[oó]n|tracew|dwibs",
+    Weighting.ADC: r"d?adc(map)?|apparent diffusion",
+    Weighting.DWI: r"[a-z]?dwi|[des]?dw|dti|diff(usion|usie)?|difusi[oó]n|tracew|dwibs",
     Weighting.SWI: r"swip?|e?swan|venobold",
     Weighting.TOF: r"tof",
-    Weighting.T1: r"s?t1[a-z]* (\w+ ){0,3}(flair|da(rk)? ?fl(uid)?)|flair t1",
+    Weighting.T1: r"[es]?t1([a-z]* (\w+ ){0,3})?(flair|da(rk)? ?fl(uid)?)|flair t1",
     Weighting.FLAIR: r"(t2|3d)?flair|da(rk)? ?fl(uid)?",
     Weighting.STIR: r"stir",
-    Weighting.T2_STAR: r"t2w? ?(\*|star|ffe|gre|fl2d)|medic|merge",
+    Weighting.T2_STAR: r"t2w? ?(\*|star|ffe|gre|fl2d)|medic|merge|me[23]d|mffe|mpgr",
 }
 _PLAIN_NAMES = {
-    Weighting.T1: r"[esc]?t1(?!\d|rho)[a-z]*|mp ?rage|f?spgr|bravo|vibe|lava|thrive",
+    Weighting.T1: r"[esc]?t1(?!\d|rho)[a-z]*|mp[ 2]?rage|f?spgr|bravo|vibe|lava|thrive",
     Weighting.T2: r"[esc]?t2(?!\d)[a-z]*|haste|ssfse",
-    Weighting.PD: r"e?pdw?(fs)?|proton",
+    Weighting.PD: r"[es]?pdw?(fs|tse|fse)?|dp|proton",
 }
 _VERTEBRAE = re.compile(r"\b[ctl]\d+ ?(-|to) ?[ctls]?\d+\b")
-_MAPS = re.compile(r"(?<![a-z])(map(ping|s)?|molli|fa|colfa|pha|phase map|cb[fv]|mtt|ttp)(?![a-z])")
+_JOINED_PLANE = re.compile(r"\b(ax|tra|sag|cor)(?=t[12]|pd|flair|stir|dwi)")
+_FAT_INVERSION = re.compile(r"\b(a?spa?ir|special)\b")
+"""Fat suppression whose inversion time looks like that of STIR."""
+_EXPONENTIAL = re.compile(r"\b(e|exp ?)adc\b|\bexponential\b")
+"""An exponential ADC map is bright where an ADC map is dark."""
+_MAPS = re.compile(r"(?<![a-z])(map(ping|s)?|molli|fa(?! ?\d)|colfa|pha|cb[fv]|mtt|ttp)(?![a-z])")
 """Pictures of a measured quantity, which carry the name of the sequence that they came from."""
 
 
@@ -65,20 +70,26 @@ def weighting_of(header: Dataset, index: int) -> Weighting | None:
     }
     name = tags.text(header, "SeriesDescription") or tags.text(header, "ProtocolName")
     name = re.sub(r"[^\w*]+|_", " ", _VERTEBRAE.sub(" ", name.lower()))
+    name = _JOINED_PLANE.sub(r"\1 ", name)
     special = _named(_NAMES, name)
+    if "EADC" in kinds or _EXPONENTIAL.search(name):
+        return None
     if "ADC" in kinds or Weighting.ADC in special:
         return Weighting.ADC
     if _MAPS.search(name) or any(kind == "FA" or kind.endswith("MAP") for kind in kinds):
         return None
     if "DIFFUSION" in kinds or _number(header, index, "MRDiffusionSequence", "DiffusionBValue"):
         return Weighting.DWI
+    timed = _by_timing(header, index)
     if special:
-        return special[0]
+        return timed if (special[0], timed) == (Weighting.FLAIR, Weighting.T1) else special[0]
+    if timed is Weighting.STIR and _FAT_INVERSION.search(name):
+        timed = None
     stated = _STATED.get(
         next(filter(None, (tags.code(p, "AcquisitionContrast") for p in places)), "")
     )
     plain = _named(_PLAIN_NAMES, name)
-    told, timed = stated or (plain[0] if len(plain) == 1 else None), _by_timing(header, index)
+    told = stated or (plain[0] if len(plain) == 1 else None)
     # Vendors state and name both of these as T2.
     if told in (Weighting.T2, Weighting.PD) and timed in (Weighting.FLAIR, Weighting.STIR):
         return timed

@@ -9,7 +9,7 @@ from pydicom import uid
 
 from cbir_core.pixels import NotSearchable
 from cbir_core.pixels.geometry import plane_from
-from cbir_core.pixels.localisers import is_localiser_series
+from cbir_core.pixels.localisers import is_localiser_file, is_localiser_series
 from orthanc_cbir.engine.indexing.queue import State
 from tests.pixels.build import dataset, item, opened, ramp
 
@@ -64,6 +64,20 @@ def test_a_name_counts_only_for_a_few_images(name):
 )
 def test_geometry(modality, name, orientations, expected):
     assert judged(modality, name, orientations) is expected
+
+
+@pytest.mark.parametrize(
+    ("name", "repetition", "millimetres", "expected"),
+    [
+        ("AAHead_Scout_32ch", 3.15, 1.6, True),
+        ("SmartBrain T2 FLAIR", 9000, 4, False),
+        ("SmartBrain 3D", 8, 1, False),
+        ("vibe post AASpine_Scout", 4, 3, False),
+    ],
+)
+def test_an_alignment_volume_is_quick_and_coarse(name, repetition, millimetres, expected):
+    tags = {"RepetitionTime": repetition, "SliceThickness": millimetres}
+    assert is_localiser_file(item(Modality="MR", SeriesDescription=name, **tags), 1) is expected
 
 
 def test_three_planes_in_one_file():

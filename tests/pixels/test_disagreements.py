@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.encaps import get_frame
 from pydicom.pixels import convert_color_space
 
 from cbir_core.pixels import TooLarge, Unreadable
@@ -247,6 +248,17 @@ def test_flawed_and_misnamed_streams(awkward):
     assert_twins(awkward, dataset(GREY), tolerance=2)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(64, 48), (48, 60), (48, 40)])
+def test_uncompressed_data_of_another_width(rows, columns):
+    assert_twins(dataset(scene(0, 4000), Rows=rows, Columns=columns), dataset(scene(0, 4000)))
+
+
+def test_a_lossless_stream_that_ends_early_with_an_end_marker_fails():
+    stream = get_frame(compressed(dataset(GREY), uid.JPEGLSLossless).PixelData, 0)
+    with pytest.raises(Unreadable, match="cut short"):
+        frame(jpeg(stream[: len(stream) // 2] + JPEG[-2:], uid.JPEGLSLossless))
+
+
 def test_a_retired_jpeg_syntax():
     progressive = encode(jpeg(picture_file(GREY, "JPEG", quality=98, progressive=True)))
     assert_twins(progressive.replace(b"1.2.4.50", b"1.2.4.55"), dataset(GREY), tolerance=2)
@@ -276,6 +288,8 @@ def test_flaws_in_a_colour_jpeg(end):
     ("source", "reason"),
     [
         (jpeg(JPEG[:-40]), "cut short"),
+        (jpeg(JPEG[:-400] + JPEG[-2:]), "cut short"),
+        (dataset(scene(0, 4000), Rows=45, Columns=53), "width cannot be known"),
         (jpeg(picture_file(np.dstack([GREY] * 4), "JPEG2000")), "4 samples"),
         (dataset(ramp(), BitsAllocated=8, BitsStored=8), "cannot be known"),
         (dataset(GREY, PixelData=("OB", colours().tobytes())), "cannot be known"),

@@ -6,11 +6,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydicom import uid
 
 from cbir_core.features.view import View
 from cbir_core.pixels import NotSearchable
 from cbir_core.pixels.framing import WHOLE, Box
-from tests.pixels.build import COLUMNS, ROWS, colours, dataset, frame, item, opened, ramp
+from tests.pixels.build import (
+    COLUMNS,
+    ROWS,
+    colours,
+    compressed,
+    dataset,
+    frame,
+    item,
+    opened,
+    ramp,
+)
 from tests.pixels.turning import WAYS, turned, turned_box
 
 GREY = ramp(1, 255, np.uint8)
@@ -64,6 +75,7 @@ def ultrasound(*regions, pixels=GREY):
         {"ImageOrientationPatient": [1, 0, 0, 0, 0.866, -0.5], "PatientOrientation": ["R", "A"]},
         {"PatientOrientation": ["L", "F"], "Modality": "DX"},
         {"PatientOrientation": ["P", "F"], "Modality": "CR"},
+        {"PatientOrientation": ["L", "F"], "Modality": "DX", "BodyPartExamined": "HAND"},
         {"PatientOrientation": ["LP", "F"], "Modality": "DX"},
         {"PatientOrientation": ["A", "R"], "Modality": "MG", "ImageLaterality": "L"},
         {"PatientOrientation": ["P", "L"], "Modality": "MG", "ImageLaterality": "R"},
@@ -115,10 +127,6 @@ def test_each_frame_of_an_enhanced_image_has_its_own_orientation():
         ({"ImageOrientationPatient": [0] * 6}, None),
         ({"PatientOrientation": ["R", "H"], "AnatomicalOrientationType": "QUADRUPED"}, None),
         ({"PatientOrientation": ["R", "HP"], "Modality": "US"}, ("R", "HP")),
-        (
-            {"PatientOrientation": ["L", "H"], "Modality": "DX", "BodyPartExamined": "HAND"},
-            ("L", "H"),
-        ),
     ],
     ids=str,
 )
@@ -193,6 +201,28 @@ def test_a_shutter_turns_with_a_colour_picture_and_leaves_its_display_whole():
 def test_ultrasound_is_cut_to_its_scan(regions, part, spacing):
     assert np.array_equal(seen(ultrasound(*regions)), part)
     assert frame(ultrasound(*regions)).spacing == spacing
+
+
+def test_regions_follow_a_stream_that_is_not_of_the_stated_size():
+    swapped = compressed(ultrasound(region(8, 6, 55, 41)), uid.JPEGLSLossless, Rows=64, Columns=48)
+    halved = compressed(
+        ultrasound(region(16, 12, 111, 83)), uid.JPEGLSLossless, Rows=96, Columns=128
+    )
+    for source in swapped, halved:
+        assert np.array_equal(seen(source), GREY[6:42, 8:56])
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian])
+def test_a_bitmap_shutter(syntax):
+    source = dataset(GREY, syntax=syntax, ShutterShape="BITMAP", ShutterOverlayGroup=0x6002)
+    assert np.array_equal(seen(source), GREY)
+    words = np.packbits(~IN_CIRCLE, bitorder="little").view("<u2")
+    source.add_new(0x60020010, "US", ROWS)
+    source.add_new(0x60020011, "US", COLUMNS)
+    source.add_new(
+        0x60023000, "OW", (words if syntax.is_little_endian else words.byteswap()).tobytes()
+    )
+    assert np.array_equal(seen(source), GREY * IN_CIRCLE)
 
 
 def test_a_banner_is_neither_a_picture_nor_a_finding():

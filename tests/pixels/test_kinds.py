@@ -53,7 +53,6 @@ def test_only_radiotherapy_and_raw_image_classes_are_refused():
     ("attributes", "reason"),
     [
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "Localisers"),
-        ({"Modality": "MR", "SeriesDescription": "AAHead_Scout_32ch"}, "Localisers"),
         ({"Modality": "CT", "ScanOptions": "SCOUT MODE"}, "Localisers"),
         ({"Modality": "CT", "AcquisitionType": "CONSTANT_ANGLE"}, "Localisers"),
         ({"Modality": "CT", "SliceThickness": 530}, "Localisers"),
