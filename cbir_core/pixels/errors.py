@@ -16,6 +16,10 @@ class TooLarge(NotSearchable):
     """A file past one of the stated limits."""
 
 
+class RegionUnseen(NotSearchable):
+    """A region wholly outside the part of the picture that is searched."""
+
+
 class Unreadable(PixelError):
     """A damaged file, or one that no decoder understands."""
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import NotSearchable
+from .errors import RegionUnseen
 
 _LAYOUT = struct.Struct("<4HB")
 _STEPS = 2**16 - 1
@@ -70,7 +70,7 @@ class Framing:
         """`to_network`, for a region that is to be searched for."""
         seen = self.to_network(box)
         if self.part != WHOLE and min(seen.width, seen.height) < _LEAST_SEEN:
-            raise NotSearchable(_UNSEEN)
+            raise RegionUnseen(_UNSEEN)
         return seen
 
     def to_stored(self, box: Box) -> Box:

@@ -5,6 +5,7 @@ from hypothesis.stateful import initialize, rule
 
 from cbir_core.search import Example, Level, Query, Ranking, search
 from orthanc_cbir.engine.search.exclusions import Origin, QueryExclusions
+from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter
 from orthanc_cbir.engine.search.request import Search
 from tests.engine.memory_orthanc import caller_of
@@ -91,9 +92,10 @@ class Searching(EngineMachine):
         origin = Origin(stored, tags.StudyInstanceUID, tags.PatientID, "", frozenset([digest]))
         index, stale = engine.generation.index, []
         exclusions = QueryExclusions(engine.archive, index, [origin], engine.settings.identifies)
+        freshness = Freshness(engine.generation, stale.append, engine.cases.findings, None)
         hit_filter = HitFilter(
-            *(request, caller_of(self.orthanc), engine.generation, exclusions),
-            *(engine.cases.reader, engine.texts.index, stale.append, 3600),
+            *(request, caller_of(self.orthanc), freshness, exclusions),
+            *(engine.cases.reader, engine.texts.index, 3600),
         )
         query = Query([Example(features_of([digest]), ["CT"])], level=level, ranking=ranking)
         hits = search(index, query, 1000, hit_filter=hit_filter).hits
@@ -101,7 +103,7 @@ class Searching(EngineMachine):
             f for f in self.indexed.values() if self.may_show(f, example, request, is_upload)
         ]
         assert {hit.instance for hit in hits} <= {file.id for file in allowed}
-        shown = {hit_filter.authorised[hit.instance].study.id for hit in hits}
+        shown = {hit_filter.authorised(hit).study.id for hit in hits}
         assert shown == {file.study for file in allowed}
         for file in map(self.indexed.get, stale):
             is_forbidden = self.orthanc.forbidden & {file.id, file.series}

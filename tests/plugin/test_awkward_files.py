@@ -70,7 +70,7 @@ def test_a_mark_on_an_ultrasound_keeps_to_the_stored_picture(pacs):
     [hit] = pacs.search(query | {"Region": kidney})["Results"]
     assert (hit["Instance"], hit["Region"]) == (twin["ID"], pytest.approx(kidney, abs=0.03))
     banner = pacs.http.post("/cbir/search", json={"Like": [query | {"Region": [0, 0, 1, 0.1]}]})
-    assert banner.status_code == 422 and "outside the part that is searched" in banner.text
+    assert banner.status_code == 400 and "that is searched" in banner.text
 
 
 def test_each_awkward_file_finds_its_twin_or_is_skipped(pacs):

@@ -11,12 +11,12 @@ from tests.shared import shared
 def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again(launch):
     pacs = launch(Cbir={"LearnMinutes": None})
     eventually(lambda: pacs.post("/cbir/admin/pause"))
-    rows = []
+    rows, images = [], []
     for number in range(48):
         # The label is in a corner, and what fills the rest says nothing of it.
         pixels, sign = picture(["rings", "blobs"][number % 2], number), number // 2 % 2
         pixels[:40, :40] = picture(["stripes", "bricks"][sign], number)[:40, :40]
-        pacs.store(source := scene(pixels=pixels))
+        images.append(pacs.store(source := scene(pixels=pixels))["ID"])
         rows.append({"StudyInstanceUID": source.StudyInstanceUID, "Labels": [f"sign {sign}"]})
     pacs.post("/cbir/diagnoses", {"Rows": rows})
     assert pacs.post("/cbir/admin/learn")["Labels"] == 0
@@ -25,9 +25,20 @@ def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again
     learnt = pacs.post("/cbir/admin/learn")
     assert (learnt["Labels"], learnt["InForce"]) == (48, True)
 
+    # Half of the findings have labels of their own, and the others take their study's.
+    for number, image in enumerate(images[:20]):
+        labels = rows[number]["Labels"] if number % 2 else []
+        finding = {"Instance": image, "Region": [0, 0, 0.31, 0.31], "Labels": labels}
+        query = {"Finding": pacs.post("/cbir/findings", finding)["ID"]}
     pacs.post("/cbir/admin/reindex")
-    eventually(lambda: not pacs.status()["Rebuild"])
+    status = eventually(lambda: not (status := pacs.status())["Rebuild"] and status)
+    assert status["Findings"]["Indexed"] == 20
     eventually(lambda: pacs.get("/cbir/admin/learning")["InForce"])
+    [of_findings] = eventually(lambda: pacs.get("/cbir/admin/learning")["Findings"])
+    assert (of_findings["Studies"], of_findings["InForce"]) == (20, True), of_findings
+    assert pacs.search(query, Filter={"Marked": True})["Ranking"] == "Balanced"
+    assert not pacs.post("/cbir/admin/unlearn")["InForce"]
+    assert pacs.search(query, Filter={"Marked": True})["Ranking"] == "Looks"
 
 
 def test_a_model_of_the_first_release_is_learnt_again(tmp_path, weights):

@@ -32,6 +32,7 @@ from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.cases.writing import DiagnosisWriter
 from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.library.marks import FindingChanges
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.throttle import PauseSwitch
@@ -103,6 +104,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
     pictures = Pictures(files, decoders)
     cases = Cases(settings, archive, data, pictures, lambda: generations.reconcile())
+    cases.finding_listeners.append(finding_changes := FindingChanges())
     # At least two, so that a file which hangs one holds up nothing else.
     count = min(max(settings.Threads, 2), _MOST_DECODERS)
     open_pipeline = partial(
@@ -112,6 +114,8 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         files=files,
         decoders=Decoders(count, BACKGROUND, settings.DecodeSeconds),
         listener=cases.texts,
+        findings=cases.findings,
+        finding_changes=finding_changes,
         paused=pause.is_on,
         require_room=folder.require_room,
     )
@@ -138,7 +142,8 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         loop.start()
 
     searcher = Searcher(
-        settings, archive, files, decoders, lambda: generations.live, cases.reader, cases.texts
+        *(settings, archive, files, decoders, lambda: generations.live),
+        *(cases.reader, cases.texts, cases.findings),
     )
     presenter = Presenter(lambda: find_links(archive.plugins(), settings), cases.identities.masker)
     metrics = Counter(searches=0, search_milliseconds=0)
@@ -149,7 +154,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         diagnoses.routes(cases.reader, cases.writer),
         findings.routes(cases.finding_reader, cases.finding_writer),
         status.routes(reporter),
-        admin.routes(generations, pause, learner, cases.retention, reporter),
+        admin.routes(generations, pause, learner, cases.retention, reporter, cases.findings),
         events.routes(nodes, generations, cases.texts, reporter, metrics),
     )
 

@@ -1,5 +1,6 @@
 """The administrator's routes. The host has checked who is calling."""
 
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Annotated, Literal
 
@@ -9,10 +10,13 @@ from pydantic import Field
 from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer, Body
 from orthanc_cbir.engine.api.status import Status, StatusReporter
+from orthanc_cbir.engine.cases.findings import FindingSource, may_read
 from orthanc_cbir.engine.cases.retention import Retention
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.library.backlog import Task
 from orthanc_cbir.engine.indexing.manager import GenerationManager
+from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.throttle import PauseSwitch
 from orthanc_cbir.engine.learning.learner import Learner
 from orthanc_cbir.engine.learning.report import Learning
@@ -23,6 +27,8 @@ _CATCH_UP_SECONDS = 60
 
 class Problem(Answer):
     Instance: str
+    Finding: str | None = None
+    """Set if it is this finding on the instance that cannot be searched."""
     State: queue.State
     Reason: str
 
@@ -48,6 +54,7 @@ def routes(
     learner: Learner,
     retention: Retention,
     status: StatusReporter,
+    findings: FindingSource,
 ) -> APIRouter:
     router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
 
@@ -76,11 +83,13 @@ def routes(
 
     @router.post("/retry")
     def retry() -> Status:
-        """Try the failed instances again."""
+        """Try the failed instances and findings again."""
         for pipeline in generations.pipelines:
             with pipeline.generation.queue() as view:
                 failed = list(view.problems(queue.State.FAILED))
             pipeline.generation.requeue(failed)
+            if pipeline.findings:
+                pipeline.findings.backlog.retry_failed()
         return status.known()
 
     @router.post("/learn")
@@ -113,18 +122,29 @@ def routes(
         since: Since = 0,
         limit: Limit = 100,
     ) -> Problems:
-        """The failed and then the skipped instances that the caller may read, with the reasons."""
-        generation = generations.live.generation
+        """The failed, then the skipped findings and instances that the caller may read, and why."""
+        live = generations.live
+        generation = live.generation
         states = [queue.State(name) for name in ([state] if state else ["Failed", "Skipped"])]
         with generation.queue() as view:
-            found = chain(*map(view.problems, states))
+            found = chain.from_iterable(
+                chain(_of_findings(live, s), view.problems(s)) for s in states
+            )
             listed = list(islice(found, since, since + _MOST_CHECKED + 1))
         items: list[Problem] = []
-        for place, instance in enumerate(listed):
+        for place, each in enumerate(listed):
             if len(items) == limit or place == _MOST_CHECKED:
                 return Problems(Items=items, Next=since + place)
-            if (entry := generation.entry(instance)) and caller.instance(instance):
-                items.append(Problem(Instance=instance, State=entry.state, Reason=entry.reason))
+            if isinstance(each, Task):
+                if (finding := findings.get(each.mark.id)) and may_read(caller, finding):
+                    where = {"Instance": finding.instance, "Finding": finding.id}
+                    items.append(Problem(**where, State=each.state, Reason=each.reason))
+            elif (entry := generation.entry(each)) and caller.instance(each):
+                items.append(Problem(Instance=each, State=entry.state, Reason=entry.reason))
         return Problems(Items=items, Next=None)
 
     return router
+
+
+def _of_findings(pipeline: Pipeline, state: queue.State) -> Sequence[Task | str]:
+    return pipeline.findings.backlog.problems(state) if pipeline.findings else []

@@ -1,6 +1,6 @@
 """Turns a page of authorised hits into the answer that the caller is shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Hit
@@ -39,11 +39,16 @@ class Presenter:
             Pending=page.pending,
             Complete=page.complete,
             More=page.more,
+            MarkMatched=page.mark_matched,
             Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
         )
 
     def _result(self, hit: Hit, case: AuthorisedHit, links: Links, wanted: list[str]) -> Result:
-        mask, series, diagnosis = self._masker(case.study), case.series, case.diagnosis
+        mask, series, finding = self._masker(case.study), case.series, case.finding
+
+        def shown(labels: Sequence[str], text: str) -> Excerpt:
+            return Excerpt(Labels=list(map(mask.label, labels)), Text=excerpt(mask(text), wanted))
+
         tags = _study_tags(case.study, mask) | {
             "SeriesInstanceUID": series.uid,
             "Modality": series.modality,
@@ -59,15 +64,15 @@ class Presenter:
             Instance=hit.instance,
             Frame=hit.frame,
             Region=_rounded(hit.region),
+            SizeMm=_size_mm(hit.region, hit.size_mm),
+            Finding=hit.finding,
+            FindingNote=shown(finding.labels, finding.text) if finding else None,
             QueryImage=hit.query_image,
             Series=series.id,
             Study=case.study.id,
             Patient=case.study.patient,
             Tags=tags,
-            Diagnosis=Excerpt(
-                Labels=list(map(mask.label, diagnosis.labels)),
-                Text=excerpt(mask(diagnosis.text), wanted),
-            ),
+            Diagnosis=shown(case.diagnosis.labels, case.diagnosis.text),
             Links=links.of(hit.instance, hit.frame, tags),
         )
 
@@ -76,6 +81,8 @@ class Presenter:
         return UsedExample(
             Study=study.id if study else None,
             Region=_rounded(resolved.region),
+            SizeMm=_size_mm(resolved.region, resolved.images[0].size_mm),
+            Finding=resolved.finding,
             Tags=_study_tags(study, self._masker(study)) if study else {},
             Images=[
                 UsedImage(
@@ -101,6 +108,12 @@ def _study_tags(study: Study, mask: Masker) -> dict[str, str]:
         "StudyDescription": mask(study.description),
         "PatientSex": study.patient_sex,
     }
+
+
+def _size_mm(box: Box | None, picture: tuple[float, float] | None) -> list[float] | None:
+    if not (box and picture):
+        return None
+    return [round(box.width * picture[0], 1), round(box.height * picture[1], 1)]
 
 
 def _rounded(box: Box | None) -> list[float] | None:

@@ -14,8 +14,15 @@ from orthanc_cbir.engine.indexing.queue import State
 _CATCH_UP_SECONDS = 0.5
 
 
+class FindingCounts(Answer):
+    Indexed: int
+    Pending: int
+    Skipped: int
+    Failed: int
+
+
 class Progress(Answer):
-    """Counted in instances."""
+    """Counted in instances, except that `Pending` counts findings too."""
 
     Method: str
     Runtime: str | None
@@ -24,6 +31,7 @@ class Progress(Answer):
     """0 only when all that is stored so far is searchable, or has been skipped or has failed."""
     Skipped: int
     Failed: int
+    Findings: FindingCounts
     Rate: float
     """Instances a second, over the last minute of work."""
     SecondsLeft: int | None
@@ -58,6 +66,8 @@ class StatusReporter:
         """The status with all that is stored now, or else with at least one instance pending."""
         caught_up = self._generations.live.changes.catch_up(_CATCH_UP_SECONDS)
         self._texts.catch_up(_CATCH_UP_SECONDS if caught_up else 0)
+        if findings := self._generations.live.findings:
+            findings.catch_up(_CATCH_UP_SECONDS if caught_up else 0)
         known = self.known()
         return known if caught_up else known.model_copy(update={"Pending": max(known.Pending, 1)})
 
@@ -93,7 +103,8 @@ def _progress(pipeline: Pipeline) -> Progress:
     dask = f"Dask, with {workers} worker{'s' * (workers > 1)}"
     problems = [pipeline.trainer.progress, pipeline.encoder.problem]
     problems += (loop.problem for loop in pipeline.loops)
-    pending = counts[State.PENDING]
+    findings = pipeline.finding_counts()
+    pending = counts[State.PENDING] + findings[State.PENDING]
     return Progress(
         Method=pipeline.method.name,
         Runtime=dask if workers else pipeline.encoder.runtime,
@@ -101,6 +112,7 @@ def _progress(pipeline: Pipeline) -> Progress:
         Pending=pending,
         Skipped=counts[State.SKIPPED],
         Failed=counts[State.FAILED],
+        Findings=FindingCounts(**{state.value: count for state, count in findings.items()}),
         Rate=round(rate, 1),
         SecondsLeft=round(pending / rate) if rate else None if pending else 0,
         Reconciling=scan_pending,

@@ -199,7 +199,8 @@ class Generation:
             if entry.keys:
                 self.index.remove(transaction, entry.keys)
             view.delete(instance)
-            self._on_changed(filter(None, [entry.study]))
+            if entry.study:
+                transaction.on_commit.append(partial(self._on_changed, [entry.study]))
 
     def _write_outcomes(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
         view = InstanceQueue(transaction)

@@ -13,8 +13,9 @@ from cbir_core.methods import Method, method_of
 from cbir_core.pixels import PIPELINE_VERSION
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.folder import FORMAT, DataFolder
+from orthanc_cbir.engine.indexing.library.folder import LibraryFolder
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
-from orthanc_cbir.engine.indexing.queue import Lane
+from orthanc_cbir.engine.indexing.queue import Lane, State
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ class GenerationManager:
             if rewind:
                 pipeline.changes.rewind()
             pipeline.reconciler.request()
+            if pipeline.findings:
+                pipeline.findings.request_scan()
 
     def rebuild(self) -> None:
         with self._lock:
@@ -95,7 +98,7 @@ class GenerationManager:
             return True  # there is nothing that the live one could answer
         if following.lost or following.reconciler.scan_pending or following.encoder.problem:
             return False
-        if not following.changes.catch_up(1.0):
+        if following.finding_counts()[State.PENDING] or not following.changes.catch_up(1.0):
             return False
         old, new = self.live.generation, following.generation
         if new.queued() > old.queued():
@@ -144,6 +147,16 @@ def _recipe(method: Method) -> dict[str, Any]:
 
 
 def _is_sound(folder: Path) -> bool:
+    """Whether the index can be used. A damaged library alone is discarded, and made again."""
+    if _reads_through(folder):
+        return True
+    if not (library := LibraryFolder(folder)).path.exists():
+        return False
+    library.discard()
+    return _reads_through(folder)
+
+
+def _reads_through(folder: Path) -> bool:
     """Read the index through in another process, since damage can crash whoever maps it."""
     command = [sys.executable, "-I", "-m", "orthanc_cbir.engine.indexing.verify", str(folder)]
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

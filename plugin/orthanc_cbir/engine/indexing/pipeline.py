@@ -1,7 +1,8 @@
 """Connects a generation with the threads and the encoder that keep it equal to the archive."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cbir_core.methods import Method
@@ -9,6 +10,9 @@ from orthanc_cbir.engine.indexing.change_feed import ChangeFeed
 from orthanc_cbir.engine.indexing.fitter import CodecFitter
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.indexer import Indexer
+from orthanc_cbir.engine.indexing.library.describer import FindingDescriber
+from orthanc_cbir.engine.indexing.library.marks import FindingChanges, MarkSource
+from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.listener import StudyListener
 from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.queue import Lane, State
@@ -36,12 +40,15 @@ class Pipeline:
         files: Files,
         decoders: Decoders,
         listener: StudyListener,
+        findings: MarkSource,
+        finding_changes: FindingChanges,
         paused: Callable[[], bool],
         require_room: Callable[[], None],
     ) -> None:
         self._grace_seconds = 2 * settings.SearchSeconds
+        self._listener = listener
         generation = self.generation = Generation(
-            folder, as_trained(method, folder), archive, listener.studies_changed
+            folder, as_trained(method, folder), archive, self._images_changed
         )
         self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
         self.cluster = None
@@ -63,12 +70,26 @@ class Pipeline:
             generation, archive, processor, settings.Threads, lambda: reconciler.scan_pending
         )
         fitter = CodecFitter(
-            generation.index, lambda: not reconciler.counts()[State.PENDING], require_room
+            lambda: generation.index, lambda: not reconciler.counts()[State.PENDING], require_room
         )
         self.loops = [
             *(self.changes.loop, reconciler.loop, self.indexer.loop, self.trainer.loop),
             *(fitter.loop, *([self.cluster.loop] if self.cluster else [])),
         ]
+        self.findings: LibraryUpdater | None = None
+        """None for a method that describes no marks."""
+        if method.has_regions:
+            describer = FindingDescriber(processor, decoders, self.encoder.describe_marks)
+            local = replace(throttle, capacity=self._local_capacity)
+            updater = LibraryUpdater(generation, findings, describer, local, require_room)
+            finding_changes.subscribe(updater)
+            fitter = CodecFitter(
+                lambda: updater.library.index,
+                lambda: not updater.counts()[State.PENDING],
+                require_room,
+            )
+            self.findings = updater
+            self.loops += [updater.loop, fitter.loop]
 
     @property
     def method(self) -> Method:
@@ -78,6 +99,9 @@ class Pipeline:
     def lost(self) -> bool:
         return self.generation.store.damaged or not (self.generation.folder / "data.mdb").exists()
 
+    def finding_counts(self) -> dict[State, int]:
+        return self.findings.counts() if self.findings else dict.fromkeys(State, 0)
+
     def start(self) -> None:
         self.encoder.start()
         for loop in self.loops:
@@ -86,6 +110,8 @@ class Pipeline:
     def stop(self) -> None:
         """Stop the threads, and close the index once the searches under way have had their time."""
         self.indexer.stop()
+        if self.findings:
+            self.findings.stop()
         for loop in self.loops:
             loop.stop(self.trainer.interrupt)
         if self.cluster:
@@ -93,8 +119,17 @@ class Pipeline:
         time.sleep(self._grace_seconds)
         self.encoder.stop()
         self.generation.store.close()
+        if self.findings:
+            self.findings.library.store.close()
+
+    def _images_changed(self, studies: Iterable[str]) -> None:
+        self._listener.studies_changed(changed := list(studies))
+        if self.findings:
+            self.findings.images_changed(changed)
 
     def _capacity(self) -> int:
-        if self.encoder.problem:
-            return 0
-        return (self.cluster.capacity if self.cluster else 0) or 2 * self.encoder.batch
+        local = self._local_capacity()
+        return local and ((self.cluster.capacity if self.cluster else 0) or local)
+
+    def _local_capacity(self) -> int:
+        return 0 if self.encoder.problem else 2 * self.encoder.batch

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cbir_core.arrays import Features, Picture
 from cbir_core.features.view import View
@@ -15,6 +15,7 @@ from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance
 from orthanc_cbir.engine.workers.decoders import Decoded, Decoders
+from orthanc_cbir.engine.workers.decoding import Source
 from orthanc_cbir.engine.workers.files import LARGE_BYTES, Files
 from orthanc_cbir.engine.workers.process import WorkerLost
 
@@ -63,6 +64,10 @@ class InstanceProcessor:
         except FileUnreadable as error:
             return RetryableFailure(stored, study, str(error), may_crash_again=False)
 
+    def look_up(self, instance: str) -> Instance | None:
+        with self._fetching:
+            return self._archive.instance(instance)
+
     def _encode_instance(self, stored: Instance) -> EncodedInstance:
         decoded = self.decode(stored)
         return EncodedInstance(
@@ -74,11 +79,21 @@ class InstanceProcessor:
         )
 
     def decode(self, stored: Instance, most: int | None = None) -> Decoded:
+        self.raise_if_excluded(stored)
+        with self.fetched(stored) as source:
+            return self._decoders.decode(source, self._view, most=most)
+
+    @contextlib.contextmanager
+    def fetched(self, stored: Instance) -> Iterator[Source]:
+        """The file, once it is its turn to take up one of Orthanc's threads, and memory."""
         with self._in_memory, contextlib.ExitStack() as held:
             with self._fetching:
-                self._raise_if_excluded(stored)
                 source = held.enter_context(self._files.fetched(stored))
-            return self._decoders.decode(source, self._view, most=most)
+            yield source
+
+    def raise_if_excluded(self, stored: Instance) -> None:
+        with self._fetching:
+            self._raise_if_excluded(stored)
 
     def _raise_if_excluded(self, stored: Instance) -> None:
         if not self._rules.admit(stored.id):

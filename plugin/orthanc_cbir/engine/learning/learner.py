@@ -4,19 +4,26 @@ import datetime
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from cbir_core.index import Closed, Damaged, Index
+from cbir_core.index import Closed, Damaged, Index, Partition, number_of
 from cbir_core.learning import training
-from cbir_core.learning.training_set import LabelledStudy, only_indexed, training_set_of
+from cbir_core.learning.training_set import (
+    LabelledStudy,
+    only_indexed,
+    training_set_of,
+    training_set_of_findings,
+)
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.cases.text_index import label_key
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import explain
 from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
-from orthanc_cbir.engine.learning.report import Learning, summarise
+from orthanc_cbir.engine.learning.report import Learning, ModalityReport, summarise
 from orthanc_cbir.engine.workers.process import Worker
 
 logger = logging.getLogger(__name__)
@@ -26,6 +33,10 @@ _NOTE = "learning"
 _MOST_STUDIES = 200_000
 _SECONDS, _NICENESS = 3600, 10
 _LEAST_CHANGE, _LEAST_SHARE = 20, 0.1
+_CATCH_UP_SECONDS = 10
+
+_LabelledFindings = dict[str, tuple[str, Sequence[str]]]
+"""The patient and the labels of each."""
 
 
 class Learner:
@@ -49,13 +60,13 @@ class Learner:
         self.loop = Loop("learner", self._step)
 
     def report(self) -> Learning:
-        generation = self._generations.live.generation
-        with generation.queue() as view:
-            report = Learning.model_validate_json(view.note(_NOTE) or "{}")
-        for each in report.Modalities:
-            model = generation.index.partitions[each.Modality].model
-            each.InForce = model is not None and not model.is_outdated
-        report.InForce = any(each.InForce for each in report.Modalities)
+        report = _stored_report(live := self._generations.live)
+        for index, reports in zip(
+            _indexes(live), (report.Modalities, report.Findings), strict=False
+        ):
+            for each in reports:
+                each.InForce = _is_in_force(index, each.Modality)
+        report.InForce = any(each.InForce for each in report.Modalities + report.Findings)
         report.Undone, report.Problem = self._undone.exists(), self._problem
         return report
 
@@ -69,10 +80,10 @@ class Learner:
         with self._lock:
             self._undone.touch()
             self._learnt.unlink(missing_ok=True)
-            index = self._generations.live.generation.index
-            for partition in index.partitions.values():
-                if partition.model:
-                    index.recode(partition.name, model=None)
+            for index in _indexes(self._generations.live):
+                for partition in index.partitions.values():
+                    if partition.model:
+                        index.recode(partition.name, model=None)
         return self.report()
 
     def _step(self) -> float:
@@ -91,52 +102,107 @@ class Learner:
     def _is_due(self) -> bool:
         last, live = self.report(), self._generations.live
         counts, minutes = live.reconciler.counts(), self._minutes
-        if last.Undone or self._paused() or counts[State.PENDING] > counts[State.INDEXED] / 10:
+        is_filling = any(
+            each[State.PENDING] > each[State.INDEXED] / 10
+            for each in (counts, live.finding_counts())
+        )
+        if last.Undone or self._paused() or is_filling:
             return False
         is_new = last.Time is None and counts[State.INDEXED] > 0
-        partitions = live.generation.index.partitions.values()
+        partitions = [each for index in _indexes(live) for each in index.partitions.values()]
         is_outdated = any(each.model and each.model.is_outdated for each in partitions)
+        # A library that was built again has lost its models.
+        is_outdated |= _stored_report(live).Findings != last.Findings
         labels_are_known = not (live.reconciler.scan_pending or self._texts.backlog)
         if (is_outdated or (is_new and self._learnt.exists())) and labels_are_known:
             return True
         if minutes is None or time.monotonic() - self._counted_at < 60 * minutes:
             return False
         self._counted_at = time.monotonic()
-        change = abs(_count(self._labelled(live.generation.index)) - last.Labels)
+        change = abs(
+            _count(self._labelled(live.generation.index), self._labelled_findings(live))
+            - last.Labels
+        )
         return change >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
 
     def _labelled(self, index: Index) -> list[LabelledStudy]:
         return only_indexed(index, self._texts.index.labelled(_MOST_STUDIES))
 
+    def _labelled_findings(self, pipeline: Pipeline) -> _LabelledFindings:
+        """Those in the library, each with its own labels or else its study's."""
+        if not (updater := pipeline.findings):
+            return {}
+        updater.catch_up(_CATCH_UP_SECONDS)
+        texts, labelled = self._texts.index, _LabelledFindings()
+        of_studies = {each.study: each.labels for each in texts.labelled(_MOST_STUDIES)}
+        for finding, known in updater.backlog.known().items():
+            labels = sorted(map(label_key, known.labels)) or of_studies.get(number_of(known.study))
+            is_held = labels and updater.library.key_of(finding) is not None
+            if labels and is_held and (document := texts.get(known.study)):
+                labelled[finding] = document.patient, labels
+        return labelled
+
     def _learn(self, pipeline: Pipeline) -> None:
         index = pipeline.generation.index
-        labelled = self._labelled(index)
-        worker, reports = Worker("learner", _NICENESS), []
+        studies, findings = self._labelled(index), self._labelled_findings(pipeline)
+        report, worker = Learning(Labels=_count(studies, findings)), Worker("learner", _NICENESS)
         try:
-            for name, partition in sorted(index.partitions.items()):
-                model = None
-                if training_set := training_set_of(index, partition, labelled):
-                    [result] = worker.run(_SECONDS, _train, training_set)
-                    reports.append(summarise(partition, result))
-                    model = result.model
-                # A model that its labels no longer bear out is withdrawn.
-                if model or partition.model:
-                    self._folder.require_room()
-                    index.recode(name, model=model)
+            of_images = partial(training_set_of, index, labelled=studies)
+            report.Modalities = self._learn_each(worker, index, of_images)
+            if pipeline.findings:
+                library = pipeline.findings.library
+                of_findings = partial(training_set_of_findings, library, labelled=findings)
+                report.Findings = self._learn_each(worker, library.index, of_findings)
         finally:
             worker.stop()
-        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        report = Learning(Time=now, Labels=_count(labelled), Modalities=reports)
+        report.Time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         pipeline.generation.note(_NOTE, report.model_dump_json())
         self._problem = None
-        if any(each.InForce for each in reports):
+        if any(each.InForce for each in report.Modalities + report.Findings):
             self._learnt.touch()
         elif self._generations.pipelines == [pipeline]:  # A successor gets a try of its own.
             self._learnt.unlink(missing_ok=True)
 
+    def _learn_each(
+        self,
+        worker: Worker,
+        index: Index,
+        training_set_for: Callable[[Partition], training.TrainingSet | None],
+    ) -> list[ModalityReport]:
+        """Train a model for each partition, and put in force those that pass."""
+        reports = []
+        for name, partition in sorted(index.partitions.items()):
+            model = None
+            if training_set := training_set_for(partition):
+                [result] = worker.run(_SECONDS, _train, training_set)
+                reports.append(summarise(partition, result))
+                model = result.model
+            # A model that its labels no longer bear out is withdrawn.
+            if model or partition.model:
+                self._folder.require_room()
+                index.recode(name, model=model)
+        return reports
 
-def _count(labelled: list[LabelledStudy]) -> int:
-    return sum(len(study.labels) for study in labelled)
+
+def _indexes(pipeline: Pipeline) -> list[Index]:
+    """That of the images, and then the library's if there is one."""
+    library = [pipeline.findings.library.index] if pipeline.findings else []
+    return [pipeline.generation.index, *library]
+
+
+def _stored_report(pipeline: Pipeline) -> Learning:
+    with pipeline.generation.queue() as view:
+        return Learning.model_validate_json(view.note(_NOTE) or "{}")
+
+
+def _is_in_force(index: Index, name: str) -> bool:
+    model = partition.model if (partition := index.partitions.get(name)) else None
+    return model is not None and not model.is_outdated
+
+
+def _count(studies: list[LabelledStudy], findings: _LabelledFindings) -> int:
+    of_findings = sum(len(labels) for _, labels in findings.values())
+    return sum(len(study.labels) for study in studies) + of_findings
 
 
 def _train(training_set: training.TrainingSet) -> Iterator[training.TrainingResult]:

@@ -32,12 +32,14 @@ class ModalityReport(BaseModel, use_attribute_docstrings=True):
 class Learning(BaseModel, use_attribute_docstrings=True):
     Time: str | None = None
     Labels: int = 0
-    """How many labels there were on indexed studies then."""
+    """How many labels there were on indexed studies and findings then."""
     InForce: bool = False
     Undone: bool = False
     Problem: str | None = None
     """Why the last learning that ran by itself failed."""
     Modalities: list[ModalityReport] = []
+    Findings: list[ModalityReport] = []
+    """The same for the saved findings of each modality. `Studies` counts findings here."""
 
 
 def summarise(partition: Partition, result: training.TrainingResult) -> ModalityReport:

@@ -6,25 +6,25 @@ from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cbir_core.arrays import spread
-from cbir_core.index import partition_of
-from cbir_core.pixels import NotSearchable, PixelError
-from cbir_core.pixels.framing import Box, Framing
+from cbir_core.features.marks import MarkOutside
+from cbir_core.pixels import PixelError
+from cbir_core.pixels.errors import RegionUnseen
+from cbir_core.pixels.framing import Box
 from cbir_core.pixels.localisers import LOCALISER
 from cbir_core.search import Example
+from orthanc_cbir.engine.cases.findings import FindingSource, may_read
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Entry, State
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance, Study
+from orthanc_cbir.engine.search.describer import ExampleDescriber, ExampleImage
 from orthanc_cbir.engine.search.exclusions import Origin
 from orthanc_cbir.engine.search.request import ExampleRef, Search
-from orthanc_cbir.engine.workers.decoders import Decoders
-from orthanc_cbir.engine.workers.decoding import FileHeader, Source
-from orthanc_cbir.engine.workers.files import Files
+from orthanc_cbir.engine.workers.decoding import FileHeader, NoSuchFrame
 from orthanc_cbir.engine.workers.process import WorkerLost
 
 T = TypeVar("T")
@@ -44,24 +44,13 @@ _LEVELS = {
 
 
 @dataclass(frozen=True)
-class ExampleImage:
-    instance: str | None
-    frame: int
-    features: NDArray[np.uint8]
-    digest: bytes
-    partition: str | None
-    issuer: str
-    framing: Framing
-    series: str | None = None
-
-
-@dataclass(frozen=True)
 class ResolvedExample:
     study: Study | None
     """None for an uploaded file."""
     images: list[ExampleImage]
     origin: Origin
     region: Box | None
+    finding: str | None
     example: Example
 
 
@@ -75,41 +64,49 @@ class ExampleResolver:
     def __init__(
         self,
         archive: Archive,
-        files: Files,
-        decoders: Decoders,
+        describer: ExampleDescriber,
+        findings: FindingSource,
         pipeline: Pipeline,
         caller: Caller,
         request: Search,
     ) -> None:
-        self._archive, self._files, self._decoders = archive, files, decoders
+        self._archive, self._describer, self._findings = archive, describer, findings
         self._pipeline, self._caller, self._own_modality = pipeline, caller, request.own_modality
-        self._view = pipeline.method.view
         count = max(len(request.like) + len(request.unlike), 1)
         self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // count), 1)
 
     def resolve(self, ref: ExampleRef) -> ResolvedExample:
-        method = self._pipeline.method
-        self._view = replace(method.view, crop=ref.region)
+        finding = self._findings.get(str(ref.value).strip()) if ref.key == "Finding" else None
+        if finding and may_read(self._caller, finding):
+            ref = ExampleRef(
+                "Instance", finding.instance, finding.frame, finding.region, ref.is_feedback
+            )
+        elif ref.key == "Finding":
+            raise unknown("finding")
         try:
             study, images, origin = self._resolve(ref, 1 if ref.region else self._most)
-        except (_Unusable, NotSearchable) as error:
+        except _Unusable as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
+        # Only a marked picture's spots are of use, and the index gives rows without them.
+        size = self._pipeline.method.feature_bytes if images[0].mark is None else None
         example = Example(
-            np.stack([image.features[: method.feature_bytes] for image in images]),
+            np.stack([image.features[:size] for image in images]),
             [image.partition if self._own_modality else None for image in images],
-            None,
+            images[0].mark,
             [image.partition for image in images],
         )
         origin = replace(origin, is_feedback=ref.is_feedback)
-        return ResolvedExample(study, images, origin, ref.region, example)
+        return ResolvedExample(
+            study, images, origin, ref.region, finding.id if finding else None, example
+        )
 
     def _resolve(
         self, ref: ExampleRef, most: int
     ) -> tuple[Study | None, list[ExampleImage], Origin]:
         caller = self._caller
         if isinstance(ref.value, bytes):
-            header, images = self._encode_file(ref.value, ref.frame, most)
+            header, images = self._encode_file(ref.value, ref.frame, most, ref.region)
             if header.is_localiser_alone:
                 raise _Unusable(LOCALISER)
             return (
@@ -121,7 +118,7 @@ class ExampleResolver:
         if level == "Instance":
             stored = caller.require_instance(identifier)
             study = caller.require_study(caller.require_series(stored.series).study)
-            images = self._images_of(stored, ref.frame, most)
+            images = self._images_of(stored, ref.frame, most, ref.region)
         elif level == "Series":
             study = caller.require_study(caller.require_series(identifier).study)
             images = self._sample_series([identifier])
@@ -182,16 +179,14 @@ class ExampleResolver:
             raise _Unusable(max(reasons, key=reasons.count, default="It has no readable instance"))
         return images
 
-    def _images_of(self, stored: Instance, frame: int | None, most: int) -> list[ExampleImage]:
-        if not self._view.crop and (indexed := self._images_from_index(stored, frame, most)):
+    def _images_of(
+        self, stored: Instance, frame: int | None, most: int, region: Box | None = None
+    ) -> list[ExampleImage]:
+        if not region and (indexed := self._images_from_index(stored, frame, most)):
             return [replace(image, series=stored.series) for image in indexed]
         if self._pipeline.series.in_localiser(stored):
             raise _Unusable(LOCALISER)
-        try:
-            with self._files.fetched(stored, keep=True) as source:
-                _, images = self._encode_file(source, frame, most)
-        except (FileUnreadable, PixelError) as error:
-            raise _Unusable(str(error)) from None
+        _, images = self._encode_file(stored, frame, most, region)
         return [replace(image, instance=stored.id, series=stored.series) for image in images]
 
     def _images_from_index(
@@ -206,27 +201,19 @@ class ExampleResolver:
         for key in (keys[place] for place in spread(len(keys), most)):
             features, _ = generation.index.features([key])
             if record := generation.index.record(key):
-                origin = record.digest, entry.partition, entry.issuer, record.shown.framing
+                origin = record.digest, entry.partition, entry.issuer, record.shown.size_mm
                 images.append(ExampleImage(stored.id, record.frame, features[0], *origin))
         return images
 
     def _encode_file(
-        self, source: Source, frame: int | None, most: int
+        self, file: Instance | bytes, frame: int | None, most: int, region: Box | None
     ) -> tuple[FileHeader, list[ExampleImage]]:
-        frames = None if frame is None else [frame]
         try:
-            decoded = self._decoders.decode(source, self._view, frames, most)
-        except (PixelError, WorkerLost) as error:
+            return self._describer.describe(self._pipeline, file, frame, most, region)
+        except (FileUnreadable, PixelError, WorkerLost) as error:
+            if region and isinstance(error, MarkOutside | RegionUnseen | NoSuchFrame):
+                raise ApiError(400, "BadRequest", f"{error}.") from None
             raise _Unusable(str(error)) from None
-        header, chosen = decoded.header, decoded.frames
-        partition = partition_of(header.facts.modality) if header.facts.modality else None
-        features = self._pipeline.encoder.describe([each.picture for each in chosen], urgent=True)
-        return header, [
-            ExampleImage(
-                None, each.frame, row, each.digest, partition, header.facts.issuer, each.framing
-            )
-            for each, row in zip(chosen, features, strict=True)
-        ]
 
 
 def _round_robin(lists: list[list[T]]) -> Iterator[T]:

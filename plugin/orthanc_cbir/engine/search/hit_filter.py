@@ -1,18 +1,19 @@
 """Decides which hits may be shown to the caller."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cbir_core.search import Hit, HitDecision
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
+from orthanc_cbir.engine.cases.findings import Finding
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.text_index import TextIndex
-from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
 from orthanc_cbir.engine.search.exclusions import Origin, QueryExclusions
+from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.request import Search
 
 MOST_CHECKS = 20_000
@@ -27,6 +28,16 @@ class AuthorisedHit:
     instance: Instance
     same_patient: bool
     diagnosis: StudyDiagnosis
+    finding: Finding | None
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """The finding's, or else the study's."""
+        return (self.finding.labels if self.finding else ()) or self.diagnosis.labels
+
+    @property
+    def is_diagnosed(self) -> bool:
+        return bool(self.labels or self.diagnosis.text or (self.finding and self.finding.text))
 
 
 class HitFilter:
@@ -36,31 +47,28 @@ class HitFilter:
         self,
         request: Search,
         caller: Caller,
-        generation: Generation,
+        freshness: Freshness,
         exclusions: QueryExclusions,
         diagnoses: DiagnosisReader,
         texts: TextIndex,
-        on_stale: Callable[[str], None],
         seconds: float,
     ) -> None:
-        """`on_stale` is told of each instance that Orthanc may no longer hold as it was indexed."""
-        self.authorised: dict[str, AuthorisedHit] = {}
-        self._request, self._caller, self._generation = request, caller, generation
+        self._authorised: dict[str, AuthorisedHit] = {}
+        self._request, self._caller, self._freshness = request, caller, freshness
         self._exclusions, self._diagnoses, self._texts = exclusions, diagnoses, texts
-        self._on_stale, self._deadline = on_stale, time.monotonic() + seconds
+        self._deadline = time.monotonic() + seconds
 
     def is_budget_spent(self) -> bool:
         return time.monotonic() > self._deadline or self._caller.checks > MOST_CHECKS
 
     def __call__(self, hit: Hit) -> HitDecision:
         request, exclusions = self._request, self._exclusions
-        entry = self._generation.entry(hit.instance)
-        if entry is None or hit.key not in entry.keys:
+        if (made_from := self._freshness.origin_of(hit)) is None:
             return HitDecision.DROP_IMAGE
-        study = self._caller.study(entry.study)
+        study = self._caller.study(made_from.study)
         if study is None:
             return HitDecision.DROP_STUDY
-        origin = Origin.of(study, entry.issuer)
+        origin = Origin.of(study, made_from.issuer)
         same_patient = exclusions.is_same_patient(origin)
         if exclusions.is_own_study(origin) or (same_patient and not request.include_same_patient):
             return HitDecision.DROP_STUDY
@@ -69,26 +77,28 @@ class HitFilter:
                 return HitDecision.DROP_IMAGE
             if exclusions.is_copied_study(study):
                 return HitDecision.DROP_STUDY
-        instance = self._caller.instance(hit.instance)
-        if instance is None or instance.version != entry.version:
-            self._on_stale(hit.instance)
+        if (instance := self._freshness.confirmed(self._caller, hit, made_from)) is None:
             return HitDecision.DROP_IMAGE
         diagnosis = self._diagnoses.of_study(self._caller, study)
-        if not self._meets_filter(diagnosis) or self._is_withheld_match(study, diagnosis):
+        if self._is_withheld_match(study, diagnosis):
             return HitDecision.DROP_STUDY
         series = self._caller.require_series(instance.series)
-        authorised = AuthorisedHit(study, series, instance, same_patient, diagnosis)
-        self.authorised[hit.instance] = authorised
+        authorised = AuthorisedHit(
+            study, series, instance, same_patient, diagnosis, made_from.finding
+        )
+        if not self._meets_filter(authorised):
+            # Another finding of the study may have other labels.
+            return HitDecision.DROP_IMAGE if hit.finding else HitDecision.DROP_STUDY
+        self._authorised[hit.finding or hit.instance] = authorised
         return HitDecision.TAKE
 
-    def is_diagnosed(self, taken: Hit) -> bool:
-        diagnosis = self.authorised[taken.instance].diagnosis
-        return bool(diagnosis.labels or diagnosis.text)
+    def authorised(self, taken: Hit) -> AuthorisedHit:
+        return self._authorised[taken.finding or taken.instance]
 
-    def _meets_filter(self, diagnosis: StudyDiagnosis) -> bool:
-        if self._request.diagnosed and not (diagnosis.labels or diagnosis.text):
+    def _meets_filter(self, case: AuthorisedHit) -> bool:
+        if self._request.diagnosed and not case.is_diagnosed:
             return False
-        return set(map(fold, self._request.labels)) <= set(map(fold, diagnosis.labels))
+        return set(map(fold, self._request.labels)) <= set(map(fold, case.labels))
 
     def _is_withheld_match(self, study: Study, diagnosis: StudyDiagnosis) -> bool:
         """Whether words that the caller may not see could be what matched."""

@@ -6,18 +6,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from cbir_core.index import number_of
 from cbir_core.search import Hit, Query, Ranking, StudySet, search
+from orthanc_cbir.engine.cases.findings import FindingSource
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.text_index import MOST_MATCHES
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.search.describer import ExampleDescriber
 from orthanc_cbir.engine.search.examples import ExampleResolver, ResolvedExample
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
+from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit, HitFilter
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.settings import Settings
@@ -40,6 +46,8 @@ class ResultPage:
     pending: int
     complete: bool
     more: bool
+    mark_matched: bool | None
+    """Whether any hit up to the end of this page has a box. None without a mark."""
 
 
 class Searcher:
@@ -52,10 +60,12 @@ class Searcher:
         live: Callable[[], Pipeline],
         diagnoses: DiagnosisReader,
         texts: TextIndexUpdater,
+        findings: FindingSource,
     ) -> None:
         """`live` gives the pipeline whose index answers."""
-        self._settings, self._archive, self._files = settings, archive, files
-        self._decoders, self._live, self._diagnoses, self._texts = decoders, live, diagnoses, texts
+        self._settings, self._archive, self._live = settings, archive, live
+        self._diagnoses, self._texts, self._findings = diagnoses, texts, findings
+        self._describer = ExampleDescriber(files, decoders)
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.text or request.labels or request.diagnosed
@@ -65,30 +75,37 @@ class Searcher:
         )
         pipeline = self._live()
         index = pipeline.generation.index
-        if pipeline.generation.is_format_1 and (request.filter.planes or request.filter.weightings):
-            message = "Plane and Weighting can be used once the index has been rebuilt."
-            raise ApiError(503, "Unavailable", f"{message} That is under way.")
+        _require_filters(pipeline, request)
         resolver = ExampleResolver(
-            self._archive, self._files, self._decoders, pipeline, caller, request
+            self._archive, self._describer, self._findings, pipeline, caller, request
         )
         like, unlike = (
             list(map(resolver.resolve, refs)) for refs in (request.like, request.unlike)
         )
+        is_marked = any(each.example.mark is not None for each in like)
+        updater = pipeline.findings if is_marked or request.filter.marked else None
+        if updater and (request.labels or request.diagnosed):
+            words_are_current &= updater.catch_up(_CATCH_UP_SECONDS)
         origins = [example.origin for example in like + unlike]
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
         query = Query(
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
             relevance=self._relevance(caller, request.text),
-            filter=replace(request.filter, studies=self._diagnosed_studies(request)),
+            filter=replace(request.filter, studies=self._diagnosed_studies(request, updater)),
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
             fold_copies=not request.include_copies,
         )
+        freshness = Freshness(
+            pipeline.generation,
+            lambda instance: pipeline.changes.report_events([], [instance]),
+            self._findings,
+            updater,
+        )
         hit_filter = HitFilter(
-            *(request, caller, pipeline.generation, exclusions, self._diagnoses, self._texts.index),
-            on_stale=lambda instance: pipeline.changes.report_events([], [instance]),
+            *(request, caller, freshness, exclusions, self._diagnoses, self._texts.index),
             seconds=self._settings.SearchSeconds,
         )
         end = request.offset + request.limit
@@ -97,18 +114,21 @@ class Searcher:
             query,
             end + 1,
             hit_filter=hit_filter,
-            labels=lambda hit: hit_filter.authorised[hit.instance].diagnosis.labels,
-            is_diagnosed=hit_filter.is_diagnosed,
+            library=updater.library if updater else None,
+            labels=lambda hit: hit_filter.authorised(hit).labels,
+            is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
             out_of_budget=hit_filter.is_budget_spent,
         )
         hits = sorted(result.hits[request.offset : end], key=lambda hit: -hit.score)
         saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
-            hits=[(hit, hit_filter.authorised[hit.instance]) for hit in hits],
-            pending=pipeline.reconciler.counts()[State.PENDING],
+            hits=[(hit, hit_filter.authorised(hit)) for hit in hits],
+            pending=pipeline.reconciler.counts()[State.PENDING]
+            + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
             more=len(result.hits) > end,
+            mark_matched=any(hit.region for hit in result.hits[:end]) if is_marked else None,
         )
         _audit(caller, request, page)
         return page
@@ -125,9 +145,26 @@ class Searcher:
         best = next(readable, None) or min((score for _, score in matches), default=1.0)
         return {number_of(study): min(score / best, 1.0) for study, score in matches}
 
-    def _diagnosed_studies(self, request: Search) -> StudySet | None:
-        wanted = request.labels or request.diagnosed
-        return StudySet(self._texts.index.diagnosed(request.labels)) if wanted else None
+    def _diagnosed_studies(
+        self, request: Search, updater: LibraryUpdater | None
+    ) -> StudySet | None:
+        """Those that may meet `Labels` and `Diagnosed`, themselves or by one of their findings."""
+        if not (request.labels or request.diagnosed):
+            return None
+        marked = updater.backlog.diagnosed(request.labels) if updater else ()
+        by_findings = np.fromiter(map(number_of, marked), np.uint64)
+        return StudySet(np.concatenate([self._texts.index.diagnosed(request.labels), by_findings]))
+
+
+def _require_filters(pipeline: Pipeline, request: Search) -> None:
+    """Refuse a filter that the index that answers knows nothing of."""
+    wanted = request.filter
+    if pipeline.generation.is_format_1 and (wanted.planes or wanted.weightings or wanted.marked):
+        message = "Plane, Weighting and Marked can be used once the index has been rebuilt."
+        raise ApiError(503, "Unavailable", f"{message} That is under way.")
+    if wanted.marked and not pipeline.findings:
+        message = f"Filter.Marked cannot be used: {pipeline.method.name} does not search findings."
+        raise ApiError(400, "BadRequest", message)
 
 
 def _audit(caller: Caller, request: Search, page: ResultPage) -> None:

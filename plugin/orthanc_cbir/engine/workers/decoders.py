@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from cbir_core.features.view import View
+from cbir_core.pixels import PixelError
+from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.workers import decoding
-from orthanc_cbir.engine.workers.decoding import DecodedFrame, FileHeader, Source
+from orthanc_cbir.engine.workers.decoding import DecodedFrame, DecodedMark, FileHeader, Source
 from orthanc_cbir.engine.workers.process import Worker
 
 T = TypeVar("T")
@@ -42,6 +44,14 @@ class Decoders:
         header, *rest = self.run(decoding.frames_of, source, view, frames, most)
         assert isinstance(header, FileHeader)
         return Decoded(header, [each for each in rest if isinstance(each, DecodedFrame)])
+
+    def marks(
+        self, source: Source, marks: Sequence[tuple[int | None, Box]]
+    ) -> tuple[FileHeader, list[DecodedMark | PixelError]]:
+        """What the network is shown of each region of a frame, or why it is of no use."""
+        header, *rest = self.run(decoding.marks_of, source, marks)
+        assert isinstance(header, FileHeader)
+        return header, [each for each in rest if not isinstance(each, FileHeader)]
 
     def run(self, task: Callable[..., Iterator[T]], *arguments: object) -> list[T]:
         worker = self._idle.get()

@@ -4,11 +4,13 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 
 from pydicom import Dataset
 
 from cbir_core.arrays import Picture, spread
+from cbir_core.features.marks import MarkedPictures, marked_pictures
 from cbir_core.features.view import View
 from cbir_core.pixels import (
     Facts,
@@ -22,7 +24,7 @@ from cbir_core.pixels import (
 )
 from cbir_core.pixels.errors import failing_as
 from cbir_core.pixels.facts import AnatomicalPlane, FrameFacts, anatomical_plane
-from cbir_core.pixels.framing import Framing
+from cbir_core.pixels.framing import Box, Framing
 from cbir_core.pixels.geometry import Plane, plane_of
 from cbir_core.pixels.localisers import is_localiser_alone
 from cbir_core.pixels.weighting import Weighting, weighting_of
@@ -30,6 +32,7 @@ from orthanc_cbir.engine.workers.packing import packed
 
 Source = bytes | Path
 _IDENTIFIERS = ("PatientID", "StudyInstanceUID")
+_BLANK = "The image is blank"
 
 
 class NoSuchFrame(PixelError):
@@ -74,6 +77,14 @@ class FrameSummary:
     size_mm: tuple[float, float] | None
 
 
+@dataclass(frozen=True)
+class DecodedMark:
+    frame: int
+    digest: bytes
+    pictures: MarkedPictures
+    shown: FrameFacts
+
+
 def frames_of(
     source: Source, view: View, frames: Sequence[int] | None, most: int | None
 ) -> Iterator[FileHeader | DecodedFrame | None]:
@@ -83,18 +94,31 @@ def frames_of(
         chosen = searchable if frames is None else frames
         if most is not None:
             chosen = [chosen[place] for place in spread(len(chosen), most)]
-        header = image.header
-        names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
-        patient_id, study_uid = (name.strip() for name in names)
-        localiser = header is not None and is_localiser_alone(header, image.frame_count)
-        yield FileHeader(facts_of(header), header is not None, patient_id, study_uid, localiser)
+        yield _file_header(image)
         blank = 0
         for index in chosen:
             frame = _frame(image, index)
             blank += frame.blank
-            yield None if frame.blank else _decoded(frame, view, header or Dataset())
+            yield None if frame.blank else _decoded(frame, view, image.header or Dataset())
         if blank == len(chosen):
-            raise NotSearchable("The image is blank")
+            raise NotSearchable(_BLANK)
+
+
+def marks_of(
+    source: Source, marks: Sequence[tuple[int | None, Box]]
+) -> Iterator[FileHeader | DecodedMark | PixelError]:
+    """The header, then each region of a frame or why it is of no use. None is the middle frame."""
+    with _opened(source) as image:
+        searchable = image.searchable_frames()
+        [middle] = spread(len(searchable), 1)
+        yield _file_header(image)
+        frame_at = lru_cache(1)(partial(_frame, image))
+        for index, region in marks:
+            try:
+                frame = frame_at(searchable[middle] if index is None else index)
+                yield _marked(frame, region, image.header or Dataset())
+            except PixelError as error:
+                yield error
 
 
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
@@ -111,13 +135,31 @@ def summary(source: Source, index: int) -> Iterator[FrameSummary | None]:
     """None if there is no such frame."""
     with _opened(source) as image:
         frame = image.frame(index) if index < image.frame_count else None
-        yield frame and FrameSummary(frame.digest, frame.blank, frame.framing, frame.size_mm)
+        yield (
+            FrameSummary(frame.digest, frame.blank, frame.framing, frame.size_mm) if frame else None
+        )
 
 
 def planes(source: Source) -> Iterator[list[Plane | None]]:
     with _opened(source) as image:
         header = image.header
         yield [plane_of(header, index) if header else None for index in range(image.frame_count)]
+
+
+def _file_header(image: Image) -> FileHeader:
+    header = image.header
+    names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
+    patient_id, study_uid = (name.strip() for name in names)
+    localiser = header is not None and is_localiser_alone(header, image.frame_count)
+    return FileHeader(facts_of(header), header is not None, patient_id, study_uid, localiser)
+
+
+def _marked(frame: Frame, region: Box, header: Dataset) -> DecodedMark:
+    if frame.blank:
+        raise NotSearchable(_BLANK)
+    plane, weighting = anatomical_plane(header, frame.index), weighting_of(header, frame.index)
+    shown = FrameFacts(plane, weighting, frame.framing, frame.size_mm)
+    return DecodedMark(frame.index, frame.digest, marked_pictures(frame, region), shown)
 
 
 def _decoded(frame: Frame, view: View, header: Dataset) -> DecodedFrame:

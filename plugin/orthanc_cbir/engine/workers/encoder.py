@@ -5,11 +5,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Picture
+from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import Compute
 from cbir_core.features.weights import WeightsError
 from cbir_core.methods import Method
@@ -22,7 +23,9 @@ logger = logging.getLogger(__name__)
 
 LOADING = "The network is loading, after a download of its weights if this is the first start"
 _LOAD_SECONDS, _BATCH_SECONDS, _QUERY_SECONDS = 3600, 60, 20
-_Waiting = deque[tuple[Picture, Future[NDArray[np.uint8]]]]
+_PASSES_PER_MARK = 3
+_Input = Picture | MarkedPictures
+_Waiting = deque[tuple[_Input, Future[Any]]]
 
 
 class EncoderUnavailable(OperationalError):
@@ -56,18 +59,24 @@ class BatchingEncoder:
 
     def describe(self, pictures: Sequence[Picture], *, urgent: bool = False) -> Features:
         """Encode pictures, and wait for their features. Urgent ones go ahead of indexing."""
-        futures: list[Future[NDArray[np.uint8]]] = [Future() for _ in pictures]
+        return np.stack(self._encode(pictures, urgent))
+
+    def describe_marks(
+        self, marks: Sequence[MarkedPictures], *, urgent: bool = False
+    ) -> tuple[Features, Features]:
+        """As `describe`. Gives the whole pictures' rows, and the marks'."""
+        wholes, rows = zip(*self._encode(marks, urgent), strict=True)
+        return np.stack(wholes), np.stack(rows)
+
+    def _encode(self, inputs: Sequence[_Input], urgent: bool) -> list[Any]:
+        futures: list[Future[Any]] = [Future() for _ in inputs]
         with self._lock:
             if problem := self.problem:
                 raise EncoderUnavailable(problem)
-            (self._queries if urgent else self._indexing).extend(
-                zip(pictures, futures, strict=True)
-            )
+            (self._queries if urgent else self._indexing).extend(zip(inputs, futures, strict=True))
         self._loop.wake()
         try:
-            return np.stack(
-                [future.result(_QUERY_SECONDS if urgent else None) for future in futures]
-            )
+            return [future.result(_QUERY_SECONDS if urgent else None) for future in futures]
         except TimeoutError:
             raise EncoderUnavailable("The encoder is not keeping up") from None
 
@@ -80,12 +89,14 @@ class BatchingEncoder:
             self._load(method)
         with self._lock:
             waiting = self._queries or self._indexing
-            batch = [waiting.popleft() for _ in range(min(len(waiting), self.batch))]
+            of_marks = bool(waiting) and isinstance(waiting[0][0], MarkedPictures)
+            batch = self._take(waiting, of_marks)
         if not batch:
             return 1.0
         try:
-            pictures = [picture for picture, _ in batch]
-            [(features, fallback)] = self._worker.run(_BATCH_SECONDS, encoding.describe, pictures)
+            task: Any = encoding.describe_marks if of_marks else encoding.describe
+            inputs = [each for each, _ in batch]
+            [(features, fallback)] = self._worker.run(_BATCH_SECONDS, task, inputs)
         except Exception as error:
             cause = str(error) if isinstance(error, WorkerLost) else f"Encoding failed: {error!r}"
             self._indexing.extend(batch)
@@ -97,6 +108,17 @@ class BatchingEncoder:
         for (_, future), row in zip(batch, features, strict=True):
             future.set_result(row)
         return 0.0
+
+    def _take(self, waiting: _Waiting, of_marks: bool) -> _Waiting:
+        """A batch of the first pictures, or of the first marks. The others keep waiting."""
+        most = max(self.batch // _PASSES_PER_MARK, 1) if of_marks else self.batch
+        batch: _Waiting = deque()
+        others: _Waiting = deque()
+        while waiting and len(batch) < most:
+            is_wanted = isinstance(waiting[0][0], MarkedPictures) == of_marks
+            (batch if is_wanted else others).append(waiting.popleft())
+        waiting.extendleft(reversed(others))
+        return batch
 
     def _load(self, method: Method) -> None:
         self._worker.stop()

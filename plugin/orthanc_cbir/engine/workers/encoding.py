@@ -1,12 +1,16 @@
 """What runs in the encoder process: pictures in, features out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from cbir_core.arrays import Arrays, Features, Picture
 from cbir_core.features import gpu
+from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import Compute
 from cbir_core.methods import Encoder, Method
+
+T = TypeVar("T")
 
 _loaded: list[tuple[Encoder, Method, Compute]] = []
 
@@ -32,8 +36,24 @@ def train(method: Method, pictures: Sequence[Picture], threads: int) -> Iterator
 
 def describe(pictures: Sequence[Picture]) -> Iterator[tuple[Features, RuntimeInfo | None]]:
     """Yield the pictures' features, with the new runtime if the GPU failed on them."""
+    yield _encoded(lambda encoder: encoder.describe(pictures))
+
+
+def describe_marks(
+    marks: Sequence[MarkedPictures],
+) -> Iterator[tuple[list[tuple[Features, Features]], RuntimeInfo | None]]:
+    """As `describe`, with the whole picture's row and the mark's for each."""
+
+    def encode(encoder: Encoder) -> list[tuple[Features, Features]]:
+        assert encoder.describe_marks
+        return list(zip(*encoder.describe_marks(marks), strict=True))
+
+    yield _encoded(encode)
+
+
+def _encoded(encode: Callable[[Encoder], T]) -> tuple[T, RuntimeInfo | None]:
     [(encoder, method, compute)] = _loaded
     earlier_failure = gpu.failure
-    features = encoder.describe(pictures)
+    features = encode(encoder)
     # Loading again moves all of the method's networks off the GPU, not only the one that failed.
-    yield features, None if gpu.failure == earlier_failure else next(load(method, compute))
+    return features, None if gpu.failure == earlier_failure else next(load(method, compute))

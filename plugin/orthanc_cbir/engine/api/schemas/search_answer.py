@@ -19,6 +19,9 @@ class UsedExample(Answer):
     Tags: dict[str, str]
     Images: list[UsedImage]
     Region: list[float] | None
+    SizeMm: list[float] | None
+    """The width and height of `Region`, where the image has a spacing."""
+    Finding: str | None
 
 
 class UsedQuery(Answer):
@@ -44,7 +47,13 @@ class Result(Answer):
     Instance: str
     Frame: int
     Region: list[float] | None
-    """Where the marked region is best met: x, y, width and height."""
+    """Where the marked region is best met: x, y, width and height. Null if it is met poorly."""
+    SizeMm: list[float] | None
+    """The width and height of `Region`, where the image has a spacing."""
+    Finding: str | None
+    """The saved finding that matched."""
+    FindingNote: Excerpt | None
+    """That finding's own labels and text, masked."""
     QueryImage: int | None
     """Which of the images in `Query.Like`, counted through all examples, this is most like."""
     Series: str
@@ -63,8 +72,10 @@ class SearchAnswer(Answer):
     """What really shaped this answer: `Looks` where no learnt model counted."""
     Query: UsedQuery
     Pending: int
-    """Instances that are stored but cannot be found yet."""
+    """Instances and findings that are stored but cannot be found yet."""
     Complete: bool
     """False if the search spent its budget before the page was full."""
     More: bool
+    MarkMatched: bool | None
+    """False if no result up to the end of this page has a `Region`. Null without a mark."""
     Results: list[Result]

@@ -101,6 +101,8 @@ class SearchFilter(Body):
     """The case has all of these, in any case and with any accents."""
     Diagnosed: bool | None = None
     """If true, the case has a label or a report."""
+    Marked: bool | None = None
+    """If true, only saved findings are results."""
 
     @field_validator("Labels", mode="before")
     @classmethod
@@ -116,6 +118,7 @@ class SearchFilter(Body):
             ages=_ages(self.Age or ""),
             planes=_planes(self.Plane),
             weightings=_weightings(self.Weighting),
+            marked=bool(self.Marked),
         )
 
 
@@ -129,6 +132,8 @@ class SearchExample(Body):
     SeriesInstanceUID: Identifier | None = None
     StudyInstanceUID: Identifier | None = None
     AccessionNumber: Identifier | None = None
+    Finding: Identifier | None = None
+    """A saved finding, which stands for its image, frame and region."""
     Image: Annotated[str, Field(min_length=1)] | None = None
     """A DICOM, PNG, JPEG, TIFF, BMP or WebP file in base64. It is never stored."""
     Frame: Annotated[int, Field(ge=0)] | None = None
@@ -153,7 +158,7 @@ class SearchExample(Body):
         if len(self.given) != 1:
             raise ValueError(
                 "needs exactly one of Instance, Series, Study, SOPInstanceUID, "
-                "SeriesInstanceUID, StudyInstanceUID, AccessionNumber and Image"
+                "SeriesInstanceUID, StudyInstanceUID, AccessionNumber, Finding and Image"
             )
         one_image = self.Instance or self.SOPInstanceUID or self.Image
         if (self.Frame is not None or self.Region) and not one_image:

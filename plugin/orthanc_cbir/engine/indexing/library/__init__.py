@@ -1,0 +1,1 @@
+"""Keeps a generation's lesion library equal to the findings."""
