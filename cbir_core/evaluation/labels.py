@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cbir_core.pixels import FileKind, file_kind
+from cbir_core.pixels.framing import Box
 from cbir_core.spreadsheet import Sheet, TableError
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
@@ -30,6 +31,8 @@ class LabelledImage:
     patient: str
     modality: str
     text: str
+    region: str = ""
+    """As it is written, for `parse_region`."""
 
 
 def read_labelled_folder(folder: Path) -> list[LabelledImage]:
@@ -41,6 +44,22 @@ def read_labelled_folder(folder: Path) -> list[LabelledImage]:
         return _read_table(table) if table else _read_class_folders(folder)
     except OSError as error:
         raise LabelsError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def parse_region(cell: str) -> Box:
+    """Read four fractions with spaces between. A decimal comma is as good as a point."""
+    words = [word.rstrip(",").replace(",", ".") for word in cell.strip("[]() ").split()]
+    try:
+        box = Box(*map(float, words))
+    except (TypeError, ValueError):
+        advice = "Write x, y, width and height with spaces between, as in 0.4 0.5 0.1 0.1"
+        raise LabelsError(f"The region {cell!r} is not four numbers. {advice}.") from None
+    if min(box.width, box.height) <= 0:
+        raise LabelsError(f"The region {cell!r} has no area.")
+    if not (min(box) >= 0 and box.x + box.width <= 1.001 and box.y + box.height <= 1.001):
+        advice = "Give fractions of the picture, not pixels"
+        raise LabelsError(f"The region {cell!r} lies outside the picture. {advice}.")
+    return box
 
 
 def find_labels_file(folder: Path) -> Path | None:
@@ -80,7 +99,7 @@ def _read_table(table: Path) -> list[LabelledImage]:
     images: list[LabelledImage] = []
     listed_on: dict[Path, int] = {}
     try:
-        for line, record in Sheet(table, _COLUMNS, ["path"]).records():
+        for line, record in Sheet(table, _COLUMNS, ["path"], ["region"]).records():
             if isinstance(record, str):
                 raise LabelsError(f"line {line}: {record}")
             image = _image(record, table.parent, line)
@@ -117,4 +136,5 @@ def _image(record: Mapping[str, str], folder: Path, line: int) -> LabelledImage:
         patient=record["patient"] or name,
         modality=modality,
         text=record["text"],
+        region=record["region"],
     )

@@ -164,3 +164,31 @@ def test_an_export_is_put_back_before_its_images(engine, orthanc, file, tmp_path
     other.close()
     assert after.finding == before.finding
     assert after.versions[0].signature.author == "radiologist"
+
+
+def test_its_words_are_found_masked_and_only_while_it_is_shown(engine, orthanc):
+    file = orthanc.store(image(PatientName="Quigley^Ann"))
+    orthanc.store(image(number=2, PatientName="Quigley^Ann"))
+    save(engine, file, text="Quigley has a spiculated one")
+    engine.restart()
+    engine.walk()
+    engine.settle()
+    index = engine.texts.index
+    assert index.matching("nodules") and index.matching("spiculated")
+    assert len(index.diagnosed(["Nodule"])) == 1 and not index.matching("Quigley")
+    assert not (len(index.diagnosed([])) or index.labelled(9)), "it is no diagnosis"
+    orthanc.delete(file.id)
+    engine.settle()
+    assert not (index.matching("spiculated") or len(index.diagnosed(["nodule"])))
+
+
+def test_only_one_whose_image_is_gone_is_purged(engine, orthanc, file):
+    others = [each for each in orthanc.under(file.study) if each != file]
+    gone, kept, overwritten = (save(engine, each) for each in (file, *others))
+    orthanc.delete(file.id)
+    orthanc.store(image(number=3, pixels="others"))
+    engine.settle()
+    assert [engine.cases.retention.purge(days) for days in (None, 1, 0, 0)] == [0, 0, 1, 0]
+    orthanc.store(file.dataset)
+    orthanc.store(others[1].dataset)
+    assert [bool(holder(engine, each)) for each in (gone, kept, overwritten)] == [False, True, True]

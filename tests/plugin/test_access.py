@@ -122,6 +122,8 @@ def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
         assert alice.get(routes["alice"]).json()["Text"] == "gout or not"
         assert alice.get(routes["alice"] + "/history").is_success
         assert "DiagnosisWriters" in alice.post(routes["alice"] + "/restore", json={}).text
+        assert "DiagnosisWriters" in alice.post("/cbir/findings", json={}).text
+        assert "DiagnosisWriters" in alice.delete("/cbir/findings/any").text
         forbidden, unknown = alice.get(routes["bob"]), alice.get("/cbir/diagnoses/1.2.3")
         assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
         [hit] = alice.post("/cbir/search", json={"Text": "gout"}).json()["Results"]

@@ -3,7 +3,7 @@
 import json
 import os
 from http import HTTPStatus
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError
@@ -15,6 +15,12 @@ PARALLEL_UPLOADS = 4
 
 class Unreachable(CommandError):
     """Orthanc does not answer, so trying further files is pointless."""
+
+
+class Stored(NamedTuple):
+    instance: str
+    is_new: bool
+    """False if Orthanc held that instance already."""
 
 
 class Client:
@@ -57,8 +63,8 @@ class Client:
     def is_empty(self) -> bool:
         return _fields(self._request("GET", "/statistics")).get("CountInstances") == 0
 
-    def store(self, file: BinaryIO) -> bool:
-        """Streams one DICOM file to Orthanc. False if Orthanc held that instance already."""
+    def store(self, file: BinaryIO) -> Stored:
+        """Streams one DICOM file to Orthanc."""
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         headers = {"Content-Type": "application/dicom", "Content-Length": str(size)}
@@ -78,7 +84,7 @@ class Client:
         if status not in ("Success", "AlreadyStored"):
             cause = answer.get("Details") or answer.get("Message") or status or response.reason
             raise CommandError(f"Orthanc did not store it (HTTP {response.status}): {cause}")
-        return bool(status == "Success")
+        return Stored(answer.get("ID", ""), status == "Success")
 
     def _request(
         self,

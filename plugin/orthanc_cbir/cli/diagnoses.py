@@ -10,7 +10,7 @@ from cbir_core.files import is_stream, write_atomically
 from orthanc_cbir.cli.connection import DEFAULT_URL, Url, User, connect
 from orthanc_cbir.cli.errors import CommandError, reported
 
-app = typer.Typer(help="Move diagnoses in and out as CSV.", no_args_is_help=True)
+app = typer.Typer(help="Move diagnoses and saved findings in and out as CSV.", no_args_is_help=True)
 
 
 @app.command("import")
@@ -24,11 +24,16 @@ def import_(
 ) -> None:
     """Put labels and text on studies, each named by StudyInstanceUID or AccessionNumber."""
     from orthanc_cbir.cli.diagnosis_rows import send
-    from orthanc_cbir.cli.diagnosis_table import read_table
+    from orthanc_cbir.cli.diagnosis_table import is_finding, read_table
+    from orthanc_cbir.cli.finding_rows import restore_findings
 
     with reported():
         rows = read_table(file)
-        raise typer.Exit(send(rows, connect(url, user), dry_run=dry_run))
+        client = connect(url, user)
+        faulty = send([row for row in rows if not is_finding(row)], client, dry_run=dry_run)
+        if findings := list(filter(is_finding, rows)):
+            faulty |= restore_findings(findings, client, dry_run=dry_run)
+        raise typer.Exit(faulty)
 
 
 @app.command()
@@ -39,26 +44,32 @@ def export(
     url: Url = DEFAULT_URL,
     user: User = None,
 ) -> None:
-    """Write all diagnoses that were given, in the form that `import` reads."""
+    """Write all diagnoses that were given, and all saved findings, as `import` reads."""
     from orthanc_cbir.cli.diagnosis_rows import fetch
     from orthanc_cbir.cli.diagnosis_table import write_table
+    from orthanc_cbir.cli.finding_rows import fetch_findings
 
     with reported():
-        items, forbidden = fetch(connect(url, user))
+        items, forbidden = fetch(client := connect(url, user))
         items = [item for item in items if item["Labels"] or item["Text"]]
-        if file and (before := _count_rows(file)) and (forbidden or len(items) < before / 2):
+        findings, forbidden_findings = fetch_findings(client)
+        forbidden, count = forbidden + forbidden_findings, len(items) + len(findings)
+        what = "diagnoses and findings" if findings or forbidden_findings else "diagnoses"
+        if file and (before := _count_rows(file)) and (forbidden or count < before / 2):
             cause = (
-                f"{forbidden} diagnoses are on studies that this user may not read"
+                f"{forbidden} {what} are on studies that this user may not read"
                 if forbidden
-                else f"Orthanc has {len(items) or 'no'} diagnoses, and the file has {before}"
+                else f"Orthanc has {count or 'no'} {what}, and the file has {before}"
             )
             raise CommandError(f"{cause}, so {file} is left as it is. Export to a new file.")
+        table = write_table(items, findings)
         if file:
-            write_atomically(file, write_table(items))
+            write_atomically(file, table)
         else:
-            sys.stdout.buffer.write(write_table(items))
+            sys.stdout.buffer.write(table)
             sys.stdout.buffer.flush()
-    typer.echo(f"{len(items)} diagnoses exported.", err=True)
+    also = f" and {len(findings)} findings" if findings else ""
+    typer.echo(f"{len(items)} diagnoses{also} exported.", err=True)
     if forbidden:
         typer.echo(f"{forbidden} more are on studies that this user may not read.", err=True)
         raise typer.Exit(1)

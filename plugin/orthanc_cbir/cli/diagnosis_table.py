@@ -1,4 +1,4 @@
-"""Diagnoses as CSV.
+"""Diagnoses as CSV, and in an export also the saved findings.
 
 What people type is tidied and checked. A row that is still as `write_table` wrote it, which its
 checksum tells, is taken to the letter.
@@ -17,14 +17,16 @@ from pathlib import Path
 from typing import Any
 
 from cbir_core.spreadsheet import Sheet, TableError
-from orthanc_cbir.cli.diagnosis_rows import DiagnosisRow
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.rows import Row
 
 _KEYS = ("StudyInstanceUID", "AccessionNumber")
 _IDENTIFIERS = (*_KEYS, "PatientID")
 _COLUMNS = (*_IDENTIFIERS, "Labels", "Text")
 _CONTENT = ("StudyInstanceUID", "PatientID", "Labels", "Text")
 _ORIGIN = ("Author", "Time")
+_FINDING, _FINDING_KEYS = "SavedFinding", ("ID", "Region", "Image")
+"""The column that makes a row a finding's, and the keys of the JSON in it."""
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _EXPONENTIAL = re.compile(r"\d(?:[.,]\d+)?E\+(?P<exponent>\d+)", re.IGNORECASE)
@@ -36,10 +38,10 @@ class _BadRow(Exception):
     pass
 
 
-def read_table(file: Path) -> list[DiagnosisRow]:
+def read_table(file: Path) -> list[Row]:
     """One entry for each row, with what is wrong with it if it cannot be sent."""
     try:
-        sheet = Sheet(file, _COLUMNS, _KEYS, extras=(*_ORIGIN, "Checksum"))
+        sheet = Sheet(file, _COLUMNS, _KEYS, extras=(*_ORIGIN, _FINDING, "Checksum"))
         if not {"Labels", "Text"} & set(sheet.names):
             raise TableError(f"line {sheet.header_line}: there is no 'Labels' or 'Text' column.")
         records = dict(sheet.records())
@@ -56,13 +58,16 @@ def read_table(file: Path) -> list[DiagnosisRow]:
         try:
             if isinstance(cells, str):
                 raise _BadRow(cells)
-            row = _exported_row(exported[line]) if line in exported else _typed_row(cells)
+            if cells[_FINDING]:
+                row = _finding_row(exported.get(line, cells))
+            else:
+                row = _exported_row(exported[line]) if line in exported else _typed_row(cells)
             # A row that was edited after its export is no longer that author's.
             if has_origin and (line in exported or not _has_checksum(cells)):
                 row |= _origin(exported.get(line, cells), exported=line in exported)
-            entries.append(DiagnosisRow(f"{file}, line {line}", row))
+            entries.append(Row(f"{file}, line {line}", row))
         except _BadRow as error:
-            entries.append(DiagnosisRow(f"{file}, line {line}", {}, str(error)))
+            entries.append(Row(f"{file}, line {line}", {}, str(error)))
     if edited := [n for n, cells in records.items() if n not in exported and _has_checksum(cells)]:
         print(
             f"{file}: {len(edited)} rows have changed since the export, the first on line "
@@ -72,13 +77,25 @@ def read_table(file: Path) -> list[DiagnosisRow]:
     return entries
 
 
-def write_table(items: Iterable[Mapping[str, Any]]) -> bytes:
-    """The file for the `Items` of `GET /cbir/admin/diagnoses`."""
-    rows = [[*_CONTENT, *_ORIGIN, "Checksum"]]
-    for item in items:
+def is_finding(entry: Row) -> bool:
+    return "Image" in entry.row
+
+
+def write_table(
+    items: Iterable[Mapping[str, Any]], findings: Sequence[Mapping[str, Any]] = ()
+) -> bytes:
+    """The file for what `GET /cbir/admin/diagnoses` and `GET /cbir/admin/findings` list."""
+    columns = [*_CONTENT, *_ORIGIN, *([_FINDING] if findings else [])]
+    # Without a StudyInstanceUID, a finding's row can never be taken for a diagnosis.
+    marked = (
+        {**each, "StudyInstanceUID": "", _FINDING: json.dumps({k: each[k] for k in _FINDING_KEYS})}
+        for each in findings
+    )
+    rows = [[*columns, "Checksum"]]
+    for item in (*items, *marked):
         csv.writer(labels := io.StringIO(), delimiter=";").writerow(item["Labels"])
         values = {**item, "Labels": labels.getvalue().removesuffix("\r\n")}
-        cells = {name: _as_text(values[name] or "") for name in (*_CONTENT, *_ORIGIN)}
+        cells = {name: _as_text(values.get(name) or "") for name in columns}
         rows.append([*cells.values(), _checksum(cells)])
     return _csv(rows)
 
@@ -141,6 +158,16 @@ def _may_be_mangled(cells: Cells) -> bool:
 def _exported_row(cells: Cells) -> dict[str, Any]:
     row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _CONTENT}
     return _without_empty_cells(row | {"Labels": _labels(row["Labels"]), "Verbatim": True})
+
+
+def _finding_row(cells: Cells) -> dict[str, Any]:
+    try:
+        described = json.loads(cells[_FINDING])
+        row = {key: described[key] for key in _FINDING_KEYS}
+    except (KeyError, RecursionError, TypeError, ValueError):
+        raise _BadRow(f"{_FINDING} is not as an export wrote it") from None
+    typed = {name: _as_typed(cells[name]) for name in ("PatientID", "Labels", "Text")}
+    return row | typed | {"Labels": _labels(typed["Labels"])}
 
 
 def _typed_row(cells: Cells) -> dict[str, Any]:

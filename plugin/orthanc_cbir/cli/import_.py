@@ -18,9 +18,13 @@ def import_(
     diagnoses: Annotated[
         bool, typer.Option("--diagnoses", help="Also load `label` and `text` as diagnoses.")
     ] = False,
+    findings: Annotated[
+        bool, typer.Option("--findings", help="Also save each `region` as a finding.")
+    ] = False,
 ) -> None:
     """Load DICOM files, or a folder of pictures, into an Orthanc."""
     from orthanc_cbir.cli.diagnosis_rows import rows_of, send
+    from orthanc_cbir.cli.finding_rows import save_regions
     from orthanc_cbir.cli.sources import find_sources
     from orthanc_cbir.cli.upload import upload
 
@@ -32,8 +36,12 @@ def import_(
             raise CommandError(f"There are no DICOM files or pictures in {path}.{advice}")
         if diagnoses and not any(source.label or source.text for source in found.sources):
             raise CommandError(f"No image in {path} has a 'label' or a 'text' for --diagnoses.")
+        if findings and not any(source.region for source in found.sources):
+            raise CommandError(f"No image in {path} has a 'region' in a labels.csv for --findings.")
         counts = upload(found, client)
         typer.echo(counts)
         refused = diagnoses and send(rows_of(found.sources), client)
+        if findings:
+            refused |= save_regions(found.sources, counts.instances, client)
     if counts.failed or refused:
         raise typer.Exit(1)

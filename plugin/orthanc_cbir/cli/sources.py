@@ -35,6 +35,7 @@ class ImportSource:
     open: Callable[[], BinaryIO]
     label: str = ""
     text: str = ""
+    region: str = ""
 
 
 @dataclass
@@ -86,7 +87,8 @@ def _listed(folder: Path) -> FoundFiles:
         except (CommandError, OSError) as error:
             found.failures.append((image.path, str(error)))
         else:
-            found.sources.append(replace(source, label=image.label, text=image.text))
+            marked = replace(source, label=image.label, text=image.text, region=image.region)
+            found.sources.append(marked)
     return found
 
 

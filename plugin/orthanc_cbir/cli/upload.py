@@ -4,12 +4,12 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tqdm import tqdm
 
-from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Unreachable
+from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Stored, Unreachable
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.sources import FoundFiles, ImportSource
 
@@ -23,6 +23,8 @@ class ImportCounts:
     already_there: int = 0
     passed_over: int = 0
     failed: int = 0
+    instances: dict[Path, str] = field(default_factory=dict)
+    """Orthanc's identifier of each file that it now holds."""
 
     def __str__(self) -> str:
         return (
@@ -47,12 +49,13 @@ def upload(found: FoundFiles, client: Client) -> ImportCounts:
         with tqdm(uploads, desc="Importing", total=len(found.sources), unit="file") as progress:
             for source, outcome in progress:
                 try:
-                    is_new = outcome.result()
+                    instance, is_new = outcome.result()
                 except Unreachable as error:
                     raise CommandError(f"{error} So far: {counts} A second run resumes.") from error
                 except (CommandError, OSError) as error:
                     fail(source.path, error)
                 else:
+                    counts.instances[source.path] = instance
                     counts.stored += is_new
                     counts.already_there += not is_new
     finally:
@@ -62,8 +65,8 @@ def upload(found: FoundFiles, client: Client) -> ImportCounts:
 
 def _submit(
     pool: ThreadPoolExecutor, sources: list[ImportSource], client: Client
-) -> Iterator[tuple[ImportSource, Future[bool]]]:
-    queued: deque[tuple[ImportSource, Future[bool]]] = deque()
+) -> Iterator[tuple[ImportSource, Future[Stored]]]:
+    queued: deque[tuple[ImportSource, Future[Stored]]] = deque()
     for source in sources:
         queued.append((source, pool.submit(_store, source, client)))
         if len(queued) == _WINDOW:
@@ -71,6 +74,6 @@ def _submit(
     yield from queued
 
 
-def _store(source: ImportSource, client: Client) -> bool:
+def _store(source: ImportSource, client: Client) -> Stored:
     with source.open() as file:
         return client.store(file)

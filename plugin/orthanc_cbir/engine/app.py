@@ -76,13 +76,15 @@ class Cases:
         finding_moves = FindingMoves(
             archive, saved, identities, moves, pictures, self.findings_changed
         )
-        studies = StudyReader(settings, archive, store, sources, identities)
+        studies = StudyReader(settings, archive, store, sources, identities, saved, self.findings)
         texts = self.texts = TextIndexUpdater(
             index, archive, studies, sources, moves, finding_moves, request_scan
         )
-        reader = self.reader = DiagnosisReader(archive, store, sources, identities, index)
+        reader = self.reader = DiagnosisReader(
+            archive, store, sources, identities, index, self.findings
+        )
         self.writer = DiagnosisWriter(archive, store, sources, identities, reader, moves, texts)
-        self.retention = Retention(archive, store, identities, moves, texts)
+        self.retention = Retention(archive, store, identities, moves, texts, saved, finding_moves)
         self.finding_reader = FindingReader(
             archive, saved, self.findings, finding_moves, identities
         )

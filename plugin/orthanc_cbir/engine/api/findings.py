@@ -111,7 +111,8 @@ def routes(reader: FindingReader, writer: FindingWriter) -> APIRouter:
         batch: schemas.ExportedFindings, caller: TheCaller
     ) -> schemas.WrittenFindingRows:
         """Put back findings as they were listed, before or after their images arrive."""
-        return _rows(writer.import_all(caller, [row.parsed(caller.user) for row in batch.Rows]))
+        records = [row.parsed(caller.user) for row in batch.Rows]
+        return _rows(writer.import_all(caller, records, dry_run=batch.DryRun))
 
     return router
 

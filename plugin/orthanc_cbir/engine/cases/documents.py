@@ -1,8 +1,11 @@
 """Reads a study from Orthanc into its document for the text index."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
+from orthanc_cbir.engine.cases.finding_store import FindingStore
+from orthanc_cbir.engine.cases.findings import Finding, FindingSource
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import StudyDocument, label_key
@@ -19,9 +22,12 @@ class StudyReader:
         store: DiagnosisStore,
         diagnoses: Diagnoses,
         identities: IdentityStore,
+        saved: FindingStore,
+        findings: FindingSource,
     ) -> None:
         self._identifies, self._archive, self._store = settings.identifies, archive, store
         self._diagnoses, self._identities = diagnoses, identities
+        self._saved, self._findings = saved, findings
 
     def read(self, study: Study) -> StudyDocument:
         """Show the study to the diagnoses, and make its document."""
@@ -33,19 +39,28 @@ class StudyReader:
         if diagnosis.given:
             self._diagnoses.bind(diagnosis.given, self._diagnoses.claimant(study, series))
         description = _description(study, series)
-        self._identities.remember(study, [reports.text, description, study.accession_number])
-        return self._document(study, diagnosis, description, stamp if reports.complete else "")
+        findings = [each for each in self._findings.of_study(study.id) if each.labels or each.text]
+        notes = "\n".join(text for each in findings for text in (*each.labels, each.text))
+        self._identities.remember(study, [reports.text, description, study.accession_number, notes])
+        stamp = stamp if reports.complete else ""
+        return self._document(study, diagnosis, findings, description, stamp)
 
     def stamp(self, study: Study) -> str:
-        """What changes with the study or its diagnosis. Empty while images may still arrive."""
+        """What changes with the study or its records. Empty while images may still arrive."""
         if study.stable_since is None:
             return ""
         revisions = [record.revision for record in self._store.get(study.uid)]
+        revisions += [f"{f.version.revision} {f.file}" for f in self._saved.of_study(study.id)]
         labels = self._diagnoses.orthanc_labels(study.labels)
         return repr((study.stable_since, len(study.series), revisions, labels))
 
     def _document(
-        self, study: Study, diagnosis: StudyDiagnosis, description: str, stamp: str
+        self,
+        study: Study,
+        diagnosis: StudyDiagnosis,
+        findings: Sequence[Finding],
+        description: str,
+        stamp: str,
     ) -> StudyDocument:
         mask = self._identities.masker(study)
         return StudyDocument(
@@ -63,6 +78,11 @@ class StudyReader:
             label_keys=list(map(label_key, diagnosis.labels)),
             report_instances=diagnosis.reports.instances,
             modified_from=study.modified_from,
+            findings=[
+                replace(each, labels=list(map(mask.label, each.labels)), text=mask(each.text))
+                for each in findings
+            ],
+            finding_label_keys=[label_key(label) for each in findings for label in each.labels],
         )
 
 

@@ -1,5 +1,6 @@
 """Saves, changes and erases findings for a caller, who must be allowed to read their images."""
 
+import contextlib
 import json
 import logging
 import secrets
@@ -55,6 +56,7 @@ class FindingWriter:
         with self._store.transaction():
             twins = (old for old in self._at_same_place(draft) if _is_repeat(draft, old))
             record = next(twins, None) or self._add(draft, study)
+        record = self._followed(record)
         self._announce(caller, "Finding saved", [record])
         return record
 
@@ -107,20 +109,21 @@ class FindingWriter:
                 outcomes[place] = self._patch(rows[place], draft, study)
         return self._announce_all(caller, "Findings saved", outcomes)
 
-    def import_all(self, caller: Caller, records: Sequence[StoredFinding]) -> list[Outcome]:
+    def import_all(
+        self, caller: Caller, records: Sequence[StoredFinding], *, dry_run: bool = False
+    ) -> list[Outcome]:
         """Write exported records under their own IDs. Each waits until its pixels are found."""
         outcomes: dict[int, Outcome] = {}
         for place, record in enumerate(records):
             known = filter(None, [record, self._store.get(record.id)])
             if not all(self._reader.is_permitted(caller, each) for each in known):
                 outcomes[place] = unknown("study")
-        with self._store.transaction():
+        with contextlib.nullcontext() if dry_run else self._store.transaction():
             for place, record in enumerate(records):
                 if place not in outcomes:
-                    outcomes[place] = self._import(record)
-        for place, outcome in outcomes.items():
-            if not isinstance(outcome, ApiError):
-                outcomes[place] = self._moves.follow(outcome[0]), outcome[1]
+                    outcomes[place] = self._import(record, dry_run)
+        if dry_run:
+            return [outcomes[place] for place in range(len(records))]
         return self._announce_all(caller, "Findings imported", outcomes)
 
     def _draft(self, caller: Caller, sent: FindingSubmission) -> tuple[StoredFinding, Study]:
@@ -153,12 +156,17 @@ class FindingWriter:
         )
         return self._replace(old, version, row.patient_id or old.patient_id)
 
-    def _import(self, record: StoredFinding) -> Outcome:
+    def _import(self, record: StoredFinding, dry_run: bool) -> Outcome:
         if (old := self._store.get(record.id)) is None:
-            return self._store.write(record), "Added"
+            return record if dry_run else self._store.write(record), "Added"
         if old.anchor.digest != record.anchor.digest:
             return _bad("A finding on another image has this ID")
+        if dry_run:
+            return old, "Unchanged" if _is_repeat(record, old) else "Replaced"
         return self._replace(old, record.version, record.patient_id)
+
+    def _followed(self, record: StoredFinding) -> StoredFinding:
+        return record if record.file else self._moves.follow(record)
 
     def _add(self, draft: StoredFinding, study: Study) -> StoredFinding:
         self._identities.add(study.uid, study.id, [study.identity])
@@ -184,9 +192,12 @@ class FindingWriter:
     def _announce_all(
         self, caller: Caller, what: str, outcomes: dict[int, Outcome]
     ) -> list[Outcome]:
-        written = [each[0] for each in outcomes.values() if not isinstance(each, ApiError)]
-        self._announce(caller, what, written)
-        return [outcomes[place] for place in range(len(outcomes))]
+        ordered = [
+            each if isinstance(each, ApiError) else (self._followed(each[0]), each[1])
+            for _, each in sorted(outcomes.items())
+        ]
+        self._announce(caller, what, [each[0] for each in ordered if isinstance(each, tuple)])
+        return ordered
 
     def _announce(self, caller: Caller, what: str, records: Sequence[StoredFinding]) -> None:
         studies = list(dict.fromkeys(record.anchor.study for record in records))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.cases import ownership
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses, Reports, StudyDiagnosis
+from orthanc_cbir.engine.cases.findings import Finding, FindingSource, may_read
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis, Version
 from orthanc_cbir.engine.cases.text_index import TextIndex
@@ -46,9 +47,10 @@ class DiagnosisReader:
         diagnoses: Diagnoses,
         identities: IdentityStore,
         index: TextIndex,
+        findings: FindingSource,
     ) -> None:
         self._archive, self._store, self._diagnoses = archive, store, diagnoses
-        self._identities, self._index = identities, index
+        self._identities, self._index, self._findings = identities, index, findings
 
     def of_study(self, caller: Caller, study: Study, *, as_written: bool = False) -> StudyDiagnosis:
         """The diagnosis, with reports masked as the text index holds them unless `as_written`."""
@@ -61,6 +63,10 @@ class DiagnosisReader:
         elif document:
             reports = Reports(document.reports)
         return self._diagnoses.of(study, reports)
+
+    def findings_of(self, caller: Caller, study: Study) -> list[Finding]:
+        """The study's findings that the caller may read, as they were written."""
+        return [each for each in self._findings.of_study(study.id) if may_read(caller, each)]
 
     def open(self, caller: Caller, uid: str) -> OpenedDiagnosis:
         """The diagnosis as it was written, with its history. Raises if it is withheld."""

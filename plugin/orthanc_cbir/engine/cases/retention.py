@@ -1,8 +1,11 @@
-"""Erases the diagnoses of studies that Orthanc no longer holds."""
+"""Erases the diagnoses and findings whose studies and images Orthanc no longer holds."""
 
 import logging
 import time
+from dataclasses import replace
 
+from orthanc_cbir.engine.cases.finding_moves import FindingMoves
+from orthanc_cbir.engine.cases.finding_store import FindingStore, StoredFinding
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
 from orthanc_cbir.engine.cases.store import DiagnosisStore
@@ -24,12 +27,15 @@ class Retention:
         identities: IdentityStore,
         moves: Moves,
         texts: TextIndexUpdater,
+        findings: FindingStore,
+        finding_moves: FindingMoves,
     ) -> None:
         self._archive, self._store, self._identities = archive, store, identities
         self._moves, self._texts = moves, texts
+        self._findings, self._finding_moves = findings, finding_moves
 
     def purge(self, days: float | None) -> int:
-        """Note which studies are absent, and erase the diagnoses of those absent for `days`.
+        """Note which studies and images are absent, and erase the records of those absent `days`.
 
         With None, nothing is erased. Returns how many were.
         """
@@ -37,8 +43,16 @@ class Retention:
         erased = sum(self._purge_one(uid, days) for uid in self._store.uids())
         if erased:
             logger.info("Diagnoses of absent studies erased: %d", erased)
+        for study in self._findings.studies():
+            if not self._texts.index.get(study):  # its deletion may have gone unseen
+                for record in self._findings.of_study(study):
+                    if record.file:
+                        self._finding_moves.follow(record)
+        findings = sum(self._purge_finding(record, days) for record in self._findings.waiting())
+        if findings:
+            logger.info("Findings on absent images erased: %d", findings)
         self._forget_identities(_IDENTITY_DAYS if days is None else min(days, _IDENTITY_DAYS))
-        return erased
+        return erased + findings
 
     def _purge_one(self, uid: str, days: float | None) -> bool:
         records, now = self._store.get(uid), time.time()
@@ -60,6 +74,24 @@ class Retention:
             else:
                 self._store.set_absent_since(uid, now if absent else None)
         return absent and expired
+
+    def _purge_finding(self, record: StoredFinding, days: float | None) -> bool:
+        noted, now = record.absent_since, time.time()
+        expired = days is not None and now - (noted or now) >= days * DAY
+        # Its instance has other pixels, or could not be read just then: that is no absence.
+        is_stored = self._archive.instance(record.anchor.instance) is not None
+        if (noted and not (expired or is_stored)) or self._finding_moves.follow(record).file:
+            return False
+        if is_stored and not noted:
+            return False
+        with self._store.transaction():
+            if self._findings.get(record.id) != record:
+                return False
+            if erases := expired and not is_stored:
+                self._findings.delete(record.id)
+            else:
+                self._findings.place(replace(record, absent_since=None if is_stored else now))
+        return erases
 
     def _forget_identities(self, days: float) -> None:
         for uid, noted in self._identities.absences():

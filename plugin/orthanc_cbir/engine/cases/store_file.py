@@ -116,9 +116,9 @@ class StoreLost(OperationalError):
     def __init__(self, data: Path, fault: str) -> None:
         evidence = data / (_TEXT_INDEX if _first_release_showed_any(data) else _MARKER)
         super().__init__(
-            f"The diagnoses in {_path(data)} are lost: {fault}. Put a backup of that file in its "
-            f"place. Or, to begin with none and import an export, move {_path(data).parent} away "
-            f"and delete {evidence}."
+            f"The diagnoses and findings in {_path(data)} are lost: {fault}. Put a backup of that "
+            "file in its place. Or, to begin with none and import an export, move "
+            f"{_path(data).parent} away and delete {evidence}."
         )
 
 

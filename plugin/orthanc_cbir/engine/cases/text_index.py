@@ -14,6 +14,7 @@ from cbir_core.index import number_of
 from cbir_core.learning.training_set import LabelledStudy
 from cbir_core.text.words import fold, spaced, words
 from orthanc_cbir.engine.cases.database import Database, DatabaseError
+from orthanc_cbir.engine.cases.findings import Finding
 
 _FORMAT_1 = """
 CREATE TABLE studies (
@@ -43,6 +44,9 @@ CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'po
 _FORMAT_2 = """
 ALTER TABLE studies ADD COLUMN modified_from TEXT;
 CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NULL;
+CREATE TABLE finding_labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
+CREATE INDEX finding_labels_by_study ON finding_labels (number);
+CREATE TABLE findings (number INTEGER, finding TEXT, PRIMARY KEY (number, finding)) WITHOUT ROWID;
 UPDATE studies SET stamp = ''
 """
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
@@ -74,6 +78,9 @@ class StudyDocument:
     report_instances: Sequence[str] = ()
     """The instances that `reports` was read from."""
     modified_from: str | None = None
+    findings: Sequence[Finding] = ()
+    """Those that have labels or text. They are searched, but are no diagnosis of the study."""
+    finding_label_keys: Sequence[str] = ()
 
 
 class TextIndex:
@@ -121,16 +128,23 @@ class TextIndex:
         self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
         for key in document.label_keys:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
+        for key in document.finding_label_keys:
+            self._query("INSERT OR IGNORE INTO finding_labels VALUES (?, ?)", key, number)
+        for finding in document.findings:
+            self._query("INSERT OR IGNORE INTO findings VALUES (?, ?)", number, finding.id)
         for instance in document.report_instances:
             self._query("REPLACE INTO documents VALUES (?, ?)", instance, number)
         # The text index is quick only with rising row numbers, which hashes are not.
         self._query("INSERT INTO rows (number) VALUES (?)", number)
+        marked = dict.fromkeys(label for each in document.findings for label in each.labels)
+        labels = [*document.labels, *(label for label in marked if label not in document.labels)]
+        texts = dict.fromkeys([document.text, *(each.text for each in document.findings)])
         self._query(
             "INSERT INTO texts (rowid, labels, text, description)"
             " VALUES (last_insert_rowid(), ?, ?, ?)",
             *(
                 spaced(fold(text))
-                for text in (" ".join(document.labels), document.text, document.description)
+                for text in (" ".join(labels), "\n".join(texts), document.description)
             ),
         )
 
@@ -139,11 +153,11 @@ class TextIndex:
         self._query(
             "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
         )
-        for table in "studies", "labels", "documents", "rows":
+        for table in "studies", "labels", "finding_labels", "findings", "documents", "rows":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
 
     def get(self, study: str) -> StudyDocument | None:
-        """The document, without its `labels`, `text` and `description`."""
+        """The document, without its `labels`, `text`, `description` and `findings`."""
         rows = self._query(
             "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
             " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number)"
@@ -154,6 +168,11 @@ class TextIndex:
             head = study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
             return StudyDocument(*head, report_instances=json.loads(documents))
         return None
+
+    def findings_of(self, study: str) -> set[str]:
+        """The findings whose words the study is found by."""
+        statement = "SELECT finding FROM findings WHERE number = ?"
+        return {finding for (finding,) in self._query(statement, _signed(study))}
 
     def with_uid(self, uid: str) -> list[str]:
         return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
@@ -183,9 +202,13 @@ class TextIndex:
         return [uid for (uid,) in rows]
 
     def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
-        """The studies that have all of `labels`, or with none given, any diagnosis."""
+        """The studies that have all of `labels`, if only on findings; or else any diagnosis."""
         wanted = sorted(set(map(label_key, labels)))
-        statement = " INTERSECT ".join(["SELECT number FROM labels WHERE label = ?"] * len(wanted))
+        having = (
+            "SELECT DISTINCT number FROM"
+            " (SELECT * FROM labels UNION ALL SELECT * FROM finding_labels) WHERE label = ?"
+        )
+        statement = " INTERSECT ".join([having] * len(wanted))
         return _numbers(
             self._query(statement or "SELECT number FROM studies WHERE diagnosed", *wanted)
         )

@@ -98,13 +98,21 @@ class HitFilter:
     def _meets_filter(self, case: AuthorisedHit) -> bool:
         if self._request.diagnosed and not case.is_diagnosed:
             return False
-        return set(map(fold, self._request.labels)) <= set(map(fold, case.labels))
+        missing = set(map(fold, self._request.labels)) - set(map(fold, case.labels))
+        if not missing or case.finding:
+            return not missing
+        findings = self._diagnoses.findings_of(self._caller, case.study)
+        return missing <= {fold(label) for each in findings for label in each.labels}
 
     def _is_withheld_match(self, study: Study, diagnosis: StudyDiagnosis) -> bool:
         """Whether words that the caller may not see could be what matched."""
         if not self._request.text:
             return False
         if not diagnosis.reports.complete:
+            return True
+        if (indexed := self._texts.findings_of(study.id)) and not indexed <= {
+            each.id for each in self._diagnoses.findings_of(self._caller, study)
+        }:
             return True
         if diagnosis.given or not diagnosis.conflict:
             return False

@@ -141,6 +141,8 @@ class ExportedFinding(Diagnosis):
 
 class ExportedFindings(Body):
     Rows: Annotated[list[ExportedFinding], Field(max_length=MOST_FINDING_ROWS)]
+    DryRun: bool = False
+    """Only say what would change. No image is looked for, so a new finding counts as waiting."""
 
 
 class WrittenFinding(Answer):
