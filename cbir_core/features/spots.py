@@ -109,10 +109,10 @@ def _find(picture: Floats, side: int, count: int) -> tuple[Floats, Floats]:
         band = _band(side)
         pooled = band @ (band @ picture.reshape(GRID, -1)).reshape(picture.shape)
     contrast = _contrast(pooled[..., :_COMPARED_VALUES], side)
+    # Peaks come first, as their neighbours show much the same. Then those that are nearly peaks.
+    is_peak = contrast >= cv2.dilate(contrast, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     around = cv2.blur(contrast, (3, 3), borderType=cv2.BORDER_REPLICATE)
-    order = contrast - around
-    if side > 1:  # Large squares overlap their neighbours, so that only peaks add anything.
-        order = np.where(contrast >= cv2.dilate(contrast, np.ones((3, 3))), contrast, order / 1000)
+    order = np.where(is_peak, contrast, (contrast - around) / 1000)
     rows, columns = np.divmod(np.argsort(-order, axis=None, kind="stable")[:count], GRID)
 
     # Between cells, a spot lies towards its more distinct neighbour.
