@@ -15,7 +15,7 @@ def assert_index_equals_archive(pacs):
     instances = set(pacs.get("/instances"))
     status = pacs.settled()
     assert (status["Indexed"], status["Skipped"], status["Failed"]) == (len(instances), 0, 0)
-    everything = {"Level": "Instance", "Limit": 1000, "field": "Instance"}
+    everything = {"Level": "Instance", "Limit": 1000, "IncludeCopies": True, "field": "Instance"}
     assert sorted(pacs.found(upload(picture("rings")), **everything)) == sorted(instances)
     for instance in instances:
         pixels = pacs.http.get(f"/instances/{instance}/image-uint8").content
