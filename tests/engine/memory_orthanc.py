@@ -247,7 +247,11 @@ class MemoryOrthanc(Node):
     @route("GET /instances/([^/]+)/simplified-tags")
     def _simplified_tags(self, instance, **_):
         """Only those that the engine reads of an image."""
-        return self.files[instance].tags(f"{SERIES_TAGS} ImageType")
+        return self.files[instance].tags(f"{SERIES_TAGS} ImageType FrameOfReferenceUID")
+
+    @route("GET /instances/([^/]+)/metadata")
+    def _metadata(self, instance, expand):
+        return {"SopClassUid": self.files[instance].dataset.SOPClassUID}
 
     @route("GET /instances/([^/]+)")
     def _instance(self, instance):

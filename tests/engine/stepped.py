@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import io
 import tempfile
 import threading
 from pathlib import Path
@@ -12,11 +13,13 @@ from unittest import mock
 import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import RuleBasedStateMachine
+from pydicom import dcmread
 
 from cbir_core.features import spots
-from cbir_core.pixels import NotSearchable
+from cbir_core.pixels import NotSearchable, unsearchable_class
 from orthanc_cbir.engine.app import Cases
 from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.annotations.reader import AnnotationReader
 from orthanc_cbir.engine.indexing.change_feed import ChangeFeed
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.processor import InstanceProcessor
@@ -72,8 +75,14 @@ class HashingDecoders:
     def decode(self, content, view, most):
         if UNSEARCHABLE.encode() in content:
             raise NotSearchable(UNSEARCHABLE)
+        header = dcmread(io.BytesIO(content), specific_tags=["SOPClassUID", "FrameOfReferenceUID"])
+        if reason := unsearchable_class(header.SOPClassUID):
+            raise NotSearchable(reason)
+        said = SimpleNamespace(
+            facts=toy.facts(), frame_of_reference=header.get("FrameOfReferenceUID", "")
+        )
         frame = DecodedFrame(0, digest_of(content), picture=digest_of(content))
-        return SimpleNamespace(header=SimpleNamespace(facts=toy.facts()), frames=[frame])
+        return SimpleNamespace(header=said, frames=[frame])
 
 
 class NoWaiting(threading.Event):
@@ -93,12 +102,21 @@ class SteppedEngine:
         files = Files(archive, self.folder, lambda _: None)
         pictures = Pictures(files, HashingDecoders())
         self.cases = Cases(
-            self.settings, archive, self.folder, pictures, lambda: self.reconciler.request()
+            self.settings,
+            archive,
+            self.folder,
+            pictures,
+            lambda: self.reconciler.request(),
+            lambda: self.generation,
         )
         texts = self.texts = self.cases.texts
         texts.catch_up = lambda *_, **__: False  # it would wait for a thread
         self.generation = Generation(
-            self.folder / "generation", toy.METHOD, archive, texts.studies_changed
+            self.folder / "generation",
+            toy.METHOD,
+            archive,
+            texts.studies_changed,
+            self.cases.findings_changed,
         )
         self.reconciler = Reconciler(
             self.generation, archive, rules, texts, 24, lambda: self.feed.started, lambda: None
@@ -107,8 +125,9 @@ class SteppedEngine:
         self.feed = ChangeFeed(
             self.generation, archive, lambda: None, self.reconciler.request, texts.studies_changed
         )
+        annotations = AnnotationReader(archive, files, HashingDecoders(), self.settings.identifies)
         self.processor = InstanceProcessor(
-            archive, files, rules, HashingDecoders(), features_of, toy.METHOD.view
+            archive, files, rules, HashingDecoders(), features_of, toy.METHOD.view, annotations
         )
         self.claimed, self.outcomes = [], {}
 

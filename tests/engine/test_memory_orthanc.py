@@ -56,6 +56,7 @@ class Observer:
                     replace(series, id="", uid="", instances=len(series.instances)),
                     replace(instance, id="", uid="", series="", version="", size=0),
                     archive.raw_frame(instance.id),
+                    archive.sop_class(instance.id),
                     archive.text_tags(instance.id).get("ImageType"),
                     instance.version in self.versions,
                 )

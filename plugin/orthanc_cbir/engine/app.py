@@ -15,6 +15,7 @@ from orthanc_cbir.engine.api import admin, diagnoses, events, findings, images, 
 from orthanc_cbir.engine.api.links import find_links
 from orthanc_cbir.engine.api.presenter import Presenter
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.cases.annotated_findings import AnnotatedFindings
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
 from orthanc_cbir.engine.cases.documents import StudyReader
 from orthanc_cbir.engine.cases.finding_moves import FindingMoves
@@ -32,6 +33,7 @@ from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.cases.writing import DiagnosisWriter
 from orthanc_cbir.engine.indexing.folder import DataFolder
+from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.marks import FindingChanges
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
@@ -63,6 +65,7 @@ class Cases:
         data: Path,
         pictures: Pictures,
         request_scan: Callable[[], None],
+        live: Callable[[], Generation],
     ) -> None:
         store = self.store = DiagnosisStore(data)
         index = TextIndex(data / "index" / "catalogue.sqlite")
@@ -72,7 +75,8 @@ class Cases:
         self.finding_listeners: list[Callable[[Iterable[str]], None]] = []
         """Each is told the studies whose findings have changed."""
         saved = FindingStore(store.file)
-        self.findings = AllFindings(SavedFindings(archive, saved))
+        self._saved = SavedFindings(archive, saved)
+        self.findings = AllFindings(self._saved, AnnotatedFindings(live))
         finding_moves = FindingMoves(
             archive, saved, identities, moves, pictures, self.findings_changed
         )
@@ -92,6 +96,10 @@ class Cases:
             saved, identities, self.finding_reader, finding_moves, self.findings_changed
         )
 
+    def findings_of(self, generation: Generation) -> AllFindings:
+        """Those for a generation's library: the saved ones, and those that it has read itself."""
+        return AllFindings(self._saved, AnnotatedFindings(lambda: generation))
+
     def findings_changed(self, studies: Iterable[str]) -> None:
         changed = list(studies)
         for listener in self.texts.studies_changed, *self.finding_listeners:
@@ -105,7 +113,14 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     files, pause = Files(archive, data, folder.require_room), PauseSwitch(data / "paused")
     decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
     pictures = Pictures(files, decoders)
-    cases = Cases(settings, archive, data, pictures, lambda: generations.reconcile())
+    cases = Cases(
+        settings,
+        archive,
+        data,
+        pictures,
+        lambda: generations.reconcile(),
+        lambda: generations.live.generation,
+    )
     cases.finding_listeners.append(finding_changes := FindingChanges())
     # At least two, so that a file which hangs one holds up nothing else.
     count = min(max(settings.Threads, 2), _MOST_DECODERS)
@@ -116,7 +131,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         files=files,
         decoders=Decoders(count, BACKGROUND, settings.DecodeSeconds),
         listener=cases.texts,
-        findings=cases.findings,
+        findings=cases.findings_of,
         finding_changes=finding_changes,
         paused=pause.is_on,
         require_room=folder.require_room,

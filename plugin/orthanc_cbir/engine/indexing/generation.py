@@ -13,12 +13,21 @@ from cbir_core.index import Index, Store, StoreError, Transaction, partition_of
 from cbir_core.methods import Method
 from orthanc_cbir.engine.errors import explain
 from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.annotations import tables
+from orthanc_cbir.engine.indexing.annotations.tracker import AnnotationTracker
 from orthanc_cbir.engine.indexing.folder import format_of
-from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
+from orthanc_cbir.engine.indexing.outcomes import (
+    Annotated,
+    Encoded,
+    Gone,
+    Outcome,
+    Rejected,
+    RetryableFailure,
+)
 from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
 from orthanc_cbir.engine.orthanc.client import Archive
 
-TABLES = (*index.TABLES, *queue.TABLES)
+TABLES = (*index.TABLES, *queue.TABLES, *tables.TABLES)
 _TRIES = 3
 """After this many, an instance counts as failed."""
 _LONGEST_RETRY_SECONDS = 3600
@@ -37,8 +46,10 @@ class Generation:
         method: Method,
         archive: Archive,
         on_changed: Callable[[Iterable[str]], None],
+        on_findings_changed: Callable[[Iterable[str]], None] = lambda _: None,
     ) -> None:
-        """`on_changed` is told of the studies that have gained or lost an instance."""
+        """The callbacks are told of studies that gain or lose an instance, and a finding."""
+        self._annotations = AnnotationTracker(on_findings_changed)
         self._on_changed = on_changed
         self.folder = folder
         self.is_format_1 = format_of(folder) == 1
@@ -65,7 +76,15 @@ class Generation:
 
     def counts(self) -> dict[State, int]:
         with self.queue() as view:
-            return {state: view.count(state) for state in State}
+            counts = {state: view.count(state) for state in State}
+        if self._annotations.has_untold_changes:
+            counts[State.PENDING] = max(counts[State.PENDING], 1)
+        return counts
+
+    def is_marking(self, instance: str) -> bool:
+        """Whether this is an annotation that has findings, or waits for their images."""
+        with self.store.read() as transaction:
+            return any(tables.AnnotationTables(transaction).of_source(instance))
 
     def queued(self) -> int:
         """The pending, and the failed that will be tried again."""
@@ -113,6 +132,7 @@ class Generation:
         with self._lock, self.queue() as view:
             claimed = list(islice((i for i in view.due(last_lane) if i not in self._claimed), most))
             self._claimed.update(claimed)
+            self._annotations.claimed(claimed)
             return claimed
 
     def release(self, instances: Iterable[str]) -> None:
@@ -139,14 +159,14 @@ class Generation:
     def _commit(self, outcomes: Mapping[str, Outcome]) -> None:
         """Write the outcomes. One that the index refuses fails alone, and holds up no other."""
         try:
-            self.store.write(lambda transaction: self._write_outcomes(transaction, outcomes))
+            self._write(lambda transaction: self._write_outcomes(transaction, outcomes))
         except StoreError:
             raise
         except Exception as error:
             for instance, outcome in outcomes.items():
                 if len(outcomes) > 1:
                     self._commit({instance: outcome})
-                elif isinstance(outcome, Encoded):
+                elif isinstance(outcome, Encoded | Annotated):
                     failed = Rejected(outcome.stored, outcome.study, State.FAILED, explain(error))
                     self._commit({instance: failed})
                 else:
@@ -187,7 +207,11 @@ class Generation:
                 for instance in instances[start : start + _AT_A_TIME]:
                     change(transaction, instance)
 
-            self.store.write(write)
+            self._write(write)
+
+    def _write(self, change: Callable[[Transaction], None]) -> None:
+        with self._annotations.telling_changes():
+            self.store.write(change)
 
     def _enqueue_afresh(self, transaction: Transaction, instance: str, lane: Lane) -> None:
         self._erase(transaction, instance)
@@ -199,12 +223,13 @@ class Generation:
             if entry.keys:
                 self.index.remove(transaction, entry.keys)
             view.delete(instance)
+            self._annotations.forget(transaction, instance)
             if entry.study:
                 transaction.on_commit.append(partial(self._on_changed, [entry.study]))
 
     def _write_outcomes(self, transaction: Transaction, outcomes: Mapping[str, Outcome]) -> None:
         view = InstanceQueue(transaction)
-        encoded = []
+        encoded, annotated = [], []
         for instance, outcome in outcomes.items():
             before = view.get(instance)
             if before is None or not before.place:
@@ -212,9 +237,13 @@ class Generation:
             match outcome:
                 case Gone():
                     view.delete(instance)
+                    self._annotations.forget(transaction, instance)
                 case Encoded():
                     encoded.append(outcome)
+                case Annotated():
+                    annotated.append(outcome)
                 case Rejected(stored, study, state, reason):
+                    self._annotations.forget(transaction, instance)
                     view.put(instance, Entry(state, reason, stored.version, study))
                 case RetryableFailure():
                     _retry_later(view, outcome, before.attempts + 1)
@@ -235,6 +264,9 @@ class Generation:
                 frames=tuple(outcome.described.frames),
             )
             view.put(outcome.stored.id, entry)
+            self._annotations.image_indexed(transaction, outcome)
+        for annotation in annotated:  # last, since their images may be among the above
+            self._annotations.record(transaction, annotation)
 
 
 def _retry_later(view: InstanceQueue, outcome: RetryableFailure, attempts: int) -> None:

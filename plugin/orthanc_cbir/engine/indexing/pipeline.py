@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbir_core.methods import Method
+from orthanc_cbir.engine.indexing.annotations.reader import AnnotationReader
 from orthanc_cbir.engine.indexing.change_feed import ChangeFeed
 from orthanc_cbir.engine.indexing.fitter import CodecFitter
 from orthanc_cbir.engine.indexing.generation import Generation
@@ -40,7 +41,7 @@ class Pipeline:
         files: Files,
         decoders: Decoders,
         listener: StudyListener,
-        findings: MarkSource,
+        findings: Callable[[Generation], MarkSource],
         finding_changes: FindingChanges,
         paused: Callable[[], bool],
         require_room: Callable[[], None],
@@ -48,14 +49,17 @@ class Pipeline:
         self._grace_seconds = 2 * settings.SearchSeconds
         self._listener = listener
         generation = self.generation = Generation(
-            folder, as_trained(method, folder), archive, self._images_changed
+            folder, as_trained(method, folder), archive, self._images_changed, finding_changes
         )
         self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
         self.cluster = None
         if settings.DaskScheduler:
             self.cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
         rules, encode = InclusionRules(settings, archive), (self.cluster or self.encoder).describe
-        processor = InstanceProcessor(archive, files, rules, decoders, encode, method.view)
+        annotations = AnnotationReader(archive, files, decoders, settings.identifies)
+        processor = InstanceProcessor(
+            archive, files, rules, decoders, encode, method.view, annotations
+        )
         self.series = processor.series
         throttle = Throttle(paused, last_lane, self._capacity, lambda: self.changes.is_burst)
         self.indexer = Indexer(generation, processor, throttle, require_room)
@@ -81,7 +85,9 @@ class Pipeline:
         if method.has_regions:
             describer = FindingDescriber(processor, decoders, self.encoder.describe_marks)
             local = replace(throttle, capacity=self._local_capacity)
-            updater = LibraryUpdater(generation, findings, describer, local, require_room)
+            updater = LibraryUpdater(
+                generation, findings(generation), describer, local, require_room
+            )
             finding_changes.subscribe(updater)
             fitter = CodecFitter(
                 lambda: updater.library.index,

@@ -4,10 +4,12 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from cbir_core.annotations import SKIP_REASONS, is_annotation
 from cbir_core.arrays import Features, Picture
 from cbir_core.features.view import View
 from cbir_core.index import EncodedInstance
 from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
+from orthanc_cbir.engine.indexing.annotations.reader import AnnotationReader
 from orthanc_cbir.engine.indexing.localisers import LOCALISER_SERIES, SeriesVerdicts
 from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
 from orthanc_cbir.engine.indexing.queue import State
@@ -21,6 +23,8 @@ from orthanc_cbir.engine.workers.process import WorkerLost
 
 _FETCHES = 4
 """At a time, each of which holds one of Orthanc's threads."""
+_ANNOTATIONS = 2
+"""At a time, each of which may ask Orthanc about many images."""
 _VOLUMES = 2
 """Large files at a time between fetch and features, since each can hold a thousand pictures."""
 
@@ -39,11 +43,14 @@ class InstanceProcessor:
         decoders: Decoders,
         encode: Callable[[Sequence[Picture]], Features],
         view: View,
+        annotations: AnnotationReader,
     ) -> None:
         self._archive, self._files, self._rules = archive, files, rules
         self._decoders, self._encode, self._view = decoders, encode, view
+        self._annotations = annotations
         self._fetching = threading.Semaphore(_FETCHES)
         self._in_memory = threading.Semaphore(decoders.count + 1)
+        self._reading = threading.Semaphore(_ANNOTATIONS)
         self._volumes = threading.Semaphore(_VOLUMES)
         self.series = SeriesVerdicts(archive)
 
@@ -54,7 +61,7 @@ class InstanceProcessor:
                 return Gone()
         try:
             with self._volumes if stored.size > LARGE_BYTES else contextlib.nullcontext():
-                return Encoded(stored, study, self._encode_instance(stored))
+                return self._encode_or_read(stored, study)
         except NotSearchable as error:
             return Rejected(stored, study, State.SKIPPED, str(error))
         except PixelError as error:
@@ -68,8 +75,17 @@ class InstanceProcessor:
         with self._fetching:
             return self._archive.instance(instance)
 
-    def _encode_instance(self, stored: Instance) -> EncodedInstance:
-        decoded = self.decode(stored)
+    def _encode_or_read(self, stored: Instance, study: str) -> Outcome:
+        try:
+            decoded = self.decode(stored)
+        except NotSearchable as error:
+            with self._reading:
+                if str(error) in SKIP_REASONS and is_annotation(self._archive.sop_class(stored.id)):
+                    return self._annotations.read(stored, study, str(error))
+            raise
+        return Encoded(stored, study, self._encoded(decoded), decoded.header.frame_of_reference)
+
+    def _encoded(self, decoded: Decoded) -> EncodedInstance:
         return EncodedInstance(
             decoded.header.facts,
             [each.frame for each in decoded.frames],

@@ -181,7 +181,7 @@ class Reconciler:
 
     def _affected(self, instance: str, entry: Entry) -> bool:
         """Whether the changed rules may decide otherwise for this instance."""
-        if entry.state is not State.INDEXED:
+        if entry.state is not State.INDEXED and not self._generation.is_marking(instance):
             return entry.reason == EXCLUDED
         try:
             return not self._rules.admit(instance)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom import Dataset
 
@@ -31,7 +32,7 @@ from cbir_core.pixels.weighting import Weighting, weighting_of
 from orthanc_cbir.engine.workers.packing import packed
 
 Source = bytes | Path
-_IDENTIFIERS = ("PatientID", "StudyInstanceUID")
+_IDENTIFIERS = ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID")
 _BLANK = "The image is blank"
 
 
@@ -49,6 +50,7 @@ class FileHeader:
     study_uid: str
     is_localiser_alone: bool = False
     """Whether it is a localiser, as far as can be told without the rest of its series."""
+    frame_of_reference: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def frames_of(
     source: Source, view: View, frames: Sequence[int] | None, most: int | None
 ) -> Iterator[FileHeader | DecodedFrame | None]:
     """The header, then each of `frames`, or of the searchable ones. None is a blank frame."""
-    with _opened(source) as image:
+    with opened(source) as image:
         searchable = image.searchable_frames()
         chosen = searchable if frames is None else frames
         if most is not None:
@@ -108,7 +110,7 @@ def marks_of(
     source: Source, marks: Sequence[tuple[int | None, Box]]
 ) -> Iterator[FileHeader | DecodedMark | PixelError]:
     """The header, then each region of a frame or why it is of no use. None is the middle frame."""
-    with _opened(source) as image:
+    with opened(source) as image:
         searchable = image.searchable_frames()
         [middle] = spread(len(searchable), 1)
         yield _file_header(image)
@@ -122,18 +124,18 @@ def marks_of(
 
 
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
-    with _opened(source) as image:
+    with opened(source) as image:
         yield _frame(image, index).as_jpeg(longest_side)
 
 
 def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
-    with _opened(source) as image:
+    with opened(source) as image:
         yield packed(_frame(image, index), longest_side, image.frame_count)
 
 
 def summary(source: Source, index: int) -> Iterator[FrameSummary | None]:
     """None if there is no such frame."""
-    with _opened(source) as image:
+    with opened(source) as image:
         frame = image.frame(index) if index < image.frame_count else None
         yield (
             FrameSummary(frame.digest, frame.blank, frame.framing, frame.size_mm) if frame else None
@@ -141,7 +143,7 @@ def summary(source: Source, index: int) -> Iterator[FrameSummary | None]:
 
 
 def planes(source: Source) -> Iterator[list[Plane | None]]:
-    with _opened(source) as image:
+    with opened(source) as image:
         header = image.header
         yield [plane_of(header, index) if header else None for index in range(image.frame_count)]
 
@@ -149,9 +151,9 @@ def planes(source: Source) -> Iterator[list[Plane | None]]:
 def _file_header(image: Image) -> FileHeader:
     header = image.header
     names = [str(header.get(key) or "") if header else "" for key in _IDENTIFIERS]
-    patient_id, study_uid = (name.strip() for name in names)
+    patient_id, study_uid, space = (name.strip() for name in names)
     localiser = header is not None and is_localiser_alone(header, image.frame_count)
-    return FileHeader(facts_of(header), header is not None, patient_id, study_uid, localiser)
+    return FileHeader(facts_of(header), header is not None, patient_id, study_uid, localiser, space)
 
 
 def _marked(frame: Frame, region: Box, header: Dataset) -> DecodedMark:
@@ -183,10 +185,17 @@ def _frame(image: Image, index: int) -> Frame:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Image]:
+def opened(source: Source) -> Iterator[Image]:
+    with stream_of(source) as file:
+        yield open_image(file)
+
+
+@contextmanager
+def stream_of(source: Source) -> Iterator[BinaryIO]:
+    """Whatever fails while it is read is raised as a `PixelError`."""
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         try:
             with failing_as("The file is damaged"):
-                yield open_image(file)
+                yield file
         except MemoryError:
             raise Unreadable("Decoding takes more memory than a decoder may have") from None

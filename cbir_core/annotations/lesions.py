@@ -1,0 +1,62 @@
+"""Keeps, of the marks of one annotation, one for each lesion."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .marks import Placed, Shape
+
+_LONGEST_MM, _LONGEST_SHARE = 100.0, 0.5
+"""A larger mark must be called a lesion to count as one. The share holds if no scale is known."""
+_SAME_OVERLAP, _SAME_CONTAINED = 0.4, 0.7
+
+
+def one_for_each_lesion(placed: Mapping[int, Placed]) -> dict[int, Placed]:
+    """The largest mark of each lesion, under its own key, with the words of the others."""
+    # Beside a long ruler, the short ones are a part of the same measurement, as of the heart.
+    measured = {_picture(each) for each in placed.values() if _is_ruler(each) and _is_large(each)}
+    kept: dict[int, Placed] = {}
+    for key, each in sorted(placed.items(), key=lambda pair: -_area(pair[1])):
+        if _is_large(each) or (_is_ruler(each) and _picture(each) in measured):
+            continue
+        same = next((k for k, larger in kept.items() if _is_same_lesion(larger, each)), None)
+        if same is None:
+            kept[key] = each
+        else:
+            kept[same] = replace(kept[same], mark=kept[same].mark.with_words_of(each.mark))
+    return dict(sorted(kept.items()))
+
+
+def _picture(placed: Placed) -> tuple[str, int]:
+    return placed.image, placed.frame
+
+
+def _area(placed: Placed) -> float:
+    return placed.region.width * placed.region.height
+
+
+def _is_ruler(placed: Placed) -> bool:
+    return placed.mark.shape is Shape.LINE and not placed.mark.is_named_lesion
+
+
+def _is_large(placed: Placed) -> bool:
+    if placed.mark.is_named_lesion:
+        return False
+    if placed.size_mm is None:
+        return max(placed.region.width, placed.region.height) > _LONGEST_SHARE
+    return max(placed.size_mm) > _LONGEST_MM
+
+
+def _is_same_lesion(larger: Placed, smaller: Placed) -> bool:
+    are_separate = larger.mark.segment is not None and larger.mark.segment == smaller.mark.segment
+    if are_separate or larger.series != smaller.series:
+        return False
+    if larger.mark.lesion and larger.mark.lesion == smaller.mark.lesion:
+        return True
+    shared = smaller.region.within(larger.region)
+    overlap = shared.width * shared.height
+    if _picture(larger) == _picture(smaller):
+        return overlap >= _SAME_OVERLAP * _area(larger)
+    if larger.depth is None or smaller.depth is None or larger.size_mm is None:
+        return False
+    is_within_reach = abs(larger.depth - smaller.depth) <= max(larger.size_mm) / 2
+    return is_within_reach and overlap >= _SAME_CONTAINED * _area(smaller)

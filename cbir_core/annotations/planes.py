@@ -1,0 +1,56 @@
+"""Between a frame's pixels and the patient's millimetres (PS3.3 C.7.6.2.1.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from highdicom.spatial import ImageToReferenceTransformer, ReferenceToImageTransformer
+from pydicom import Dataset
+
+from cbir_core.pixels import tags
+from cbir_core.pixels.geometry import frame_numbers, plane_from
+
+from .marks import Points
+
+_USUAL_THICKNESS_MM = 2.0
+_ROUNDING_MM = 0.1
+
+
+@dataclass(frozen=True)
+class ImagePlane:
+    position: list[float]
+    orientation: list[float]
+    spacing: list[float]
+    normal: Points
+    reach: float
+    """How far from the plane a point may be, and still lie in this slice."""
+
+    @property
+    def depth(self) -> float:
+        return float(self.normal @ self.position)
+
+    def distances(self, points: Points) -> Points:
+        return np.abs(points @ self.normal - self.depth)
+
+    def to_patient(self, pixels: Points) -> Points:
+        transform = ImageToReferenceTransformer(self.position, self.orientation, self.spacing)
+        return np.asarray(transform(pixels), float)
+
+    def to_pixels(self, points: Points) -> Points:
+        """Projects them onto the plane."""
+        transform = ReferenceToImageTransformer(self.position, self.orientation, self.spacing)
+        return np.asarray(transform(points)[:, :2], float)
+
+
+def image_plane(header: Dataset, index: int) -> ImagePlane | None:
+    position = frame_numbers(header, index, "PlanePositionSequence", "ImagePositionPatient")
+    axes = frame_numbers(header, index, "PlaneOrientationSequence", "ImageOrientationPatient")
+    spacing = frame_numbers(header, index, "PixelMeasuresSequence", "PixelSpacing")
+    if not (plane := plane_from(position, axes)) or len(spacing) != 2 or min(spacing) <= 0:
+        return None
+    thickness = max(
+        abs(tags.number(place, keyword) or 0)
+        for place in tags.functional_groups(header, index, "PixelMeasuresSequence")
+        for keyword in ("SliceThickness", "SpacingBetweenSlices")
+    )
+    reach = (thickness or _USUAL_THICKNESS_MM) / 2 + _ROUNDING_MM
+    return ImagePlane(position, axes, spacing, np.array(plane.normal), reach)

@@ -1,0 +1,1 @@
+"""Findings that are read from the archive's own annotations, and kept with the index."""

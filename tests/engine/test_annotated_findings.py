@@ -1,0 +1,144 @@
+"""A finding that is read from an annotation lasts as long as the annotation and its image."""
+
+import copy
+import itertools
+
+import pytest
+
+from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.indexing.queue import State
+from tests import annotations as build
+from tests.annotations import graphic, in_patient, square
+from tests.engine.memory_orthanc import caller_of
+
+IMAGES = build.slices(3, SliceThickness=8)
+"""They overlap, so that a position lies in more than one."""
+IMAGE, OUTLINE = IMAGES[1], square(32, 64, 16)
+
+
+def state(outline=OUTLINE, **tags):
+    drawn = graphic("POLYLINE", outline), build.note("Cyst", 50, 64)
+    return changed(build.presentation_state(IMAGES, *drawn, on=[IMAGE]), **tags)
+
+
+def by_position(**tags):
+    group = build.ohif_group(IMAGE, "RectangleROI", "POLYLINE", in_patient(OUTLINE, 1))
+    return changed(build.ohif_report(IMAGE, group), **tags)
+
+
+def changed(source, **tags):
+    """A copy, since highdicom shares the patient's and the study's elements with the image."""
+    source = copy.deepcopy(source)
+    source.update(tags)
+    return source
+
+
+def findings(engine):
+    engine.settle()
+    engine.settle()
+    assert not engine.generation.queued()
+    source = engine.cases.findings
+    return [finding for study in source.studies() for finding in source.of_study(study)]
+
+
+@pytest.mark.parametrize("make", [state, by_position])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_it_is_found_whatever_came_first_and_in_whichever_study(engine, orthanc, make, order):
+    sources, files = [IMAGES[0], IMAGE, make(StudyInstanceUID="1.9")], {}
+    for place in order:
+        files[place] = orthanc.store(sources[place])
+        found = findings(engine)
+        engine.restart()
+    [finding] = found
+    assert (finding.instance, finding.study) == (files[1].id, files[1].study)
+    assert (finding.region, finding.size_mm) == ((0.25, 0.5, 0.125, 0.125), (32, 32))
+    assert finding.source == files[2].id and engine.cases.findings.get(finding.id) == finding
+
+
+def test_it_goes_and_returns_with_its_image_and_its_source(engine, orthanc):
+    source, told = state(), []
+    image, stored = orthanc.store(IMAGE), orthanc.store(source)
+    [finding] = findings(engine)
+    assert engine.generation.entry(stored.id).reason.endswith("Findings read from it: 1")
+    engine.cases.finding_listeners.append(told.extend)
+    for file in image, stored:
+        orthanc.delete(file.id)
+        assert findings(engine) == [] and told.pop() == image.study
+        orthanc.store(file.dataset)
+        assert findings(engine) == [finding] and told.pop() == image.study
+    orthanc.store(state(square(0, 0, 16), **stored.tags("SOPInstanceUID SeriesInstanceUID")))
+    assert [each.region.x for each in findings(engine)] == [0]
+    orthanc.delete(stored.id)
+    engine.restart()
+    assert findings(engine) == []
+
+
+def test_an_image_that_is_indexed_while_its_annotation_is_read_is_not_missed(engine, orthanc):
+    stored = orthanc.store(state())
+    engine.follow()
+    engine.process()
+    late = {stored.id: engine.outcomes.pop(stored.id)}
+    orthanc.store(IMAGE)
+    engine.settle()
+    engine.generation.commit_results(late)
+    assert len(findings(engine)) == 1
+
+
+def test_something_is_pending_until_the_change_has_been_told(engine, orthanc):
+    pending = []
+    engine.cases.finding_listeners.append(
+        lambda _: pending.append(engine.generation.counts()[State.PENDING])
+    )
+    orthanc.store(IMAGE)
+    findings(engine)
+    orthanc.store(state())
+    assert findings(engine) and pending == [1]
+
+
+@pytest.mark.parametrize("make", [state, by_position])
+@pytest.mark.parametrize(
+    ("of_image", "of_source"),
+    [
+        ({}, {"PatientID": "P2"}),
+        ({"PatientID": ""}, {"PatientID": "", "StudyInstanceUID": "1.9"}),
+        ({"IssuerOfPatientID": "A"}, {"IssuerOfPatientID": "B"}),
+        ({"PatientBirthDate": "19500101"}, {"PatientBirthDate": "19700101"}),
+    ],
+)
+def test_it_never_marks_another_patients_image(engine, orthanc, make, of_image, of_source):
+    orthanc.store(changed(IMAGE, **of_image))
+    source = orthanc.store(make(**of_source))
+    assert findings(engine) == []
+    assert "not among this patient's" in engine.generation.entry(source.id).reason
+
+
+def test_a_position_waits_for_the_series_that_its_annotation_names(engine, orthanc):
+    region = build.hd.sr.ImageRegion3D("POLYGON", in_patient(OUTLINE, 1), IMAGE.FrameOfReferenceUID)
+    orthanc.store(build.report([IMAGE], build.planar_group(region)))
+    orthanc.store(changed(IMAGE, SeriesInstanceUID="1.8", SOPInstanceUID="1.8.1"))
+    assert findings(engine) == []
+    image = orthanc.store(IMAGE)
+    assert [each.instance for each in findings(engine)] == [image.id]
+
+
+def test_what_cannot_be_read_is_listed_and_holds_up_nothing(engine, orthanc):
+    broken, outside = state(), state()
+    outside.GraphicAnnotationSequence[0].GraphicObjectSequence[0].GraphicData = [300.0, 9, 320, 9]
+    broken.GraphicAnnotationSequence[0].GraphicObjectSequence[0].GraphicType = "SPIRAL"
+    files = list(map(orthanc.store, [broken, outside, state(), IMAGE]))
+    assert [each.source for each in findings(engine)] == [files[2].id]
+    entries = [engine.generation.entry(file.id) for file in files[:2]]
+    assert [(entry.state, entry.reason) for entry in entries] == [
+        (State.FAILED, "A Graphic Type (0070,0023) is missing or unknown"),
+        (State.FAILED, "A mark lies outside its image"),
+    ]
+
+
+def test_it_is_hidden_from_whoever_may_not_read_its_source(engine, orthanc):
+    image, source = orthanc.store(IMAGE), orthanc.store(state(StudyInstanceUID="1.9"))
+    [finding], reader = findings(engine), engine.cases.finding_reader
+    assert reader.open(caller_of(orthanc), finding.id).finding.text == "Cyst"
+    orthanc.forbidden.add(source.study)
+    assert reader.of_study(caller_of(orthanc), image.study) == []
+    with pytest.raises(ApiError, match="no such finding"):
+        reader.open(caller_of(orthanc), finding.id)
