@@ -224,7 +224,7 @@ def test_an_export_skips_nothing_while_rows_are_erased(pacs, monkeypatch):
             pacs.http.delete("/cbir/diagnoses/1.1")
             return answer
 
-    monkeypatch.setattr("orthanc_cbir.cli.diagnosis_rows._PAGE", 2)
+    monkeypatch.setattr("orthanc_cbir.cli.rows._PAGE", 2)
     items, _ = fetch(Erasing(pacs.url, ("root", "secret")))
     assert [item["StudyInstanceUID"] for item in items] == uids
     assert len(listed(pacs)) == len(uids) - 1

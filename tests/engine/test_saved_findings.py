@@ -5,12 +5,17 @@ from dataclasses import replace
 import pytest
 
 from cbir_core.pixels.framing import Box
+from cbir_core.search import Example, Query, search
 from orthanc_cbir.engine.api.schemas.findings import ExportedFinding
 from orthanc_cbir.engine.cases.finding_writing import FindingSubmission
 from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.search.exclusions import QueryExclusions
+from orthanc_cbir.engine.search.freshness import Freshness
+from orthanc_cbir.engine.search.hit_filter import HitFilter
+from orthanc_cbir.engine.search.request import Search
 from tests.engine.memory_orthanc import caller_of
-from tests.engine.stepped import SteppedEngine, image
+from tests.engine.stepped import SteppedEngine, features_of, image
 
 REGION = Box(0.25, 0.5, 0.5, 0.25)
 
@@ -180,6 +185,26 @@ def test_its_words_are_found_masked_and_only_while_it_is_shown(engine, orthanc):
     orthanc.delete(file.id)
     engine.settle()
     assert not (index.matching("spiculated") or len(index.diagnosed(["nodule"])))
+
+
+@pytest.mark.parametrize("asked", [{"text": "spiculated"}, {"labels": ["nodule"]}])
+def test_its_words_match_only_for_those_who_may_read_its_image(engine, orthanc, file, asked):
+    def hits():
+        index = engine.generation.index
+        hit_filter = HitFilter(
+            Search([], **asked),
+            caller_of(orthanc),
+            Freshness(engine.generation, lambda _: None, engine.cases.findings, None),
+            QueryExclusions(engine.archive, index, [], engine.settings.identifies),
+            *(engine.cases.reader, engine.texts.index, 3600),
+        )
+        query = Query([Example(features_of([b""]), ["CT"])])
+        return search(index, query, 9, hit_filter=hit_filter).hits
+
+    holder(engine, save(engine, file))
+    assert hits()
+    orthanc.forbidden.add(file.id)
+    assert not hits()
 
 
 def test_only_one_whose_image_is_gone_is_purged(engine, orthanc, file):

@@ -4,7 +4,6 @@ import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 from orthanc_cbir.engine.cases.finding_store import Anchor, FindingStore, StoredFinding
 from orthanc_cbir.engine.cases.identities import IdentityStore
@@ -20,6 +19,7 @@ from orthanc_cbir.engine.workers.pictures import Pictures
 logger = logging.getLogger(__name__)
 
 _MOST_COMPARED = 100
+"""In one study."""
 _REMEMBERED = 4096
 
 
@@ -59,7 +59,7 @@ class FindingMoves:
         if own and own.version == record.file:
             return record
         placed = replace(record, file=None)
-        for study, instance in islice(self._candidates(anchor, arrived), _MOST_COMPARED):
+        for study, instance in self._candidates(anchor, arrived):
             if (summary := self._readable_summary(instance, anchor.frame)) and (
                 summary.digest.hex() == anchor.digest
             ):
@@ -97,7 +97,7 @@ class FindingMoves:
                 or (each.position, each.number) == (anchor.position, anchor.number)
             ]
             alike.sort(key=lambda i: (i.uid != anchor.instance_uid, i.number != anchor.number))
-            yield from ((study, instance) for instance in alike)
+            yield from ((study, instance) for instance in alike[:_MOST_COMPARED])
 
     def _studies(self, anchor: Anchor, arrived: Study | None) -> Iterator[Study]:
         if own := self._archive.study(anchor.study):

@@ -77,7 +77,7 @@ class FindingReader:
     def _opened(self, caller: Caller, finding: Finding) -> OpenedFinding:
         study, record = caller.require_study(finding.study), self._store.get(finding.id)
         maskers = self._identities.masker(study), self._identities.anonymiser(study)
-        if record is None:
+        if record is None or record.anchor.instance != finding.instance:
             return OpenedFinding(finding, [], *maskers)
         # From the one record, so that the revision is that of the words.
         return OpenedFinding(record.as_finding(), self._store.history(record), *maskers)
