@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import render
-from .framing import Framing
+from .framing import WHOLE, Box, Framing
 from .greyscale import Greyscale
 from .levels import Levels, colour_levels, grey_levels
 from .shutter import Mask
@@ -89,7 +89,7 @@ class Frame:
 
     def for_display(self, longest_side: int) -> NDArray[np.uint8]:
         """The frame in its stored window and in its true shape, never enlarged."""
-        width, height = self._fitted(longest_side, self.aspect)
+        width, height = _fitted(self._stored.shape, longest_side, self.aspect)
         if self._stored.ndim == 3:
             return _resize(self._colour(), width, height)
         return _resize(render.grey_for_display(self._stored, self._scale), width, height)
@@ -100,12 +100,13 @@ class Frame:
         stored = picture[..., ::-1] if picture.ndim == 3 else picture
         return cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
-    def for_windowing(self, longest_side: int) -> Levels:
-        """The frame's values and how to show them, never enlarged."""
-        width, height = self._fitted(longest_side, 1.0)
+    def for_windowing(self, longest_side: int, part: Box = WHOLE) -> Levels:
+        """The values of a part, never enlarged, and how to show them as in the whole frame."""
+        cut = part.slices(self.rows, self.columns)
+        width, height = _fitted(self._stored[cut].shape, longest_side, 1.0)
         if self._stored.ndim == 3:
-            return colour_levels(_resize(self._colour(), width, height))
-        return grey_levels(self._stored, self._scale, width, height)
+            return colour_levels(_resize(self._colour()[cut], width, height))
+        return grey_levels(self._stored, self._scale, cut, width, height)
 
     def _part(self, pixels: NDArray[Any]) -> NDArray[Any]:
         return pixels[self.framing.part.slices(self.rows, self.columns)]
@@ -120,15 +121,17 @@ class Frame:
         seen[~opening] = darkest.reduce(seen[opening]) if opening.any() else 0
         return seen
 
-    def _fitted(self, longest_side: int, aspect: float) -> tuple[int, int]:
-        if longest_side < 1:
-            raise ValueError("longest_side must be at least 1")
-        width, height = self.columns, self.rows * aspect
-        factor = min(longest_side, max(self.rows, self.columns)) / max(width, height)
-        return max(round(width * factor), 1), max(round(height * factor), 1)
-
     def _colour(self) -> NDArray[np.uint8]:
         return render.colour_to_bytes(self._stored, self._scale.bits_stored)
+
+
+def _fitted(shape: tuple[int, ...], longest_side: int, aspect: float) -> tuple[int, int]:
+    if longest_side < 1:
+        raise ValueError("longest_side must be at least 1")
+    rows, columns = shape[:2]
+    width, height = columns, rows * aspect
+    factor = min(longest_side, max(rows, columns)) / max(width, height)
+    return max(round(width * factor), 1), max(round(height * factor), 1)
 
 
 def _resize(

@@ -34,11 +34,14 @@ def colour_levels(rgb: NDArray[np.uint8]) -> Levels:
     return Levels(rgb, Rescale(), Window(127.5, 255))
 
 
-def grey_levels(stored: NDArray[Any], scale: Greyscale, width: int, height: int) -> Levels:
-    """A frame's modality values in 16 bits.
+def grey_levels(
+    whole: NDArray[Any], scale: Greyscale, cut: tuple[slice, slice], width: int, height: int
+) -> Levels:
+    """The modality values of some rows and columns in 16 bits, with the whole frame's window.
 
     Exact for whole numbers that span under 16 bits, unless the frame has to shrink.
     """
+    stored = whole[cut]
     with np.errstate(all="ignore"):
         low, high = _extent(stored, scale)
         step = (high - low) / _STEPS or 1.0
@@ -52,7 +55,7 @@ def grey_levels(stored: NDArray[Any], scale: Greyscale, width: int, height: int)
             return np.where(scale.is_padding(part), PADDING, levels).astype(np.uint16)
 
         pixels = map_strips(quantised, stored)
-        window, curve = _window(render.choose_view(stored, scale))
+        window, curve = _window(render.choose_view(whole, scale))
     if pixels.shape != (height, width):
         shrunk = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         pixels = np.asarray(shrunk, np.uint16)

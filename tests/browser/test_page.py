@@ -180,7 +180,7 @@ def test_a_marked_finding_is_searched_drawn_and_kept_in_the_address(site, page, 
     assert sent.value.post_data_json["Like"][0]["Region"] == pytest.approx(
         [0.3, 0.3, 0.4, 0.5], abs=0.01
     )
-    expect(page.locator(".card .region:visible")).to_have_count(2)
+    expect(page.locator(".card").first.locator(".close-up .region")).to_be_visible()
     page.locator(".open").first.click()
     page.reload()
     expect(page.locator("#hit .picture .region")).to_be_visible()

@@ -107,6 +107,14 @@ def test_only_administrators_administer(hospital):
     assert pacs.post("/cbir/admin/resume")["Paused"] is False
 
 
+def test_the_page_is_told_what_each_user_may_do(hospital):
+    pacs, _ = hospital
+    for user, may in {"alice": [], "bob": ["Write"], "root": ["Write", "Administer"]}.items():
+        with pacs.client((user, USERS[user])) as client:
+            told = client.get("/cbir/permissions").json()
+        assert [name for name, allowed in told.items() if allowed] == may
+
+
 def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
     pacs, owned = hospital
     routes = {

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
+from cbir_core.pixels.framing import Box
 from cbir_core.pixels.geometry import anatomical_order, plane_from
 from orthanc_cbir.engine.api.slices import middle_of_longest_run
 from orthanc_cbir.engine.workers import decoding
@@ -82,6 +83,32 @@ def test_how_to_show_a_frame_comes_with_it():
     assert [heading[key] for key in told] == [[1, 0.5], ["R", "FP"], [0, 0, 1, 1]]
     [jpeg] = decoding.thumbnail(encode(source), 0, 48)
     assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 0).shape == (48, 32)
+
+
+@pytest.mark.parametrize(
+    ("around", "rows", "columns"),
+    [
+        (Box(0.5, 0.5, 0.04, 0.01), slice(960, 1060), slice(470, 570)),
+        (Box(0.999, 0, 0.001, 0.001), slice(0, 56), slice(944, 1000)),
+        (Box(0, 0.9, 0.5, 0.1), slice(750, 2000), slice(0, 1000)),
+    ],
+)
+def test_a_close_up_has_the_stored_pixels_and_the_window_of_the_whole(around, rows, columns):
+    stored = np.random.default_rng(0).integers(0, 999, (2000, 1000), np.uint16)
+    stored[100:300] += 3000
+    source = dataset(stored, PixelSpacing=[0.1, 0.1])
+    heading, values = unpacked(*decoding.values(encode(source), 0, 2048, around))
+    assert np.array_equal(values, stored[rows, columns])
+    assert Box(*heading["Part"]).slices(*stored.shape) == (rows, columns)
+    assert heading["PixelSpacing"] == pytest.approx([0.1, 0.1])
+    assert heading["WindowWidth"] == values_of(source, 64)[0]["WindowWidth"]
+
+
+def test_a_close_up_of_oblong_colour_pixels_is_square_on_the_screen():
+    pixels = np.random.default_rng(0).integers(0, 255, (100, 200, 3), np.uint8)
+    source = encode(dataset(pixels, colour=True, PixelSpacing=[2, 1]))
+    _, values = unpacked(*decoding.values(source, 0, 512, Box(0.4, 0.4, 0.2, 0.2)))
+    assert np.array_equal(values, pixels[25:75, 50:150])
 
 
 def test_a_voi_table_becomes_a_curve():
@@ -162,6 +189,10 @@ def test_frames_are_ordered_and_served(pacs):
     for response, error in [
         (pacs.http.get(f"{route}/values?frame=3"), "NoPicture"),
         (pacs.http.get(f"{route}/values?size=5000"), "BadRequest"),
+        *(
+            (pacs.http.get(f"{route}/values?around={around}"), "BadRequest")
+            for around in ("0,0,1", "a,0,1,1", "0,0,0,1", "1,0,1,1", "nan,0,1,1")
+        ),
         (pacs.http.post("/cbir/values", json=upload(b"a letter")), "NoPicture"),
         (pacs.http.post("/cbir/values", json={"Image": "é"}), "BadRequest"),
         (pacs.http.get("/series/absent/cbir/slices"), "UnknownResource"),

@@ -51,18 +51,26 @@ class AccessPolicy:
             )
 
     def require_member(self, user: str | None, *lists: str) -> None:
-        """Raises unless the user is in one of the named lists of the `Cbir` section.
+        if not self._is_member(user, *lists):
+            names = " or ".join(f"Cbir.{name}" for name in lists)
+            raise HttpError(403, "Forbidden", f"This is for the users listed in {names}.")
+
+    def permissions(self, user: str | None) -> dict[str, bool]:
+        """What the page may offer. A filter of the site's can still refuse it."""
+        return {
+            "Write": self._is_member(user, "Administrators", "DiagnosisWriters"),
+            "Administer": self._is_member(user, "Administrators"),
+        }
+
+    def _is_member(self, user: str | None, *lists: str) -> bool:
+        """Whether the user is in one of the named lists of the `Cbir` section.
 
         With no filter of the site's own, Orthanc has already decided who may do what.
         """
-        if self.site_filter is None:
-            return
-        for name in lists:
-            members = self._setting(name)
-            if user is not None and isinstance(members, list) and user in members:
-                return
-        names = " or ".join(f"Cbir.{name}" for name in lists)
-        raise HttpError(403, "Forbidden", f"This is for the users listed in {names}.")
+        return self.site_filter is None or any(
+            user is not None and isinstance(members, list) and user in members
+            for members in map(self._setting, lists)
+        )
 
     def _setting(self, name: str) -> object:
         section = self.configuration.get("Cbir")

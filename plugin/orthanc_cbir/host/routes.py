@@ -53,6 +53,8 @@ class Router:
         body = request.get("body", b"")
         require_own_site(request["method"], uri, headers, body)
         user = self._policy.user(headers)
+        if (request["method"], uri) == ("GET", "/cbir/permissions"):
+            return Response(200, json.dumps(self._policy.permissions(user)).encode())
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
         if uri.startswith(("/cbir/diagnoses", "/cbir/findings")) and request["method"] != "GET":

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from cbir_core.pixels.framing import WHOLE, Box
 from orthanc_cbir.engine.api.context import OrthancId, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer, Body, decode_file
 from orthanc_cbir.engine.api.slices import Stack, stack_of
+from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing import queue
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.workers import decoding
@@ -65,9 +67,14 @@ def routes(generations: GenerationManager, pictures: Pictures) -> APIRouter:
         size: Annotated[
             int, Query(ge=16, le=_LONGEST_SIDE, description="The longest side")
         ] = _LONGEST_SIDE,
+        around: Annotated[
+            str | None, Query(description="A region to give a close-up of: x,y,width,height")
+        ] = None,
     ) -> Response:
         """One frame's modality values, with its polarity, stored window and pixel aspect."""
-        content = pictures.run(decoding.values, caller.require_instance(instance), frame, size)
+        region = None if around is None else _region(around)
+        stored = caller.require_instance(instance)
+        content = pictures.run(decoding.values, stored, frame, size, region)
         return Response(content, media_type=_BINARY)
 
     @router.post("/cbir/values", **_answering(_BINARY))
@@ -88,6 +95,19 @@ def routes(generations: GenerationManager, pictures: Pictures) -> APIRouter:
         return slices_of_series(caller.require_instance(instance).series, caller)
 
     return router
+
+
+def _region(text: str) -> Box:
+    try:
+        region = Box(*map(float, text.split(",")))
+    except (TypeError, ValueError):
+        pass
+    else:
+        inside = region.within(WHOLE)
+        if all(0 <= value <= 1 for value in region) and inside.width and inside.height:
+            return inside
+    message = "around must be x,y,width,height in fractions of the picture, and have an area."
+    raise ApiError(400, "BadRequest", message)
 
 
 def _answering(media_type: str) -> dict[str, Any]:

@@ -25,11 +25,11 @@ from cbir_core.pixels import (
 )
 from cbir_core.pixels.errors import failing_as
 from cbir_core.pixels.facts import AnatomicalPlane, FrameFacts, anatomical_plane
-from cbir_core.pixels.framing import Box, Framing
+from cbir_core.pixels.framing import WHOLE, Box, Framing
 from cbir_core.pixels.geometry import Plane, plane_of
 from cbir_core.pixels.localisers import is_localiser_alone
 from cbir_core.pixels.weighting import Weighting, weighting_of
-from orthanc_cbir.engine.workers.packing import packed
+from orthanc_cbir.engine.workers.packing import close_up, packed
 
 Source = bytes | Path
 _IDENTIFIERS = ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID")
@@ -128,9 +128,14 @@ def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
         yield _frame(image, index).as_jpeg(longest_side)
 
 
-def values(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
+def values(
+    source: Source, index: int, longest_side: int, around: Box | None = None
+) -> Iterator[bytes]:
+    """The whole frame's, or those of a close-up `around` a region."""
     with opened(source) as image:
-        yield packed(_frame(image, index), longest_side, image.frame_count)
+        frame = _frame(image, index)
+        part = close_up(frame, around) if around else WHOLE
+        yield packed(frame, longest_side, image.frame_count, part)
 
 
 def summary(source: Source, index: int) -> Iterator[FrameSummary | None]:

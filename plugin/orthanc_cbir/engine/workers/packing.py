@@ -6,20 +6,42 @@ import zlib
 import numpy as np
 
 from cbir_core.pixels import Frame
+from cbir_core.pixels.framing import WHOLE, Box
+
+_CLOSE_UP_TIMES_REGION = 2.5
+_LEAST_CLOSE_UP_PIXELS = 56
 
 
-def packed(frame: Frame, longest_side: int, frames: int) -> bytes:
-    levels = frame.for_windowing(longest_side)
+def close_up(frame: Frame, region: Box) -> Box:
+    """A part in whole pixels that shows a region with its surroundings, square where that fits."""
+    across, down = frame.columns, frame.rows * frame.aspect
+    extent = max(region.width * across, region.height * down)
+    side = max(_CLOSE_UP_TIMES_REGION * extent, _LEAST_CLOSE_UP_PIXELS)
+    x, width = _span(region.x + region.width / 2, side / across, frame.columns)
+    y, height = _span(region.y + region.height / 2, side / down, frame.rows)
+    return Box(x, y, width, height)
+
+
+def _span(middle: float, size: float, pixels: int) -> tuple[float, float]:
+    count = min(max(round(size * pixels), 1), pixels)
+    first = min(max(round(middle * pixels - count / 2), 0), pixels - count)
+    return first / pixels, count / pixels
+
+
+def packed(frame: Frame, longest_side: int, frames: int, part: Box = WHOLE) -> bytes:
+    levels = frame.for_windowing(longest_side, part)
     pixels = levels.pixels
     rows, columns = pixels.shape[:2]
     size = frame.size_mm
+    spacing = size and [part.height * size[1] / rows, part.width * size[0] / columns]
     heading = {
         "Rows": rows,
         "Columns": columns,
         "Frames": frames,
+        "Part": part,
         "Colour": pixels.ndim == 3,
         "PixelAspect": frame.aspect,
-        "PixelSpacing": [size[1] / rows, size[0] / columns] if size else None,
+        "PixelSpacing": spacing,
         "Orientation": frame.letters,
         "SearchedPart": frame.framing.part,
         "Slope": levels.rescale.slope,

@@ -1,12 +1,13 @@
 // The page's state, as its address spells it.
 //
 // An example is { kind, key, value, frame, region }. Its kind is "Also" if the user gave it, and
-// "More" or "Less" if it is a hit that they judged. Its key is one of KEYS.
+// "More" or "Less" if it is a hit that they judged. Its key is one of KEYS. A saved finding has
+// its own frame and region, which the answer tells.
 
-const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber"];
+const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber", "Finding"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
-const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "IncludeSamePatient"];
+const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "Marked", "IncludeSamePatient"];
 
 export function readAddress() {
   const given = new URLSearchParams(location.search);

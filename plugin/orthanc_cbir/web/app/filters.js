@@ -3,7 +3,7 @@
 import { byId, element, fill } from "./dom.js";
 
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
-const SWITCHES = ["Diagnosed", "IncludeSamePatient"];
+const SWITCHES = ["Diagnosed", "Marked", "IncludeSamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
 const fields = form.elements;

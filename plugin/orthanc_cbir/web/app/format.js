@@ -8,6 +8,16 @@ export const counted = (count, one, many = `${one}s`) => `${number(count)} ${cou
 export const date = (text = "") => text.replace(/^(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3");
 export const labelsIn = (text = "") => text.split(";").map((label) => label.trim()).filter(Boolean);
 
+/** A finding's labels and text in one line. */
+export const noteOf = (finding) => joined(...(finding?.Labels ?? []), finding?.Text);
+
+/** A box's size, as in "12 × 8.5 mm". One that the matcher drew is `rough`. Empty if the size is not known. */
+export function millimetres(size, rough = false) {
+  if (!size) return "";
+  const rounded = (side) => (side < 1 || (side < 10 && !rough) ? Number(side.toFixed(1)) : Math.round(side));
+  return `${rough ? "about " : ""}${size.map(rounded).join(" × ")} mm`;
+}
+
 /** An ISO time in the reader's zone, to the minute. */
 export function moment(text) {
   const time = new Date(text);

@@ -2,7 +2,8 @@
 
 import { addressOf } from "./api.js";
 import { byId, element, fill } from "./dom.js";
-import { ageAndSex, date, description, joined } from "./format.js";
+import { writtenNote } from "./findings/requests.js";
+import { ageAndSex, date, description, joined, millimetres, noteOf } from "./format.js";
 import { Report } from "./report.js";
 import { sliceOf } from "./results.js";
 import { nameOf, writtenTags } from "./studies.js";
@@ -15,13 +16,21 @@ export class HitPane {
   result = null;
   #names = false;
 
-  /** `actions` has judge(result, kind), step(by), close() and diagnosed(result). */
+  /** `actions` has judge(result, kind), step(by), close(), diagnosed(result), moved() and returned() to the match. */
   constructor(actions) {
-    this.viewer = new Viewer(byId("hit-viewer"), "Image of the similar case", { moved: () => this.#offerMatch() });
+    this.viewer = new Viewer(byId("hit-viewer"), "Image of the similar case", {
+      moved: () => {
+        this.#offerMatch();
+        actions.moved();
+      },
+    });
     this.report = new Report(actions.diagnosed);
     byId("hit-more").onclick = () => actions.judge(this.result, "More");
     byId("hit-less").onclick = () => actions.judge(this.result, "Less");
-    byId("to-match").onclick = () => this.viewer.open(sliceOf(this.result));
+    byId("to-match").onclick = () => {
+      this.viewer.open(sliceOf(this.result));
+      actions.returned();
+    };
     byId("previous").onclick = () => actions.step(-1);
     byId("next").onclick = () => actions.step(1);
     byId("close").onclick = actions.close;
@@ -34,7 +43,7 @@ export class HitPane {
     this.#names = names;
     byId("hit").hidden = byId("case").hidden = !result;
     if (!result) {
-      byId("hit-facts").textContent = "";
+      byId("hit-facts").textContent = byId("match").textContent = "";
       this.report.close();
       return this.viewer.close();
     }
@@ -46,6 +55,7 @@ export class HitPane {
     byId("hit-less").hidden = !canReject;
     if (changed || renamed) {
       this.#showHeading(result, search.knowsPatient);
+      this.#showMatch(result, search.marked);
       this.report.show(result, names);
     }
     if (!changed) return;
@@ -57,7 +67,16 @@ export class HitPane {
 
   #offerMatch() {
     const { slice } = this.viewer;
-    byId("to-match").hidden = !slice || sameSlice(slice, sliceOf(this.result));
+    byId("to-match").hidden = !slice || (!this.result.Region && sameSlice(slice, sliceOf(this.result)));
+  }
+
+  async #showMatch(result, marked) {
+    const { Finding, Region, SizeMm } = result;
+    const what = Finding ? "Saved finding" : Region ? "Best match for the mark" : "No good match for the mark";
+    const show = (note) => fill(byId("match"), element("h2", {}, joined(what, millimetres(SizeMm, !Finding))), noteOf(note) && element("p", {}, noteOf(note)));
+    show(result.FindingNote).hidden = !marked && !Region;
+    const written = this.#names && (await writtenNote(result));
+    if (written && this.#names && this.result === result) show(written);
   }
 
   async #showHeading(result, knowsPatient) {

@@ -11,6 +11,7 @@ import { watchShortcuts } from "./shortcuts.js";
 import { StatusView } from "./status.js";
 import { showSummary } from "./summary.js";
 import { hold, upload, watchForFiles } from "./uploads.js";
+import { LesionZoom } from "./zoom.js";
 
 const MOST_EXAMPLES = 32;
 const FILE_GONE = "A file from outside the archive is not kept in the address, so it has been left out. Open it again to search with it.";
@@ -21,9 +22,10 @@ let searched = null;
 let remarks = [];
 
 const words = byId("words").elements.Text;
-const query = new QueryPane((examples) => ask({ examples }));
+const query = new QueryPane((examples) => ask({ examples }), () => zoom.update());
 const results = new Results({ open: (result) => open(result, { replace: false }), judge });
-const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.redraw(result) });
+const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.redraw(result), moved: () => zoom.update(), returned: () => zoom.follow(hit.result) });
+const zoom = new LesionZoom(query.viewer, hit.viewer);
 const status = new StatusView();
 const actions = {
   again() {
@@ -57,8 +59,9 @@ function remark(text) {
 
 function judge(result, kind) {
   if (!result || (kind === "Less" && !state.examples.length)) return;
-  if (state.examples.some(({ value }) => value === result.Instance)) return;
-  ask({ examples: [...state.examples, { kind, key: "Instance", value: result.Instance, frame: result.Frame, region: result.Region }] });
+  const example = result.Finding ? { key: "Finding", value: result.Finding } : { key: "Instance", value: result.Instance, frame: result.Frame, region: result.Region };
+  if (state.examples.some(({ value }) => value === example.value)) return;
+  ask({ examples: [...state.examples, { kind, ...example }] });
 }
 
 function open(result, options) {
@@ -124,6 +127,7 @@ function draw() {
   hit.show(chosen, search, options);
   showSummary(search, state, remarks, actions);
   if (chosen && chosen !== before) query.turnTo(chosen);
+  if (chosen !== before) zoom.follow(chosen);
   if (chosen && !before) hit.viewer.focus();
   if (before && !chosen) results.focus(Math.max(search?.results.indexOf(before) ?? 0, 0));
   if (search && !search.answer && !search.failure) return results.wait();

@@ -1,7 +1,9 @@
 // The query: its examples, and a viewer on one of them.
 
+import { windowCloseUps } from "./closeups.js";
 import { button, byId, element, fill, iconButton } from "./dom.js";
-import { ageAndSex, counted, date, joined } from "./format.js";
+import { FindingsPanel } from "./findings/panel.js";
+import { ageAndSex, counted, date, joined, millimetres } from "./format.js";
 import { nameOf, seriesOf, writtenTags } from "./studies.js";
 import { noun } from "./summary.js";
 import { thumbnail } from "./thumbnails.js";
@@ -24,14 +26,21 @@ export class QueryPane {
   #seriesNamed = false;
   #names = false;
   #change;
+  #findings = new FindingsPanel((finding) => this.#searchWith(finding), (finding) => this.#release(finding));
 
-  /** `change(examples)` asks for a new search. */
-  constructor(change) {
+  /** `change(examples)` asks for a new search, and `moved()` tells of another slice on the screen. */
+  constructor(change, moved) {
     this.#change = change;
     this.viewer = new Viewer(byId("query-viewer"), "Query image", {
       mark: (region) => this.#replace(this.#onScreen(region)),
-      moved: () => this.#showActions(),
-      painted: windowCards,
+      moved: () => {
+        this.#showActions();
+        moved();
+      },
+      painted(frame, window) {
+        windowCards(frame, window);
+        windowCloseUps(frame, window);
+      },
     });
     byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
     byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, key: "Series", value: this.viewer.stack.series });
@@ -61,8 +70,9 @@ export class QueryPane {
     this.#draw();
   }
 
-  /** Turn a series or study to the slice that a result is most like. */
+  /** Turn a series or study to the slice that a result is most like, and a marked one back to its mark. */
   turnTo({ QueryImage }) {
+    if (this.#region(this.#place)) return this.#slice(this.#place) && this.viewer.open(this.#slice(this.#place));
     const before = this.#used.slice(0, this.#place).flatMap((used) => used?.Images ?? []).length;
     const images = this.#used[this.#place]?.Images ?? [];
     const image = QueryImage !== null && images.length > 1 && this.#active.kind !== "Less" && images[QueryImage - before];
@@ -76,11 +86,33 @@ export class QueryPane {
       const stays = this.#active.key === "Series" && this.#active.value === this.viewer.stack?.series;
       if (!stays) this.viewer.open(slice);
     }
-    const marks = this.#examples.map(({ region }, place) => ({ slice: this.#slice(place), region }));
+    const marks = this.#examples.map((_, place) => ({ slice: this.#slice(place), region: this.#region(place) }));
     this.viewer.setMarks(marks.filter((mark) => mark.slice && mark.region));
     this.#showChips();
     this.#showHeading();
     this.#showActions();
+    this.#showFindings();
+  }
+
+  #showFindings() {
+    const [example, slice] = [this.#active, this.#slice(this.#place)];
+    const mark = example?.region && slice?.instance ? { ...slice, region: example.region } : null;
+    const study = slice?.instance ? this.#study : null;
+    this.#findings.show({ study, mark, searched: example?.key === "Finding" ? example.value : null, named: example?.kind === "Also" || this.#names });
+  }
+
+  #searchWith({ ID }) {
+    this.#replace({ kind: this.#active.kind, key: "Finding", value: ID });
+  }
+
+  /** An erased finding that is an example stays one, as a plain mark. */
+  #release({ ID, Instance, Frame, Region }) {
+    const plain = (example) => (example.value === ID ? { kind: example.kind, key: "Instance", value: Instance, frame: Frame, region: Region } : example);
+    if (this.#examples.some(({ value }) => value === ID)) this.#change(this.#examples.map(plain));
+  }
+
+  #region(place) {
+    return this.#examples[place]?.region ?? this.#used[place]?.Region;
   }
 
   /** The slice that stands for an example, once that is known. */
@@ -106,7 +138,7 @@ export class QueryPane {
   }
 
   #showChips() {
-    const listed = JSON.stringify([this.#place, this.#examples, this.#examples.map((_, place) => this.#slice(place))]);
+    const listed = JSON.stringify([this.#place, this.#examples, this.#examples.map((_, place) => [this.#slice(place), this.#used[place]?.SizeMm])]);
     if (listed === this.#listed) return;
     this.#listed = listed;
     const list = byId("examples");
@@ -123,7 +155,7 @@ export class QueryPane {
       this.#opened = null;
       this.#draw();
     };
-    const view = fill(button("", choose), slice ? thumbnail(slice, example.region) : element("span.thumbnail"), label);
+    const view = fill(button("", choose), slice ? thumbnail(slice, this.#region(place)) : element("span.thumbnail"), joined(label, example.kind === "Also" && millimetres(this.#used[place]?.SizeMm)));
     view.ariaPressed = String(place === this.#place);
     const remove = iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
     return element(`li.chip.${example.kind.toLowerCase()}`, {}, view, remove);
@@ -170,10 +202,10 @@ export class QueryPane {
     const { slice, stack } = this.viewer;
     const example = this.#active;
     const several = stack?.slices.length > 1;
-    const isOnScreen = (each, place) => /Instance$|SOP|File/.test(each.key) && (each.frame !== null || !several || this.#used[place]?.Images.length === 1) && sameSlice(this.#slice(place), slice);
+    const isOnScreen = (each, place) => /Instance$|SOP|File|Finding/.test(each.key) && (each.frame !== null || !several || this.#used[place]?.Images.length === 1) && sameSlice(this.#slice(place), slice);
     const ready = Boolean(example && slice);
-    const whole = ready && !example.region && (isOnScreen(example, this.#place) || (!several && byId("series").hidden));
-    byId("use-slice").textContent = example?.region && isOnScreen(example, this.#place) ? "Clear the mark" : several ? "Search this slice" : "Search this image";
+    const whole = ready && !this.#region(this.#place) && (isOnScreen(example, this.#place) || (!several && byId("series").hidden));
+    byId("use-slice").textContent = this.#region(this.#place) && isOnScreen(example, this.#place) ? "Clear the mark" : several ? "Search this slice" : "Search this image";
     byId("use-slice").disabled = !ready || whole;
     byId("use-series").hidden = !several || !stack.series;
     byId("use-series").disabled = !ready || example.value === stack?.series;

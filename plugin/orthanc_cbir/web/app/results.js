@@ -1,8 +1,10 @@
 // The cards, one for each case.
 
+import { matchPictures } from "./closeups.js";
 import { writtenDiagnosis } from "./diagnoses.js";
 import { button, byId, element, fill } from "./dom.js";
-import { ageAndSex, date, description, joined, number } from "./format.js";
+import { writtenNote } from "./findings/requests.js";
+import { ageAndSex, date, description, joined, noteOf, number } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
 import { nameOf, writtenTags } from "./studies.js";
 import { thumbnail } from "./thumbnails.js";
@@ -11,8 +13,8 @@ import { windowed } from "./windowed.js";
 export const sliceOf = (result) => ({ instance: result.Instance, frame: result.Frame });
 
 /** Rewrites those words of a card that masking changes. */
-function describe(card, { Tags, Diagnosis }) {
-  const texts = { ".what": description(Tags), ".diagnosis": Diagnosis.Labels.join(" · "), ".excerpt": Diagnosis.Text };
+function describe(card, { Tags, Diagnosis, FindingNote }) {
+  const texts = { ".note": noteOf(FindingNote), ".what": description(Tags), ".diagnosis": Diagnosis.Labels.join(" · "), ".excerpt": Diagnosis.Text };
   for (const [selector, text] of Object.entries(texts)) {
     const part = text && card.querySelector(selector);
     if (part) Object.assign(part, { textContent: text }, part.title && { title: text });
@@ -57,6 +59,7 @@ export class Results {
     this.#search = search;
     this.#canReject = canReject;
     list.ariaBusy = "false";
+    list.classList.toggle("marked", results.some((result) => this.#showsMatch(result)));
     list.append(...results.slice(list.children.length).map((result) => this.#card(result)));
     if (fresh && focused >= 0) this.focus(0);
     const loading = results.length && search.more && !search.failure;
@@ -96,20 +99,26 @@ export class Results {
     return [...this.#list.children].indexOf(document.activeElement?.closest("#results > li"));
   }
 
+  #showsMatch(result) {
+    return this.#search.marked || Boolean(result.Region);
+  }
+
   #card(result) {
-    const { Tags, Diagnosis, Similarity } = result;
+    const { Tags, Diagnosis, Similarity, FindingNote } = result;
     const name = element("span.name", { hidden: !this.#names });
     if (this.#names) this.#naming.observe(name);
     const labels = Diagnosis.Labels.join(" · ");
+    const noted = noteOf(FindingNote);
     const open = fill(
       button("", () => this.#actions.open(result), ".open"),
-      thumbnail(sliceOf(result), result.Region, Tags.Modality === "CT" && windowed(sliceOf(result))),
+      this.#showsMatch(result) ? matchPictures(result) : thumbnail(sliceOf(result), null, Tags.Modality === "CT" && windowed(sliceOf(result))),
       result.SamePatient && element("span.badge", {}, "Same patient"),
       element("span.line", {},
         element("span.what", { title: description(Tags) }, description(Tags) || "No description"),
         Similarity !== null && element("span.similarity", { title: "Visual similarity, from 0 to 1" }, Similarity.toFixed(2))),
       name,
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
+      noted && element("span.note", { title: noted }, noted),
       labels && element("span.diagnosis", { title: labels }, labels),
       Diagnosis.Text && element("span.excerpt", {}, Diagnosis.Text),
     );
@@ -125,10 +134,10 @@ export class Results {
       this.#naming.unobserve(target);
       const result = this.#resultOf(target);
       if (!result) continue;
-      Promise.all([nameOf(result.Study), writtenTags(result), writtenDiagnosis(result)]).then(([name, Tags, Diagnosis]) => {
+      Promise.all([nameOf(result.Study), writtenTags(result), writtenDiagnosis(result), writtenNote(result)]).then(([name, Tags, Diagnosis, FindingNote]) => {
         if (!this.#names) return;
         target.textContent = name;
-        describe(target.parentElement, { Tags, Diagnosis });
+        describe(target.parentElement, { Tags, Diagnosis, FindingNote });
       });
     }
   }

@@ -36,6 +36,11 @@ export class Search {
     return this.#body.Like.some((example) => !example.Feedback && !example.Image);
   }
 
+  /** Whether the answer tells where in each case a mark is met. */
+  get marked() {
+    return typeof this.answer?.MarkMatched === "boolean";
+  }
+
   cancel() {
     this.#abort.abort();
   }
@@ -66,9 +71,10 @@ export class Search {
 }
 
 function bodyOf({ examples, text, filters, looksAlone }) {
-  const { Labels, Diagnosed, IncludeSamePatient, ...Filter } = filters;
+  const { Labels, Diagnosed, Marked, IncludeSamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
+  if (Marked === "true") Filter.Marked = true;
   return {
     Like: examples.filter(({ kind }) => kind !== "Less").map(specimen),
     Unlike: examples.filter(({ kind }) => kind === "Less").map(specimen),

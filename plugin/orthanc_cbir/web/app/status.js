@@ -53,8 +53,9 @@ export class StatusView {
       trouble = status.Problem;
       fill(byId("progress"), progress(status));
       byId("pause").textContent = status.Paused ? "Resume" : "Pause";
-      byId("retry").hidden = !status.Failed;
-      const counts = `${status.Failed} ${status.Skipped}`;
+      fill(byId("finding-counts"), figures(status.Findings));
+      byId("retry").hidden = !status.Failed && !status.Findings.Failed;
+      const counts = String([status, status.Findings].map(({ Failed, Skipped }) => [Failed, Skipped]));
       if (counts !== this.#listedAt) {
         this.#listedAt = counts;
         await Promise.all([section("learning", "learning", learning), section("problems", "problems?limit=1000", problems), section("conflicts", "diagnoses?state=Conflict", conflicts)]);
@@ -76,13 +77,17 @@ async function section(id, route, draw) {
 function progress(status) {
   const { Paused, Pending, Ready, Reconciling, Rebuild } = status;
   const state = Paused ? "Paused" : !Ready ? "Not ready" : Pending ? "Indexing" : "Up to date";
-  const figure = (name) => element("div", {}, element("dt", {}, name), element("dd", {}, number(status[name])));
   return [
     bar(joined(state, Reconciling && "comparing with the archive"), status),
-    element("dl.figures", {}, ["Indexed", "Pending", "Skipped", "Failed"].map(figure)),
+    figures(status),
     Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
     element("p.muted", {}, joined(`Method ${status.Method}`, status.Runtime)),
   ];
+}
+
+function figures(counts) {
+  const figure = (name) => element("div", {}, element("dt", {}, name), element("dd", {}, number(counts[name])));
+  return element("dl.figures", {}, ["Indexed", "Pending", "Skipped", "Failed"].map(figure));
 }
 
 function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
@@ -105,9 +110,10 @@ function learning({ Time, Modalities, InForce, Undone }) {
 
 function problems({ Items, Next }) {
   if (!Items.length) return element("p.muted", {}, "None.");
+  const stateOf = ({ State, Finding }) => (Finding ? `${State} finding` : State);
   const groups = new Map();
   for (const item of Items) {
-    const key = item.State + item.Reason;
+    const key = stateOf(item) + item.Reason;
     groups.set(key, [...(groups.get(key) ?? []), item]);
   }
   const link = ({ Instance }) => element("a", { href: addressOf(`app/explorer.html#instance?uuid=${Instance}`), target: "_blank", rel: "noopener" }, Instance.slice(0, 8));
@@ -117,7 +123,7 @@ function problems({ Items, Next }) {
     return cell;
   };
   return [
-    table(["State", "Reason", "Count", "In Explorer"], [...groups.values()].map((items) => [items[0].State, items[0].Reason, number(items.length), links(items)])),
+    table(["State", "Reason", "Count", "In Explorer"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
     Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "instance")}.`),
   ];
 }

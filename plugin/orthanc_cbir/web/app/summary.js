@@ -5,6 +5,7 @@ import { counted, date, joined } from "./format.js";
 
 // docs/methods.md says how this was chosen. Other methods score on other scales.
 const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
+const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
 /** `actions` has again(), more(), widen(), rank(looksAlone) and unfilter(). `remarks` are shown whatever the answer. */
@@ -39,12 +40,13 @@ function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, 
 }
 
 export function noun({ key, region }) {
+  if (key === "Finding") return "saved finding";
   if (region) return "marked finding";
   if (key === "File") return "file";
   return key.includes("Series") ? "series" : /Study|Accession/.test(key) ? "study" : "image";
 }
 
-function notices({ answer, failure, results }, state, actions) {
+function notices({ answer, failure, results, marked }, state, actions) {
   if (failure) return [notice("error", failure.message, button("Try again", answer ? actions.more : actions.again))];
   if (!answer) return [];
   const { IncludeSamePatient, Modality, ...narrowing } = state.filters;
@@ -52,11 +54,12 @@ function notices({ answer, failure, results }, state, actions) {
   const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
   const least = CLOSE[answer.Method];
   const distant = least && results.every(({ Similarity, Tags }) => (Similarity ?? 1) < (least[Tags.Modality] ?? least.other));
-  const plain = state.examples.length === 1 && !state.examples[0].region && !state.text;
+  const plain = state.examples.length === 1 && !state.examples[0].region && state.examples[0].key !== "Finding" && !state.text;
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
-    !results.length && notice("plain", filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
+    !results.length && notice("plain", state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
     results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
+    results.length > 0 && marked && !results.some(({ Region }) => Region) && notice("warning", UNMATCHED, filtered && widen),
     results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),
     state.looksAlone && state.examples.length > 0 && notice("plain", "Ordered by looks alone.", button("Use learning where it applies", () => actions.rank(false))),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),

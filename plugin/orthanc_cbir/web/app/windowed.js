@@ -23,7 +23,8 @@ export function windowed(slice) {
   return canvas;
 }
 
-export function windowCards(window) {
+export function windowCards(query, choice) {
+  const window = query?.Units === "HU" ? choice : null;
   if (window === chosen) return;
   chosen = window;
   draw();

@@ -1,7 +1,7 @@
 // A frame's real values: fetching them, and turning them into greys.
 //
 // A slice names a frame: { instance, frame } in the archive, or { file, frame } outside it.
-// With a `size`, it names a copy of at most that many pixels a side.
+// With a `size`, it names a copy of at most that many pixels a side, and with `around` a close-up of that region.
 
 import { request } from "../api.js";
 import { queued } from "../queue.js";
@@ -14,7 +14,7 @@ const cache = new Map();
 const loading = new Map();
 let cachedBytes = 0;
 
-const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}`;
+const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}/${slice.around}`;
 export const sameSlice = (a, b) => Boolean(a && b) && keyOf(a) === keyOf(b);
 
 export function cachedFrame(slice) {
@@ -35,9 +35,10 @@ export function loadFrame(slice, priority) {
 }
 
 async function download(slice) {
+  const wanted = Object.entries({ frame: slice.frame, size: slice.size, around: slice.around }).filter(([, value]) => value !== undefined);
   const response = slice.file
     ? await request("cbir/values", { method: "POST", body: { Image: upload(slice.file).base64, Frame: slice.frame } })
-    : await request(`instances/${slice.instance}/cbir/values?frame=${slice.frame}${slice.size ? `&size=${slice.size}` : ""}`);
+    : await request(`instances/${slice.instance}/cbir/values?${new URLSearchParams(wanted)}`);
   const frame = await unpack(await response.arrayBuffer());
   cache.set(keyOf(slice), frame);
   cachedBytes += frame.levels.byteLength;
@@ -70,6 +71,18 @@ export function valueAt(frame, [x, y]) {
   if (frame.Colour || x < 0 || y < 0 || x >= 1 || y >= 1) return null;
   const level = frame.levels[Math.floor(y * frame.Rows) * frame.Columns + Math.floor(x * frame.Columns)];
   return level === PADDING ? null : level * frame.Slope + frame.Intercept;
+}
+
+/**
+ * The window in which `frame` is comparable with the query's, or null for its stored one.
+ * Only CT values mean the same in any image. Others are changed by the same shares of their own window.
+ */
+export function windowLike(query, chosen, frame) {
+  if (query.Units !== frame.Units) return null;
+  if (query.Units === "HU") return chosen ?? query.window;
+  if (!chosen || query.Inverted !== frame.Inverted || !query.window.width) return null;
+  const scale = frame.window.width / query.window.width;
+  return { centre: frame.window.centre + scale * (chosen.centre - query.window.centre), width: scale * chosen.width };
 }
 
 export function paint(canvas, frame, window) {

@@ -42,10 +42,22 @@ export class Stage {
   }
 
   zoomBy(factor, fixed = this.#centre) {
-    const zoom = clamp(this.zoom * factor, 1, MOST_ZOOM);
+    const zoom = clamp(this.zoom * factor, Math.min(this.zoom, 1), Math.max(this.zoom, MOST_ZOOM));
     this.#centre = this.#centre.map((value, axis) => (zoom === 1 ? 0.5 : clamp(fixed[axis] + ((value - fixed[axis]) * this.zoom) / zoom, 0, 1)));
     this.zoom = zoom;
     this.#lay();
+  }
+
+  /** Puts a point of the picture in the middle. Only this zooms out further than the picture's fit. */
+  lookAt(centre, zoom) {
+    this.zoom = zoom;
+    this.#centre = zoom > 1 ? centre : [0.5, 0.5];
+    this.#lay();
+  }
+
+  /** The picture's width and height on the screen, when it is not zoomed. */
+  get fitted() {
+    return this.#size().map((side) => side / this.zoom);
   }
 
   panBy(...pixels) {

@@ -4,7 +4,7 @@ import { element, fill, placeRegion } from "../dom.js";
 import { joined } from "../format.js";
 import { ON_SCREEN } from "../queue.js";
 import { Controls } from "./controls.js";
-import { cachedFrame, loadFrame, paint, sameSlice, valueAt } from "./frame.js";
+import { cachedFrame, loadFrame, paint, sameSlice, valueAt, windowLike } from "./frame.js";
 import { watchKeyboard } from "./keyboard.js";
 import { OrientationLetters } from "./letters.js";
 import { watchPointer } from "./pointer.js";
@@ -53,7 +53,7 @@ export class Viewer {
   #value = element("span.corner.value");
   #hint = element("span.corner.hint");
 
-  /** `events` may have moved(), painted(the reader's CT window or null) and, if regions can be marked, mark(region). */
+  /** `events` may have moved(), painted(frame, the reader's window or null) and, if regions can be marked, mark(region). */
   constructor(root, label, events) {
     this.#events = events;
     this.stage = new Stage(label);
@@ -114,6 +114,11 @@ export class Viewer {
     this.#annotate();
   }
 
+  lookAt(centre, zoom) {
+    this.stage.lookAt(centre, zoom);
+    this.#annotate();
+  }
+
   reset() {
     this.stage.reset();
     this.setWindow(null);
@@ -141,6 +146,11 @@ export class Viewer {
   setMarks(marks) {
     this.#marks = marks;
     this.#annotate();
+  }
+
+  /** The regions of the marks on the slice that is on the screen. */
+  get regions() {
+    return this.#marks.filter((mark) => sameSlice(mark.slice, this.slice)).map((mark) => mark.region);
   }
 
   setDraft(region) {
@@ -184,9 +194,9 @@ export class Viewer {
   }
 
   #alignWindows() {
-    if (!this.#sharesWindow()) return;
+    if (!this.frame || !this.#partner?.frame) return;
     const leader = this.#leader ?? this;
-    leader.#partner.#window = leader.#window ?? leader.frame.window;
+    leader.#partner.#window = windowLike(leader.frame, leader.#window, leader.#partner.frame);
     leader.#partner.#paint();
   }
 
@@ -237,18 +247,18 @@ export class Viewer {
       paint(this.stage.canvas, this.frame, this.#window ?? this.frame.window);
       this.controls.show(this.frame, this.#window);
     }
-    this.#events.painted?.(this.frame?.Units === "HU" ? this.#window : null);
+    this.#events.painted?.(this.frame, this.#window);
     this.#annotate();
   }
 
   #annotate() {
     const { frame, slice, stack, draft, stage } = this;
     const window = frame && (this.#window ?? frame.window);
-    const regions = draft ? [draft] : this.#marks.filter((mark) => sameSlice(mark.slice, slice)).map((mark) => mark.region);
+    const regions = draft ? [draft] : this.regions;
     fill(this.#regions, regions.map((region) => placeRegion(element(draft ? "span.region.draft" : "span.region"), region)));
     const position = slice && stack.slices.length > 1 ? `${stack.placeOf(slice) + 1} / ${stack.slices.length}` : "";
     this.#position.textContent = slice && stack.unlisted ? "The other slices could not be listed" : position;
-    this.#windowing.textContent = window ? joined(spelled(window), stage.zoom > 1 && `${stage.zoom.toFixed(1)}×`) : "";
+    this.#windowing.textContent = window ? joined(spelled(window), stage.zoom !== 1 && `${stage.zoom.toFixed(1)}×`) : "";
     const invites = frame && this.#events.mark && !this.#marks.length;
     const keyed = draft && stage.root.matches(":focus-visible");
     this.#hint.textContent = keyed ? "Arrows move · Shift + arrows size · Enter searches" : invites && !draft ? "Drag around a finding to search for it" : "";

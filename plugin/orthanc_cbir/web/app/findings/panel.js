@@ -1,0 +1,95 @@
+// The findings of the query's study, and the button that saves the mark as one.
+
+import { closeUp } from "../closeups.js";
+import { button, byId, element, fill, notice } from "../dom.js";
+import { joined, millimetres, moment, noteOf } from "../format.js";
+import { permissions } from "../permissions.js";
+import { askToChange, askToErase, askToSave } from "./dialog.js";
+import { findingsOf } from "./requests.js";
+
+/** @typedef {import("./requests.js").Finding} Finding */
+/**
+ * @typedef {object} Query
+ * @property {string | null} study
+ * @property {import("./requests.js").Mark | null} mark The reader's, if it is on a stored image
+ * @property {string | null} searched The ID of the finding that is the example
+ * @property {boolean} named Whether the patient's name may be shown
+ */
+
+export class FindingsPanel {
+  /** @type {Query} */
+  #query = { study: null, mark: null, searched: null, named: false };
+  /** @type {Finding[]} */
+  #findings = [];
+  /** @type {Error | null} */
+  #failure = null;
+  #mayWrite = false;
+  #loads = 0;
+  #searchWith;
+  #erased;
+
+  /**
+   * @param {(finding: Finding) => void} searchWith
+   * @param {(finding: Finding) => void} erased
+   */
+  constructor(searchWith, erased) {
+    this.#searchWith = searchWith;
+    this.#erased = erased;
+    byId("save-finding").onclick = () => this.#query.mark && askToSave(this.#query.mark).then(() => this.#load());
+  }
+
+  /** @param {Query} query */
+  show(query) {
+    if (JSON.stringify(query) === JSON.stringify(this.#query)) return;
+    const isOtherStudy = query.study !== this.#query.study;
+    this.#query = query;
+    if (isOtherStudy) {
+      this.#findings = [];
+      this.#failure = null;
+      this.#load();
+    }
+    this.#draw();
+  }
+
+  async #load() {
+    const [{ study }, load] = [this.#query, ++this.#loads];
+    if (!study) return;
+    const [found, { Write }] = await Promise.all([findingsOf(study).catch((error) => error), permissions()]);
+    if (load !== this.#loads) return;
+    this.#failure = found instanceof Error ? found : null;
+    this.#findings = this.#failure ? [] : found;
+    this.#mayWrite = Write;
+    this.#draw();
+  }
+
+  #draw() {
+    const { study, mark } = this.#query;
+    const isSaved = mark && this.#findings.some(({ Instance, Frame, Region }) => String([Instance, Frame, Region]) === String([mark.instance, mark.frame, mark.region]));
+    Object.assign(byId("save-finding"), { hidden: !(study && mark && this.#mayWrite), disabled: isSaved, textContent: isSaved ? "Saved" : "Save this finding…" });
+
+    const list = byId("finding-list");
+    const focused = [...list.querySelectorAll("button")].findIndex((each) => each === document.activeElement);
+    const failure = this.#failure && element("li", {}, notice("error", this.#failure.message, button("Try again", () => this.#load())));
+    fill(list, failure, this.#findings.map((finding) => this.#row(finding)));
+    list.querySelectorAll("button")[focused]?.focus();
+    byId("findings").hidden = !list.children.length;
+  }
+
+  /** @param {Finding} finding */
+  #row(finding) {
+    const { ID, Instance, Frame, Region, SizeMm, Source, Author, Time } = finding;
+    const said = noteOf(this.#query.named ? finding : finding.Masked) || "No label";
+    const origin = Source ? "From an annotation" : joined(Author, Time && moment(Time));
+    const search = button("Search with it", () => this.#searchWith(finding));
+    search.ariaPressed = String(ID === this.#query.searched);
+    const erase = async () => {
+      if (await askToErase(finding)) this.#erased(finding);
+      this.#load();
+    };
+    return element("li.finding", {},
+      closeUp({ instance: Instance, frame: Frame }, Region),
+      element("div.titles", {}, element("div", { title: said }, said), element("p", {}, joined(millimetres(SizeMm), origin))),
+      search,
+      this.#mayWrite && !Source && [button("Change…", () => askToChange(finding).then(() => this.#load()), ".quiet"), button("Erase…", erase, ".quiet")]);
+  }
+}

@@ -1,0 +1,17 @@
+// What the user may do, so that the page offers nothing that would be refused.
+
+import { get } from "./api.js";
+
+/** @typedef {{ Write: boolean, Administer: boolean }} Permissions */
+
+/** @type {Promise<Permissions> | null} */
+let asked = null;
+
+/** Asked once. While there is no answer, nothing is permitted. @returns {Promise<Permissions>} */
+export function permissions() {
+  asked ??= get("cbir/permissions").catch(() => {
+    asked = null;
+    return { Write: false, Administer: false };
+  });
+  return asked;
+}
