@@ -111,6 +111,7 @@ def store_case(pacs: Pacs, number: int) -> str:
         PatientSex="FM"[number % 2],
         PatientAge=f"{38 + number * 7 % 43:03}Y",
         StudyDate=f"{2025 - number % 7}{1 + number * 5 % 12:02}{1 + number * 11 % 28:02}",
+        PixelSpacing=[0.7, 0.7],
         RescaleSlope=1,
         RescaleIntercept=-1024,
         WindowCenter=-400,
@@ -128,9 +129,9 @@ def main() -> None:
         pacs.settled()
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1440, "height": 800})
+            page = browser.new_page(viewport={"width": 1600, "height": 880})
             page.goto(f"{pacs.url}/cbir/app/?{addresses[0]}")
-            expect(page.locator(".card img").nth(7)).to_be_visible(timeout=60_000)
+            expect(page.locator(".close-up canvas").nth(5)).to_be_visible(timeout=60_000)
             page.wait_for_load_state("networkidle")
             shot = PIL.Image.open(io.BytesIO(page.screenshot())).convert("RGB")
     shot.quantize(128, PIL.Image.Quantize.MAXCOVERAGE, kmeans=2).save(TARGET, optimize=True)

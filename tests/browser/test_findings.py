@@ -114,6 +114,9 @@ def test_a_finding_is_saved_searched_with_changed_and_erased(pacs, site, page):
     page.expected_statuses = {412}
     listed, dialog = page.locator(".finding"), page.get_by_role("dialog")
     press(page, "Save this finding")
+    keys(page, "Escape")
+    expect(dialog).to_be_hidden()
+    press(page, "Save this finding")
     dialog.get_by_label("Labels, with").fill("Cyst; benign")
     dialog.get_by_label("Text").fill(MARKUP)
     dialog.get_by_role("button", name="Save").click()

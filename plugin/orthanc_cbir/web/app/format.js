@@ -15,7 +15,7 @@ export const noteOf = (finding) => joined(...(finding?.Labels ?? []), finding?.T
 export function millimetres(size, rough = false) {
   if (!size) return "";
   const rounded = (side) => (side < 1 || (side < 10 && !rough) ? Number(side.toFixed(1)) : Math.round(side));
-  return `${rough ? "about " : ""}${size.map(rounded).join(" × ")} mm`;
+  return `${rough ? "box about " : ""}${size.map(rounded).join("\u00a0×\u00a0")}\u00a0mm`;
 }
 
 /** An ISO time in the reader's zone, to the minute. */

@@ -2,7 +2,7 @@
 
 import { addressOf } from "./api.js";
 import { byId, element, fill } from "./dom.js";
-import { writtenNote } from "./findings/requests.js";
+import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, millimetres, noteOf } from "./format.js";
 import { Report } from "./report.js";
 import { sliceOf } from "./results.js";
@@ -72,11 +72,12 @@ export class HitPane {
 
   async #showMatch(result, marked) {
     const { Finding, Region, SizeMm } = result;
-    const what = Finding ? "Saved finding" : Region ? "Best match for the mark" : "No good match for the mark";
+    const what = Finding ? "Saved finding" : Region ? "Best match" : "No good match for the mark";
     const show = (note) => fill(byId("match"), element("h2", {}, joined(what, millimetres(SizeMm, !Finding))), noteOf(note) && element("p", {}, noteOf(note)));
     show(result.FindingNote).hidden = !marked && !Region;
-    const written = this.#names && (await writtenNote(result));
-    if (written && this.#names && this.result === result) show(written);
+    const names = this.#names;
+    const whole = await wholeNote(result, names);
+    if (names === this.#names && this.result === result) show(whole);
   }
 
   async #showHeading(result, knowsPatient) {

@@ -3,7 +3,7 @@
 import { matchPictures } from "./closeups.js";
 import { writtenDiagnosis } from "./diagnoses.js";
 import { button, byId, element, fill } from "./dom.js";
-import { writtenNote } from "./findings/requests.js";
+import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, noteOf, number } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
 import { nameOf, writtenTags } from "./studies.js";
@@ -134,7 +134,7 @@ export class Results {
       this.#naming.unobserve(target);
       const result = this.#resultOf(target);
       if (!result) continue;
-      Promise.all([nameOf(result.Study), writtenTags(result), writtenDiagnosis(result), writtenNote(result)]).then(([name, Tags, Diagnosis, FindingNote]) => {
+      Promise.all([nameOf(result.Study), writtenTags(result), writtenDiagnosis(result), wholeNote(result, true)]).then(([name, Tags, Diagnosis, FindingNote]) => {
         if (!this.#names) return;
         target.textContent = name;
         describe(target.parentElement, { Tags, Diagnosis, FindingNote });

@@ -91,12 +91,16 @@ function ask(title, content, confirm, act, startsOnCancel = false) {
       Object.assign(problem, { tabIndex: -1 }).focus();
     };
     dialog.onclose = () => {
+      // The event comes late, by when the dialog may be asking something else.
+      if (dialog.open) return;
       // A request that is under way cannot be called back.
       if (controls.disabled) return dialog.showModal();
       dialog.replaceChildren();
       resolve(dialog.returnValue === "done");
     };
-    dialog.oncancel = (event) => controls.disabled && event.preventDefault();
+    dialog.oncancel = (event) => {
+      if (controls.disabled) event.preventDefault();
+    };
     dialog.returnValue = "";
     fill(dialog, form).showModal();
   });

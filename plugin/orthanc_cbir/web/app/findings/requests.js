@@ -34,11 +34,12 @@ export const change = (finding, note) => request(routeOf(finding.ID), { method: 
 export const erase = (finding) => request(routeOf(finding.ID), { method: "DELETE", headers: unchanged(finding) });
 
 /**
- * The labels and text of a result's finding, with nothing masked.
+ * The labels and text of a result's finding. The result itself has only a masked excerpt.
  * @param {{ Finding: string | null, FindingNote: Note | null }} result
+ * @param {boolean} names Whether to leave it unmasked
  * @returns {Promise<Note | null>}
  */
-export async function writtenNote({ Finding, FindingNote }) {
-  if (!Finding || !noteOf(FindingNote).includes("***")) return FindingNote;
-  return queued(THUMBNAIL, () => read(Finding)).catch(() => FindingNote);
+export async function wholeNote({ Finding, FindingNote }, names) {
+  if (!Finding || !(names ? /…|\*{3}/ : /…/).test(noteOf(FindingNote))) return FindingNote;
+  return queued(THUMBNAIL, () => read(Finding)).then((found) => (names ? found : found.Masked), () => FindingNote);
 }
