@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -52,12 +53,12 @@ class Mark:
     def is_in_patient(self) -> bool:
         return bool(self.points.shape[1] == 3)
 
-    @property
+    @cached_property
     def centre(self) -> Points:
         centre: Points = (self.points.min(0) + self.points.max(0)) / 2
         return self.points[0] if self.shape is Shape.CIRCLE else centre
 
-    @property
+    @cached_property
     def diameter(self) -> float:
         """Roughly, in the units of its points."""
         return 2 * float(np.linalg.norm(self.points - self.centre, axis=1).max())

@@ -25,7 +25,7 @@ from .elements import (
 )
 from .limits import MAX_CONTENT_ITEMS, MAX_CROSS_SECTIONS, MAX_MARKS, check_count
 from .marks import Annotation, Mark, Shape
-from .vocabulary import Meaning, is_label, is_uninformative, meaning_of
+from .vocabulary import Meaning, is_label, meaning_of
 
 _NAME, _VALUE = "ConceptNameCodeSequence", "ConceptCodeSequence"
 # Code values of PS3.16, with their retired SNOMED forms.
@@ -113,7 +113,7 @@ def _take_in(group: _Group, item: Dataset, holder: Dataset) -> None:
     elif name == _TRACKING_IDENTIFIER and text.lower().startswith(_TOOL_PREFIX):
         group.tool = text.partition(":")[2]
     elif kind == "TEXT" and (name == _TRACKING_IDENTIFIER or not is_context):
-        group.names += [] if is_uninformative(text) else [text]
+        group.names.append(text)
     elif kind == "CODE" and not is_context:
         schemes = (tags.code(code, "CodingSchemeDesignator") for code in items(item, _VALUE))
         if any(scheme.startswith(_FREE_TEXT_SCHEMES) for scheme in schemes):
@@ -130,7 +130,8 @@ def _marks(header: Dataset, group: _Group, item: Dataset, holder: Dataset) -> It
     measured = code_meaning(holder, _NAME) if tags.code(holder, "ValueType") == "NUM" else ""
     units = code_value(holder, "MeasuredValueSequence", "MeasurementUnitsCodeSequence")
     meaning = meaning_of(measured, *group.labels, *group.names)
-    if units in _ANGLE_UNITS or meaning in (Meaning.OTHER_PURPOSE, Meaning.ANATOMY):
+    is_other = Meaning.OTHER_PURPOSE in (meaning, meaning_of(measured)) or units in _ANGLE_UNITS
+    if is_other or meaning is Meaning.ANATOMY:
         return
     is_3d = tags.code(item, "ValueType") == "SCOORD3D"
     points = points_of(item, "GraphicData", 3 if is_3d else 2)

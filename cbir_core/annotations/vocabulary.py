@@ -13,10 +13,14 @@ _LESION = re.compile(
     r"|\b(i?gtv[a-z]{0,4}|mass(es|e|a)?|masa|mets?|[ckz]yst(s|e|en)?|herd|knoten|ggo|ggn|hcc|gbm)\b"
 )
 _OTHER_PURPOSE = re.compile(
-    r"°|cardio ?thora|herz ?thorax|[ck]alibr|winkel|beinlange|(leg|limb) length|mechanical axis"
+    r"°|cardio ?thora|herz ?thorax|[ck]alibr|beinlange|(leg|limb) length|mechanical axis"
     r"|\b(tumou?r bed|midline shift|mass effect|crown rump|no (lesion|tumou?r|nodule|mass)s?)\b"
-    r"|\b(angle|angulo|angolo|cobb|deg|degrees?|ctr|ratio|lld|scale|distance (to|from)|normal"
-    r"|background|blood pool|reference (region|roi|tissue)|[pci]tv[a-z]{0,4}|prv|isodose|couch)\b"
+    r"|\b(cobb|lld|distance (to|from)|[pci]tv[a-z]{0,4}|prv|isodose|couch)\b"
+)
+# These also describe lesions, as in "cerebellopontine angle tumour".
+_LIKELY_OTHER_PURPOSE = re.compile(
+    r"winkel|\b(angle|angulo|angolo|deg|degrees?|ctr|ratio|scale|normal|background|blood pool"
+    r"|reference (region|roi|tissue))\b"
 )
 _ANATOMY = re.compile(
     r"\b(body|external|skin|organ|brain|brainstem|ventricles?|atrium|heart|cardiac|thorax|thoracic"
@@ -31,7 +35,8 @@ _DERIVED = re.compile(
     re.IGNORECASE,
 )
 _UNINFORMATIVE = re.compile(
-    r"((new )?(segment|segmentation|seg|roi|label|region|contour|structure|tissue|finding) ?)*"
+    r"((new )?(segment|segmentation|seg|roi|label|region|contour|structure"
+    r"|tissue|finding|target) ?)*"
 )
 
 
@@ -49,6 +54,8 @@ def meaning_of(*names: str) -> Meaning:
         return Meaning.OTHER_PURPOSE
     if _LESION.search(words):
         return Meaning.LESION
+    if _LIKELY_OTHER_PURPOSE.search(words):
+        return Meaning.OTHER_PURPOSE
     return Meaning.ANATOMY if _ANATOMY.search(words) else Meaning.UNKNOWN
 
 
@@ -70,4 +77,5 @@ def _words(name: str) -> str:
     """In lower case, without accents or digits, and split where capitals begin a new word."""
     letters = unicodedata.normalize("NFKD", name[:2000])
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return " ".join(re.findall(r"[^\W\d_]+|°", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower()))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower()
+    return " ".join(re.findall(r"[^\W\d_]+|(?<![a-z])°", spaced))  # "n° 1" is no angle

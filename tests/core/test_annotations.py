@@ -7,6 +7,7 @@ import sys
 import highdicom as hd
 import numpy as np
 import pytest
+from pydicom import dcmread
 from pydicom.sr.codedict import codes
 
 from cbir_core.annotations import Placed, one_for_each_lesion
@@ -245,6 +246,31 @@ def test_a_segmentation_of_a_radiograph_needs_no_position():
     assert boxes(build.segmentation([image], mask), [image]) == [(0, *BOX)]
 
 
+def test_a_segmentation_on_a_grid_of_its_own_marks_the_nearest_slice():
+    upturned = build.slices(
+        FrameOfReferenceUID=FIRST.FrameOfReferenceUID,
+        ImageOrientationPatient=[-1, 0, 0, 0, -1, 0],
+        PixelSpacing=[1, 1],
+    )
+    for number, image in enumerate(upturned):
+        image.ImagePositionPatient = in_patient([(63.75, 79.75)], number + 0.3)[0].tolist()
+    masks = np.zeros((5, SIDE, SIDE), np.uint8)
+    masks[2, 20:60, 28:68] = 1
+    source = build.segmentation(upturned, masks)
+    del source.ReferencedSeriesSequence
+    for frame in source.PerFrameFunctionalGroupsSequence:
+        del frame.DerivationImageSequence
+    assert boxes(source) == [(2, *BOX)]
+
+
+def test_a_mark_finds_its_frame_of_an_enhanced_image():
+    image = dcmread(shared("dicom/formats/eCT_Supplemental.dcm"))
+    mask = np.zeros((2, 512, 512), np.uint8)
+    mask[1, 128:192, 256:288] = 1
+    [found] = lesions(build.segmentation([image], mask), [image])
+    assert (found.frame, *found.region) == pytest.approx((1, 0.5, 0.25, 0.0625, 0.125))
+
+
 def test_a_real_segmentation_of_a_liver_marks_nothing():
     assert read(shared("dicom/formats/liver.dcm").read_bytes()).marks == []
 
@@ -268,6 +294,7 @@ def test_a_structure_set_gives_its_gross_tumours(names_images):
     ("meaning", "names"),
     [
         (Meaning.LESION, "GTVp, GTV-1, GTV_Lung, Liver cyst, Läsion 2, Lebermetastase, LungNodule"),
+        (Meaning.LESION, "Lésion n°1, Cerebellopontine angle tumour"),
         (Meaning.ANATOMY, "Lung_L, Spleen length, SpinalCord, Aorta"),
         (Meaning.OTHER_PURPOSE, "PTV_tumour, Lungs - GTV, GTV+5mm, Tumor bed, CTR 0.52, Cobb"),
         (Meaning.UNKNOWN, "12 mm, Target 1, RectangleROI, Diameter, RUL"),

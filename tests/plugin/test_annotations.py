@@ -53,6 +53,7 @@ def test_annotations_sent_by_c_store_become_findings_that_are_found(pacs, tmp_pa
         assert result["Region"] == pytest.approx(np.array([*corner, SIDE, SIDE]) / 128, abs=0.002)
     assert [result["FindingNote"]["Labels"] for result in results] == [[], ["Nodule"], ["Nodule"]]
     assert "Cyst" in str(results[0]) and "Secret" not in str(results[0])
+    assert pacs.found(Text="cyst") == [results[0]["Study"]]
     identifiers = [result["Finding"] for result in results]
 
     pacs.post("/cbir/admin/reindex")

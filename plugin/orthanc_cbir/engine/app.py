@@ -100,6 +100,11 @@ class Cases:
         """Those for a generation's library: the saved ones, and those that it has read itself."""
         return AllFindings(self._saved, AnnotatedFindings(lambda: generation))
 
+    def index_replaced(self, old: Generation, new: Generation) -> None:
+        """The text index holds the words of the findings that the old one had read."""
+        before, after = AnnotatedFindings(lambda: old), AnnotatedFindings(lambda: new)
+        self.texts.studies_changed({*before.studies(), *after.studies()})
+
     def findings_changed(self, studies: Iterable[str]) -> None:
         changed = list(studies)
         for listener in self.texts.studies_changed, *self.finding_listeners:
@@ -133,11 +138,16 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         listener=cases.texts,
         findings=cases.findings_of,
         finding_changes=finding_changes,
+        on_findings_changed=cases.findings_changed,
         paused=pause.is_on,
         require_room=folder.require_room,
     )
     generations: GenerationManager = GenerationManager(
-        folder, settings.method, open_pipeline, after_crash=after_crash
+        folder,
+        settings.method,
+        open_pipeline,
+        after_crash=after_crash,
+        on_replaced=cases.index_replaced,
     )
     learner = Learner(generations, cases.texts, folder, settings.LearnMinutes, pause.is_on)
     reporter = status.StatusReporter(generations, cases.texts, pause.is_on)

@@ -1,11 +1,15 @@
 """The findings that were read from annotations."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
+from cbir_core.index import StoreError
 from orthanc_cbir.engine.cases.findings import Finding
 from orthanc_cbir.engine.indexing.annotations.tables import AnnotationTables
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.outcomes import AnnotatedFinding
+
+T = TypeVar("T")
 
 
 class AnnotatedFindings:
@@ -15,17 +19,22 @@ class AnnotatedFindings:
         self._generation = generation
 
     def get(self, finding: str) -> Finding | None:
-        with self._generation().store.read() as transaction:
-            found = AnnotationTables(transaction).get(finding)
+        found = self._read(lambda tables: tables.get(finding))
         return _as_finding(found) if found else None
 
     def of_study(self, study: str) -> list[Finding]:
-        with self._generation().store.read() as transaction:
-            return list(map(_as_finding, AnnotationTables(transaction).of_study(study)))
+        return list(map(_as_finding, self._read(lambda tables: tables.of_study(study)) or ()))
 
     def studies(self) -> Iterable[str]:
-        with self._generation().store.read() as transaction:
-            return AnnotationTables(transaction).studies()
+        return self._read(AnnotationTables.studies) or ()
+
+    def _read(self, question: Callable[[AnnotationTables], T]) -> T | None:
+        """A damaged index has none. It is about to be replaced, and must not hold up the text's."""
+        try:
+            with self._generation().store.read() as transaction:
+                return question(AnnotationTables(transaction))
+        except StoreError:
+            return None
 
 
 def _as_finding(found: AnnotatedFinding) -> Finding:

@@ -13,6 +13,7 @@ from cbir_core.methods import Method, method_of
 from cbir_core.pixels import PIPELINE_VERSION
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.folder import FORMAT, DataFolder
+from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.folder import LibraryFolder
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Lane, State
@@ -30,8 +31,13 @@ class GenerationManager:
         open_pipeline: Callable[[Path, Method, Callable[[], Lane | None]], Pipeline],
         *,
         after_crash: bool,
+        on_replaced: Callable[[Generation, Generation], None],
     ) -> None:
-        """`open_pipeline` takes the folder, the method, and what gives the last lane to serve."""
+        """`open_pipeline` takes the folder, the method, and what gives the last lane to serve.
+
+        `on_replaced` is told of the generation that has answered so far, and of its successor.
+        """
+        self._on_replaced = on_replaced
         self._folder, self._method, self._open_pipeline = folder, method, open_pipeline
         self.next: Pipeline | None = None
         self._frozen: set[Path] = set()
@@ -83,6 +89,7 @@ class GenerationManager:
                 else:
                     logger.info("The new index, by %s, now answers", self._method.name)
                 old, self.live, self.next = self.live, self.next, None
+                self._on_replaced(old.generation, self.live.generation)
                 self._retire(old)
         return 0.5
 

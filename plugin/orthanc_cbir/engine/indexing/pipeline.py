@@ -43,13 +43,14 @@ class Pipeline:
         listener: StudyListener,
         findings: Callable[[Generation], MarkSource],
         finding_changes: FindingChanges,
+        on_findings_changed: Callable[[Iterable[str]], None],
         paused: Callable[[], bool],
         require_room: Callable[[], None],
     ) -> None:
         self._grace_seconds = 2 * settings.SearchSeconds
         self._listener = listener
         generation = self.generation = Generation(
-            folder, as_trained(method, folder), archive, self._images_changed, finding_changes
+            folder, as_trained(method, folder), archive, self._images_changed, on_findings_changed
         )
         self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
         self.cluster = None
