@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests import annotations
 from tests.browser.test_page import CT, MARKUP, address, expect_accessible, keys, press
 from tests.pacs import eventually
 from tests.scenes import picture, scene
@@ -42,6 +43,13 @@ def site(pacs, page):
         case.card = page.locator(f"#results[aria-busy=false] [data-instance='{case.id}']")
     expect(saved.card).to_be_visible()
     return SimpleNamespace(query=query, saved=saved, plain=plain)
+
+
+def unreadable_annotation():
+    circle = annotations.graphic("CIRCLE", [(28, 92), (40, 92)])
+    state = annotations.presentation_state(annotations.slices(pictures=[picture("blobs")]), circle)
+    state.GraphicAnnotationSequence[0].GraphicObjectSequence[0].GraphicType = "SPIRAL"
+    return state
 
 
 def box_of(page, selector):
@@ -126,8 +134,10 @@ def test_a_finding_is_saved_searched_with_changed_and_erased(pacs, site, page):
     assert (finding["Instance"], finding["Region"]) == (site.query.id, site.query.region)
     route = f"/cbir/findings/{finding['ID']}"
 
+    pacs.store(unreadable_annotation())
     pacs.settled()
     press(page, "Status")
+    expect(page.locator("#problems")).to_contain_text("Graphic Type (0070,0023) is missing")
     expect(page.locator("#finding-counts")).to_contain_text("Indexed2")
     press(page, "Back to the search")
     press(page, "Search with it")

@@ -137,6 +137,7 @@ def test_an_anonymised_copy_does_not_get_it(engine, orthanc, file):
 def test_a_corrected_patient_keeps_it_masked_unless_it_was_given_for_the_old_one(engine, orthanc):
     file = orthanc.store(image(PatientName="Quigley^Ann"))
     free, checked = save(engine, file, text="Quigley"), save(engine, file, patient_id="P1")
+    engine.cases.finding_writer.put(caller_of(orthanc), checked, FindingSubmission(text="x"), None)
     orthanc.modify(file.study, PatientID="P2", PatientName="Roe^Jo", StudyInstanceUID="1.1")
     orthanc.delete(file.study)
     assert holder(engine, free).dataset.PatientID == "P2" and holder(engine, checked) is None

@@ -73,7 +73,9 @@ class FindingWriter:
         draft, _ = self._draft(caller, replace(place, region=sent.region or old.version.region))
         with self._store.transaction():
             current = self._current(identifier, expected)
-            record, _ = self._replace(current, draft.version, sent.patient_id)
+            # A reader is not told the check, and so cannot send it back with a change.
+            check = sent.patient_id or ("" if current.is_withheld else current.patient_id)
+            record, _ = self._replace(current, draft.version, check)
         self._announce(caller, "Finding changed", [record])
         return record
 
