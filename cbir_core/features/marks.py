@@ -17,7 +17,7 @@ _MARK = np.dtype(
         ("whole", "u1", (descriptor.BYTES,)),
         ("cut_out", "u1", (4, descriptor.MAPS)),  # the centre and the ring, of pool4 and pool5
         ("cells", "<f2", (cells.VALUES,)),
-        ("shape", "<f2", (2,)),  # width and height, in fractions of the network's picture
+        ("box", "<f2", (4,)),  # in the network's picture
         ("millimetres", "<f2"),  # the longer side
     ]
 )
@@ -83,7 +83,7 @@ def describe(marks: Sequence[MarkedPictures], maps: Maps) -> Features:
         # A lesion on the other side of the body is the same lesion.
         both = maps.cells[place] + maps.cells[count + place, :, ::-1]
         rows["cells"][place] = cells.mean_within(both, core) / 2
-        rows["shape"][place] = width, height
+        rows["box"][place] = mark.box
         longer = max(mark.size_mm or [_USUAL_MILLIMETRES * max(width, height)])
         rows["millimetres"][place] = np.clip(longer, 1e-3, 1e4)
     return rows.view(np.uint8).reshape(count, BYTES)
@@ -105,9 +105,9 @@ def cell_values(marks: Features) -> Floats:
     return np.asarray(_fields(marks)["cells"], np.float32)
 
 
-def shapes(marks: Features) -> Floats:
-    """(marks, 2): width and height, in fractions of the network's picture."""
-    return np.asarray(_fields(marks)["shape"], np.float32)
+def boxes(marks: Features) -> Floats:
+    """(marks, 4): where each lies in the network's picture."""
+    return np.asarray(_fields(marks)["box"], np.float32)
 
 
 def vectors(marks: Features) -> Floats:

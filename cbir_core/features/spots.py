@@ -19,6 +19,8 @@ _COUNTS = (56, 24, 18, 12, 6)
 _OUTLINED_COUNTS = (12, 5, 4, 2, 1)
 SIDES = np.repeat(_SIDES, _COUNTS)
 """The side of each of a picture's spots. Within a size, the most distinct come first."""
+RANKS = np.concatenate([np.arange(count) / count for count in _COUNTS])
+"""From 0 for the most distinct of its size to nearly 1 for the least."""
 OUTLINED = np.concatenate(
     [np.flatnonzero(side == SIDES)[:n] for side, n in zip(_SIDES, _OUTLINED_COUNTS, strict=True)]
 )
@@ -36,6 +38,7 @@ _BOUND = 0.982
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
 _UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
 _GAIN_STEPS = 64
+_SHARPENING = 0.6
 _COMPARED_VALUES = 64
 """The leading values are enough to tell where the spots are."""
 
@@ -70,15 +73,16 @@ class Spots:
 
     def values(self, which: Positions | None = None) -> Floats:
         """(images, spots, VALUES), or (images, VALUES) for `which` spot of each."""
-        spots = self._spots if which is None else self._one_each(which)
+        spots = self._spots if which is None else self._spots[np.arange(len(which)), which]
         values: Floats = _UNPACKED.take(spots["levels"], axis=0).reshape(*spots.shape, VALUES)
         values *= cells.axes()["deviations"] / _GAIN_STEPS
         values *= spots["gain"][..., None]
         return values
 
-    def centres(self, which: Positions) -> Floats:
-        """(images, 2): x and y of one spot of each, in fractions of the picture."""
-        return np.asarray(self._one_each(which)["centre"] / 255, np.float32)
+    @property
+    def centres(self) -> Floats:
+        """(images, spots, 2): x and y, in fractions of the picture."""
+        return np.asarray(self._spots["centre"] / np.float32(255), np.float32)
 
     def products(self, weights: Floats) -> Floats:
         """`values() @ weights`, from a table of each byte's share, which is much quicker."""
@@ -89,9 +93,6 @@ class Spots:
         """(images, OUTLINE_BYTES)"""
         signs = _UNPACKED[self._spots["levels"][:, OUTLINED, : OUTLINE_VALUES // 4]] > 0
         return np.packbits(signs.reshape(len(signs), 8 * OUTLINE_BYTES), axis=1)
-
-    def _one_each(self, which: Positions) -> np.ndarray:
-        return self._spots[np.arange(len(which)), which]
 
 
 def summed(shares: Floats, codes: Codes) -> Floats:
@@ -109,11 +110,13 @@ def _find(picture: Floats, side: int, count: int) -> tuple[Floats, Floats]:
         band = _band(side)
         pooled = band @ (band @ picture.reshape(GRID, -1)).reshape(picture.shape)
     contrast = _contrast(pooled[..., :_COMPARED_VALUES], side)
-    # Peaks come first, as their neighbours show much the same. Then those that are nearly peaks.
     is_peak = contrast >= cv2.dilate(contrast, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     around = cv2.blur(contrast, (3, 3), borderType=cv2.BORDER_REPLICATE)
-    order = np.where(is_peak, contrast, (contrast - around) / 1000)
-    rows, columns = np.divmod(np.argsort(-order, axis=None, kind="stable")[:count], GRID)
+    # Larger squares show much the same as their neighbours, so that there only peaks add anything.
+    peaks_first = np.where(is_peak, contrast, (contrast - around) / 1000).ravel()
+    worth = (contrast - _SHARPENING * around).ravel() if side == 1 else peaks_first
+    chosen = np.argsort(-worth, kind="stable")[:count]
+    rows, columns = np.divmod(chosen[np.argsort(-peaks_first[chosen], kind="stable")], GRID)
 
     # Between cells, a spot lies towards its more distinct neighbour.
     padded = np.pad(contrast, 1, "edge")

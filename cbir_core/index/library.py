@@ -23,7 +23,11 @@ class LibraryEntry:
 
 
 class Library:
-    """Holds the description of each finding. It holds no labels or text, and can be rebuilt."""
+    """Holds the description of each finding. It holds no labels or text, and can be rebuilt.
+
+    It keeps the shipped codec. A fitted one ranks no better, and its scores would not compare with
+    those of unmarked images.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store

@@ -21,12 +21,12 @@ _SAVED_NEIGHBOURS, _SAVED_TEACHERS = 256, 32
 _MOST_ESTIMATED = 250_000
 """Of a partition's images, so many of the nearest are searched for the lesion."""
 
-_WHOLE_WEIGHTS = 0.12, 1.2
-_WHOLE_WEIGHT_PER_AREA = 60
+_WHOLE_WEIGHTS = 0.02, 1.6
+_WHOLE_WEIGHT_PER_AREA = 80
 """A small lesion can lie anywhere in its organ, but where a large one lies is much of what it is.
 So the whole picture counts by the mark's share of it, between those bounds, beside 1 for the spot.
 """
-_SAME_ANATOMY, _OTHER_ANATOMY = 0.35, 0.2
+_SAME_ANATOMY, _OTHER_ANATOMY = 0.3, 0.15
 """Cosines of whole pictures under the shipped codec, which no archive's mix shifts. Below the first
 a picture falls behind by the difference, and below the second no spot in it is the lesion."""
 
@@ -47,7 +47,7 @@ class MarkedExample:
             nearest[spread(len(nearest), _BACKGROUND)].tolist(), with_spots=True
         )
         saved = _nearest_saved(library, partitions, mark) if library else mark[:0]
-        self._matcher = Matcher(mark, Spots(np.vstack([picture, sample])), saved)
+        self._matcher = Matcher(mark, Spots(picture), Spots(np.vstack([picture, sample])), saved)
         least, most = _WHOLE_WEIGHTS
         self._weight = min(least + _WHOLE_WEIGHT_PER_AREA * self._matcher.area, most)
 
@@ -57,20 +57,18 @@ class MarkedExample:
 
     def compare(self, codec: Codec, candidates: Features) -> tuple[Floats, Floats]:
         """Each candidate's similarity and score."""
-        matches = self._matcher.match(Spots(candidates))
         whole = self._weight * codec.similarity(self._picture, candidates)[0]
         behind = np.maximum(_SAME_ANATOMY - self._anatomy(candidates), 0)
         similarity, scores = (
             np.asarray((local + whole) / (1 + self._weight) - behind, np.float32)
-            for local in (matches.cosines, matches.scores)
+            for local in self._matcher.match(Spots(candidates))
         )
         return similarity, scores
 
     def box_in(self, candidate: Features) -> Box | None:
         """Where the network sees the lesion in one picture. None if the match is poor."""
-        matches = self._matcher.match(Spots(candidate))
-        found = matches.is_good & (self._anatomy(candidate) >= _OTHER_ANATOMY)
-        return Box(*matches.boxes[0].tolist()) if found.any() else None
+        is_same_anatomy = self._anatomy(candidate)[0] >= _OTHER_ANATOMY
+        return self._matcher.box_in(Spots(candidate)) if is_same_anatomy else None
 
     def _anatomy(self, candidates: Features) -> Floats:
         return np.asarray(self._shipped.similarity(self._picture, candidates)[0])
@@ -108,4 +106,4 @@ def _nearest_saved(library: Library, partitions: Sequence[Partition], mark: Feat
         return saved
     similarity = library.index.method.default_codec.similarity(mark, saved)[0]
     order = np.argsort(-similarity, kind="stable")[:_SAVED_TEACHERS]
-    return np.asarray(saved[order[similarity[order] >= _SAME_ANATOMY]])
+    return np.asarray(saved[order[similarity[order] >= _OTHER_ANATOMY]])

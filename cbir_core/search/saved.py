@@ -1,7 +1,6 @@
 """How saved findings join a search."""
 
 import heapq
-import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from cbir_core.search.filters import StudySet
 from cbir_core.search.query import Example, Hit, Level, Query
 from cbir_core.search.shortlist import Candidates
 
-_POOR_BELOW = 0.1
+_POOR_BELOW = 0.25
 
 
 def for_library(query: Query) -> Query:
@@ -38,14 +37,9 @@ def with_finding(library: Library, query: Query, hit: Hit) -> Hit | None:
 
 
 def merged(saved: Iterable[Hit], unmarked: Iterable[Hit], level: Level) -> Iterator[Hit]:
-    """Both orders as one, with each case once.
-
-    A finding's score is a cosine around the mean of the findings, at which it is still a lesion of
-    the query's modality. Its root puts it on the scale of a spot's.
-    """
-    lifted = (replace(hit, score=math.copysign(abs(hit.score) ** 0.5, hit.score)) for hit in saved)
+    """Both orders as one, with each case once."""
     shown: set[Hashable] = set()
-    for hit in heapq.merge(lifted, unmarked, key=lambda hit: -hit.score):
+    for hit in heapq.merge(saved, unmarked, key=lambda hit: -hit.score):
         if (case := hit.instance if level is Level.INSTANCE else hit.case) not in shown:
             shown.add(case)
             yield hit

@@ -90,13 +90,8 @@ class Pipeline:
                 generation, findings(generation), describer, local, require_room
             )
             finding_changes.subscribe(updater)
-            fitter = CodecFitter(
-                lambda: updater.library.index,
-                lambda: not updater.counts()[State.PENDING],
-                require_room,
-            )
             self.findings = updater
-            self.loops += [updater.loop, fitter.loop]
+            self.loops.append(updater.loop)
 
     @property
     def method(self) -> Method:
