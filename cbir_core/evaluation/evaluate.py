@@ -1,18 +1,19 @@
 """Every measurement, for each collection and method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cbir_core.arrays import spread
+from cbir_core.arrays import Features, spread
 from cbir_core.codes.centred import CentredCodec
 from cbir_core.codes.product import ProductCodec
 from cbir_core.evaluation import codes
 from cbir_core.evaluation.collection import MOST_QUERIES, Collection, together
 from cbir_core.evaluation.feature_cache import CollectionFeatures, FeatureCache
 from cbir_core.evaluation.indexed import IndexedCollection, index_collection
+from cbir_core.evaluation.marked import MarkedResults, measure_marked
 from cbir_core.evaluation.metrics import GroundTruth, Quality, measure
 from cbir_core.evaluation.supervised import (
     FeedbackGain,
@@ -22,6 +23,7 @@ from cbir_core.evaluation.supervised import (
     measure_learning,
     measure_rankings,
 )
+from cbir_core.features import spots
 from cbir_core.methods import Method, Vgg16Fft
 from cbir_core.methods.vgg16_fft_paper import PaperCodec
 
@@ -38,7 +40,9 @@ class Cost:
     encode_milliseconds: float
     search_milliseconds: float
     feature_bytes: int
+    """On disk, with the spots."""
     code_bytes: int
+    """In memory, with the spots' outlines."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class MethodResult:
     feedback: FeedbackGain | None = None
     in_one_archive: Quality | None = None
     """The same queries, with all the other collections in the same archive."""
+    marked: MarkedResults | None = None
+    """Where the collection has regions, and the method can search for them."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,11 @@ def evaluate(
     found: list[dict[str, MethodResult]] = [{} for _ in collections]
     for method in methods:
         descriptions = [feature_cache.describe(method, collection) for collection in collections]
-        results = list(map(_alone, collections, descriptions))
+        marks = [
+            feature_cache.describe_marks(method, c) if method.has_regions else {}
+            for c in collections
+        ]
+        results = list(map(_alone, collections, descriptions, marks))
         # A trained method would have to be trained again, and to describe every image again.
         if len(collections) > 1 and not method.training_images:
             mixed = _in_one_archive(collections, descriptions)
@@ -100,7 +110,9 @@ def _summary(collection: Collection, methods: dict[str, MethodResult]) -> Collec
 
 # Thousands of small products run faster on one thread than shared among several.
 @threadpool_limits.wrap(limits=1)
-def _alone(collection: Collection, description: CollectionFeatures) -> MethodResult:
+def _alone(
+    collection: Collection, description: CollectionFeatures, marks: Mapping[int, Features]
+) -> MethodResult:
     truth, items = collection.truth(), collection.items
     with index_collection(description.method, items, description.features) as indexed:
         quality = measure(truth, indexed.ranking)
@@ -110,6 +122,8 @@ def _alone(collection: Collection, description: CollectionFeatures) -> MethodRes
         }
         cost = _cost(indexed, description)
         result = MethodResult(quality, cost, examples, _codes(truth, description))
+        if marks:
+            result = replace(result, marked=measure_marked(indexed, truth, marks))
         if description.method.name != Vgg16Fft.name:
             return result
         feedback = measure_feedback(indexed, truth)
@@ -123,8 +137,8 @@ def _cost(indexed: IndexedCollection, description: CollectionFeatures) -> Cost:
         description.runtime,
         1000 * description.seconds_per_image,
         1000 * indexed.seconds / indexed.searches,
-        method.feature_bytes,
-        sum(method.default_codec.code_bytes.values()),
+        description.features.shape[1],
+        sum(method.default_codec.code_bytes.values()) + method.has_regions * spots.OUTLINE_BYTES,
     )
 
 

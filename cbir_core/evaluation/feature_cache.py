@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from cbir_core.arrays import Arrays, Features, Floats, spread
 from cbir_core.evaluation.collection import Collection, Item
+from cbir_core.features.marks import MarkedPictures, marked_pictures
 from cbir_core.features.network import Compute
 from cbir_core.files import write_atomically
 from cbir_core.methods import Encoder, FisherPq, Method
@@ -64,6 +65,30 @@ class FeatureCache:
             str(parts[0]["runtime"]),
         )
 
+    def describe_marks(self, method: Method, collection: Collection) -> dict[int, Features]:
+        """The row of each marked image's mark, by the image's place."""
+        key = _digest(method.recipe, PIPELINE_VERSION, self._compute.runtime)
+        marked = [
+            (n, item, item.lesion.region) for n, item in enumerate(collection.items) if item.lesion
+        ]
+        rows: dict[int, Features] = {}
+        starts = range(0, len(marked), _CHUNK)
+        for at in tqdm(
+            starts, f"{collection.name}, marks", unit_scale=_CHUNK, unit="mark", leave=False
+        ):
+            chunk = marked[at : at + _CHUNK]
+            name = _digest(key, "marks", [(item.content, region) for _, item, region in chunk])
+            if (found := self._load(name)) is None:
+                pictures = [marked_pictures(item.frame(), region) for _, item, region in chunk]
+                found = self._save(name, _encode_marks(self._encoder(key, method), pictures))
+            rows.update(zip((place for place, *_ in chunk), found["marks"], strict=True))
+        return rows
+
+    def _encoder(self, key: str, method: Method) -> Encoder:
+        if key not in self._encoders:
+            self._encoders = {key: method.encoder(self._compute)}
+        return self._encoders[key]
+
     def _train(self, method: Method, sample: Sequence[Item]) -> Arrays:
         pictures = [method.view.of(item.frame()) for item in sample]
         with tqdm(bar_format="{desc} [{elapsed}]", leave=False) as bar:
@@ -74,9 +99,7 @@ class FeatureCache:
         raise AssertionError("training ends with a model")
 
     def _encode(self, key: str, method: Method, items: Sequence[Item]) -> Arrays:
-        if key not in self._encoders:
-            self._encoders = {key: method.encoder(self._compute)}
-        encoder, threads = self._encoders[key], self._compute.threads
+        encoder, threads = self._encoder(key, method), self._compute.threads
         began, whole = time.perf_counter(), {}
         with ThreadPoolExecutor(threads) as pool:
             pictures = list(pool.map(lambda item: method.view.of(item.frame()), items))
@@ -104,6 +127,12 @@ class FeatureCache:
         np.savez(saved := io.BytesIO(), allow_pickle=False, **arrays)
         write_atomically(self._cache / f"{name}.npz", saved.getvalue())
         return arrays
+
+
+def _encode_marks(encoder: Encoder, pictures: Sequence[MarkedPictures]) -> Arrays:
+    assert encoder.describe_marks, "only a method with regions is asked"
+    batches = (pictures[at : at + encoder.batch] for at in range(0, len(pictures), encoder.batch))
+    return {"marks": np.vstack([encoder.describe_marks(batch)[1] for batch in batches])}
 
 
 def _digest(*parts: object) -> str:

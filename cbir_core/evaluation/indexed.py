@@ -13,6 +13,7 @@ from tqdm import tqdm
 from cbir_core.arrays import Features, Floats, Mask, Positions
 from cbir_core.evaluation.collection import Item
 from cbir_core.index import TABLES, EncodedInstance, Index, Store, fitting, number_of, partition_of
+from cbir_core.index.library import Library
 from cbir_core.methods import Method
 from cbir_core.search import Example, Filter, Hit, HitDecision, Query, Ranking, StudySet, search
 from cbir_core.search.comparison import Comparison
@@ -36,8 +37,7 @@ class IndexedCollection:
         instances = []
         for place, item in enumerate(items):
             self._studies_of.setdefault(item.patient, set()).add(number_of(name := str(place)))
-            described = EncodedInstance(item.facts, [0], [item.digest], features[place : place + 1])
-            instances.append((name, name, name, described))
+            instances.append((name, name, name, encoded(item, features[place])))
         index.store.write(lambda transaction: index.add(transaction, instances))
         for partition in index.partitions.values():
             fitting.fit(index, partition)
@@ -52,7 +52,9 @@ class IndexedCollection:
     def page(self, place: int, query: Query | None = None, size: int = PAGE) -> list[int]:
         return [int(hit.instance) for hit in self.hits(place, query or self.query(place), size)]
 
-    def hits(self, place: int, query: Query, size: int) -> list[Hit]:
+    def hits(
+        self, place: int, query: Query, size: int, library: Library | None = None
+    ) -> list[Hit]:
         """What the image finds: no image of its own patient, and no copy of itself."""
 
         def hit_filter(hit: Hit) -> HitDecision:
@@ -67,7 +69,9 @@ class IndexedCollection:
             return [self.items[found].label] if found in self.labelled else []
 
         began = time.perf_counter()
-        hits = search(self.index, query, size, hit_filter=hit_filter, labels=labels).hits
+        hits = search(
+            self.index, query, size, library=library, hit_filter=hit_filter, labels=labels
+        ).hits
         self.searches, self.seconds = self.searches + 1, self.seconds + time.perf_counter() - began
         return hits
 
@@ -79,19 +83,7 @@ class IndexedCollection:
 
         A model in force counts fully, as with `Ranking.LEARNT`.
         """
-        scores = np.full((len(queries), len(self.items)), -np.inf, np.float32)
-        for name, partition in self.index.partitions.items():
-            own, columns = self.partitions[queries] == name, self.partitions == name
-            # A model counts for all of an example or for none, so other images go apart.
-            model, vectors = partition.model, self.index.method.vectors
-            known = model.applies_to(vectors(self.features[queries])) if model else own
-            for rows in filter(np.any, (own & known, own & ~known)):
-                every = Example(self.features[queries[rows]], [name] * int(rows.sum()))
-                comparison = Comparison(self.index, Query([every], ranking=Ranking.LEARNT))
-                sources = np.zeros(columns.sum(), np.int64)
-                scores[np.ix_(rows, columns)] = comparison.compare(self.features[columns], sources)[
-                    1
-                ]
+        scores = every_score(self.index, self.features, self.partitions, queries)
         digests = np.array([item.digest.hex() for item in self.items])
         scores[digests[queries, None] == digests] = -np.inf
         allowed = Filter() if among is None else self.only(among)
@@ -101,6 +93,27 @@ class IndexedCollection:
             )
             scores[row, found] = 10 + PAGE - np.arange(len(found))
         return scores
+
+
+def encoded(item: Item, row: Features) -> EncodedInstance:
+    return EncodedInstance(item.facts, [0], [item.digest], row[None], [item.shown])
+
+
+def every_score(index: Index, rows: Features, partitions: np.ndarray, queries: Positions) -> Floats:
+    """(queries, rows), as `Ranking.LEARNT` scores them. `partitions` names each row's."""
+    scores = np.full((len(queries), len(rows)), -np.inf, np.float32)
+    for name, partition in index.partitions.items():
+        own, columns = partitions[queries] == name, partitions == name
+        # A model counts for all of an example or for none, so other images go apart.
+        model, vectors = partition.model, index.method.vectors
+        known = model.applies_to(vectors(rows[queries])) if model else own
+        for some in filter(np.any, (own & known, own & ~known)):
+            every = Example(rows[queries[some]], [name] * int(some.sum()))
+            comparison = Comparison(index, Query([every], ranking=Ranking.LEARNT))
+            if comparison.partitions:
+                sources = np.zeros(columns.sum(), np.int64)
+                scores[np.ix_(some, columns)] = comparison.compare(rows[columns], sources)[1]
+    return scores
 
 
 @contextmanager

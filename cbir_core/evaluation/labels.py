@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbir_core.pixels import FileKind, file_kind
@@ -11,6 +11,7 @@ from cbir_core.pixels.framing import Box
 from cbir_core.spreadsheet import Sheet, TableError
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
+_EXTRAS = ("region", "fold", "diameter_mm")
 _MODALITY = re.compile(r"(?!MRI$|XRAY$|PET$)[A-Z0-9_ ]{0,16}")
 """A code string (PS3.5 6.2), but not the everyday names of MR, DX and PT."""
 
@@ -33,6 +34,10 @@ class LabelledImage:
     text: str
     region: str = ""
     """As it is written, for `parse_region`."""
+    fold: str = ""
+    diameter_mm: str = ""
+    line: int = field(default=0, compare=False)
+    """In labels.csv."""
 
 
 def read_labelled_folder(folder: Path) -> list[LabelledImage]:
@@ -99,7 +104,7 @@ def _read_table(table: Path) -> list[LabelledImage]:
     images: list[LabelledImage] = []
     listed_on: dict[Path, int] = {}
     try:
-        for line, record in Sheet(table, _COLUMNS, ["path"], ["region"]).records():
+        for line, record in Sheet(table, _COLUMNS, ["path"], _EXTRAS).records():
             if isinstance(record, str):
                 raise LabelsError(f"line {line}: {record}")
             image = _image(record, table.parent, line)
@@ -137,4 +142,7 @@ def _image(record: Mapping[str, str], folder: Path, line: int) -> LabelledImage:
         modality=modality,
         text=record["text"],
         region=record["region"],
+        fold=record["fold"],
+        diameter_mm=record["diameter_mm"],
+        line=line,
     )

@@ -97,6 +97,13 @@ def measure(truth: GroundTruth, scorer: Scorer) -> Quality:
     )
 
 
+def average_precisions(scores: Floats, right: Mask) -> NDArray[np.floating]:
+    """One for each row of (queries, images). What scores -inf is never found."""
+    order = np.argsort(-scores, axis=1, kind="stable")
+    found = np.take_along_axis(right & np.isfinite(scores), order, axis=1)
+    return _per_query(found, np.maximum(right.sum(axis=1, keepdims=True), 1))[2]
+
+
 def _per_query(found: Mask, relevant: Positions) -> tuple[NDArray[np.floating], ...]:
     """`found` says for each rank whether it is right; `relevant` is how many could be."""
     count = found.shape[1]

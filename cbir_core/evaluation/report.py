@@ -12,6 +12,7 @@ import jinja2
 from cbir_core.evaluation import plots
 from cbir_core.evaluation.collection import Collection, Item
 from cbir_core.evaluation.evaluate import CollectionResult, MethodResult
+from cbir_core.evaluation.marked import MarkedResults
 from cbir_core.evaluation.supervised import FirstTen
 
 FORMAT = 1
@@ -64,6 +65,23 @@ def summary(results: Sequence[CollectionResult]) -> str:
             values[f"  five folds, {name}"] = [page.precision for page in pages]
             values[f"    right label absent, {name}"] = [page.right_label_absent for page in pages]
     rows += [[name, *(f"{v:.3f}" for v in [*row, fmean(row)])] for name, row in values.items()]
+    tables = [rows]
+    for result in results:
+        for method, outcome in result.methods.items():
+            if outcome.marked:
+                tables.append(_marked_rows(f"{result.name}, {method}", outcome.marked))
+    return "\n\n".join(map(_aligned, tables))
+
+
+def _marked_rows(title: str, marked: MarkedResults) -> list[list[str]]:
+    rows = [[title, "precision at 10", "on the lesion", "mean average precision"]]
+    for name, each in marked.searches.items():
+        figures = each.precision_at_10, each.on_lesion, each.mean_average_precision
+        rows.append([name, *(f"{figure.mean:.3f}" if figure else "" for figure in figures)])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -73,6 +91,6 @@ def _by_ranking(outcomes: Sequence[MethodResult]) -> dict[str, list[FirstTen]]:
     return {name: [each[name] for each in studied] for name in (studied[0] if studied else ())}
 
 
-def _thumbnail(item: Item) -> str:
-    jpeg = item.frame().as_jpeg(_THUMBNAIL_SIDE)
+def _thumbnail(item: Item, side: int = _THUMBNAIL_SIDE) -> str:
+    jpeg = item.frame().as_jpeg(side)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
