@@ -8,8 +8,11 @@ from pathlib import Path
 
 NAMES = [
     "indexing",
+    "spots",
     "scan",
     "search",
+    "marked",
+    "lesions",
     "ingestion",
     "overload",
     "memory",
@@ -21,7 +24,12 @@ NAMES = [
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-    names = parser.parse_args().names or NAMES
+    parser.add_argument("--queries", type=int, metavar="N", help="lesions: ask only so many")
+    parser.add_argument(
+        "--every", type=int, metavar="N", default=1, help="lesions: keep each Nth brain slice"
+    )
+    arguments = parser.parse_args()
+    names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
     if unknown := set(names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     processor = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)
@@ -30,7 +38,7 @@ def main() -> None:
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
         with tempfile.TemporaryDirectory(prefix="cbir-benchmark-") as scratch:
-            module.run(Path(scratch))
+            module.run(Path(scratch), *options.get(name, ()))
 
 
 if __name__ == "__main__":

@@ -43,10 +43,10 @@ def held_out():
     return np.vstack([features[::10] for features in real()])
 
 
-def studies(seed=0):
-    """(facts, features) without end."""
+def studies(seed=0, sets=None):
+    """(facts, features) without end. All slices of a study have the spots of its real image."""
     random = np.random.default_rng(seed)
-    pools = [np.delete(features, np.s_[::10], axis=0) for features in real()]
+    pools = [np.delete(features, np.s_[::10], axis=0) for features in sets or real()]
     while True:
         pool = pools[random.integers(len(pools))]
         chosen = pool[random.choice(len(pool), 7, replace=False)]

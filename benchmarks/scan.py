@@ -80,11 +80,11 @@ def run(scratch):
     report("Start-up, seconds", f"{seconds:.1f}")
     index, each = grown.open_index(scratch), used / CODES
     report(
-        "Anonymous bytes for each image, without regional codes",
+        "Anonymous bytes for each image, without outlines of spots",
         f"{each - spots.OUTLINE_BYTES:.0f}",
         "80 at most",
     )
-    report("Regional codes add", spots.OUTLINE_BYTES, "200 at most, with learnt codes")
+    report("The same with them", f"{each:.0f}", "300 at most, with 32 for a learnt model")
 
     partition = index.partitions["CT"]
     columns, queries = partition.table.columns, grown.held_out()[::20][:QUERIES, None]

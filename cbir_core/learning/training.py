@@ -189,7 +189,7 @@ def _fit(
         training_set.studies[rows],
     )
     centre = points.mean(axis=0)
-    axes = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, -_COMPONENTS:]
+    axes = _principal_axes(points - centre)
     axes /= np.sqrt(np.sum(np.var(points @ axes, axis=0)) + 1e-12)
     images, classes = np.nonzero(has[studies])
     shares = 1 / (np.bincount(studies)[studies] * has[studies].sum(axis=1))[images]
@@ -212,6 +212,21 @@ def _fit(
     return LabelModel(
         training_set.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest
     )
+
+
+def _principal_axes(centred: Floats) -> Floats:
+    """(values, components), from the smaller of the two products: the work grows as its cube."""
+    from scipy.linalg import eigh
+
+    is_wide = len(centred) < centred.shape[1]
+    product = centred @ centred.T if is_wide else centred.T @ centred
+    leading = max(len(product) - _COMPONENTS, 0), len(product) - 1
+    variances, vectors = eigh(product, subset_by_index=leading)
+    if not is_wide:
+        return np.asarray(vectors, np.float32)
+    # A direction in which no two points differ is left as zeros.
+    lengths = np.where(variances > 1e-5 * variances[-1] + 1e-12, variances, np.inf) ** 0.5
+    return np.asarray(centred.T @ vectors / lengths, np.float32)
 
 
 def _landmarks(vectors: Floats, patients: Positions) -> tuple[Floats, Floats]:
