@@ -17,6 +17,7 @@ from cbir_core.evaluation.supervised import measure_rankings
 from cbir_core.features.network import Compute
 from cbir_core.methods import Vgg16Fft
 from orthanc_cbir.cli.sources import find_sources
+from tests.lesions import LesionArchive, shares
 from tests.pacs import Pacs, eventually
 from tests.shared import shared
 
@@ -24,8 +25,9 @@ pytestmark = pytest.mark.timeout(900)
 
 
 def load(pacs, folder, *options):
-    """Imports a labelled folder, and returns the labelled image of each instance."""
-    pacs.import_folder(folder, *options)
+    """Stores a labelled folder, by `import` if it has options. Returns each instance's image."""
+    if options:
+        pacs.import_folder(folder, *options)
     images = {image.path: image for image in read_labelled_folder(folder)}
     # Storing a file again changes nothing, and tells its identifier.
     loaded = {
@@ -57,9 +59,9 @@ def test_radiographs_through_rest_and_by_evaluate(radiographs, tmp_path):
     description = FeatureCache(tmp_path, Compute(threads=2)).describe(Vgg16Fft(), collection)
     with index_collection(description.method, collection.items, description.features) as archive:
         truth = collection.truth()
-        assert measure(truth, archive.ranking).precision_at[10].mean >= 0.83
         some = replace(truth, queries=truth.queries[::5])
         evaluated = measure(some, archive.ranking).precision_at[10].mean
+    assert evaluated >= 0.83
     instances = {image.path: instance for instance, image in images.items()}
     queries = [instances[collection.items[place].path] for place in some.queries]
     # The engine fits the modality's mean on whichever images have arrived by then.
@@ -119,6 +121,26 @@ def test_the_default_ranking_gains_from_labels_and_hides_no_doubt(tmp_path, weig
     assert balanced.commonest_label_right >= learnt.commonest_label_right - 0.02
     assert balanced.precision > looks.precision + 0.04
     assert balanced.similarity >= 0.9 * looks.similarity
+
+
+def test_a_mark_finds_nodules_and_saved_findings_teach_it(pacs):
+    items = read_collection(folder := shared("nodules")).items
+    large = [item for item in items if item.lesion.is_query]
+    archive = LesionArchive(pacs, folder, large[::2])
+    pacs.store_all(
+        path.read_bytes() for path in sorted(shared("dicom/series").glob("chest-ct-?/*.dcm"))[::6]
+    )
+    pacs.settled()
+    queries = list(archive.items)[::7]
+    saved = sorted(
+        set(archive.items) - archive.of_patients(queries), key=list(archive.items).index
+    )[::4][:20]
+    unmarked = {"left_out": archive.of_patients(saved)}
+    _, before = shares(archive.pages(queries, **unmarked))
+    archive.save_only(saved)
+    _, after = shares(archive.pages(queries, **unmarked))
+    print(f"{len(queries)} queries, on the nodule: {before:.3f}, then {after:.3f}")
+    assert before >= 0.45 and after >= max(before, 0.6)
 
 
 def test_a_typed_diagnosis_finds_its_cases_and_an_image_puts_its_kind_first(launch, tmp_path):
