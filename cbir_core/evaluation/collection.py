@@ -21,7 +21,7 @@ from cbir_core.evaluation.labels import (
 )
 from cbir_core.evaluation.lesion import Lesion
 from cbir_core.evaluation.metrics import GroundTruth
-from cbir_core.features.marks import MarkOutside, marked_pictures
+from cbir_core.features.marks import MarkOutside, seen_box
 from cbir_core.pixels import Facts, Frame, NotSearchable, PixelError, facts_of, open_image
 from cbir_core.pixels.facts import FrameFacts
 
@@ -112,7 +112,7 @@ def together(collections: Sequence[Collection]) -> Collection:
 
 def _lesion(image: LabelledImage, frame: Frame) -> Lesion:
     region, diameter = parse_region(image.region), None
-    marked_pictures(frame, region)  # refuses a region outside what is searched
+    seen_box(frame, region)  # refuses a region outside what is searched
     if image.diameter_mm:
         with contextlib.suppress(ValueError):
             diameter = float(image.diameter_mm.replace(",", "."))

@@ -82,7 +82,8 @@ def _folds(items: Sequence[Item], truth: GroundTruth) -> np.ndarray:
     """Those that are given, or else fifths of the patients."""
     if _has_folds(items):
         return np.array([item.fold for item in items])
-    return np.random.default_rng(0).permutation(truth.patients.max() + 1)[truth.patients] % _FOLDS
+    shuffled = np.random.default_rng(0).permutation(truth.patients.max() + 1)
+    return np.asarray(shuffled[truth.patients] % _FOLDS)
 
 
 def _has_folds(items: Sequence[Item]) -> bool:

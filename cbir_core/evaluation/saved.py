@@ -10,7 +10,7 @@ import numpy as np
 from cbir_core.arrays import Features, Floats, Positions
 from cbir_core.evaluation.collection import Item
 from cbir_core.evaluation.indexed import encoded, every_score
-from cbir_core.index import Store, fitting, partition_of
+from cbir_core.index import Store, partition_of
 from cbir_core.index.library import TABLES, Library
 from cbir_core.learning.training import learn
 from cbir_core.learning.training_set import training_set_of_findings
@@ -35,10 +35,9 @@ class SavedMarks:
             described = encoded(item, self._marks[place])
             self.library.put(name, name, name, name, "", item.lesion.region, described)
         self._places = wanted
-        for name in index.partitions:
-            if index.partitions[name].model:
+        for name, partition in index.partitions.items():
+            if partition.model:
                 index.recode(name, model=None)
-            fitting.fit(index, index.partitions[name])
 
     def learn(self) -> None:
         """Learns from the findings' labels as the engine does."""

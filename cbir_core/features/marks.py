@@ -50,11 +50,17 @@ class MarkedPictures:
     """The mark's width and height."""
 
 
-def marked_pictures(frame: Frame, region: Box) -> MarkedPictures:
-    """`region` is in the stored picture."""
+def seen_box(frame: Frame, region: Box) -> Box:
+    """Where a region of the stored picture lies in the network's."""
     box = frame.framing.to_network(region.within(Box(0, 0, 1, 1)))
     if min(box.width, box.height) < _LEAST_SIDE:
         raise MarkOutside("The region has no area within the part of the picture that is searched")
+    return box
+
+
+def marked_pictures(frame: Frame, region: Box) -> MarkedPictures:
+    """`region` is in the stored picture."""
+    box = seen_box(frame, region)
     shrink = min(_LARGEST_PICTURE / max(frame.seen_size), 1)
     full = frame.for_features(*(max(round(side * shrink), 1) for side in frame.seen_size))
     size = frame.size_mm and (frame.size_mm[0] * region.width, frame.size_mm[1] * region.height)
