@@ -119,7 +119,7 @@ def _find(picture: Floats, side: int, count: int) -> tuple[Floats, Floats]:
     rows, columns = np.divmod(chosen[np.argsort(-peaks_first[chosen], kind="stable")], GRID)
 
     # Between cells, a spot lies towards its more distinct neighbour.
-    padded = np.pad(contrast, 1, "edge")
+    padded = cv2.copyMakeBorder(contrast, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     centres = []
     for place, down, across in (columns, 0, 1), (rows, 1, 0):
         before, own, after = (
@@ -137,8 +137,8 @@ def _contrast(pooled: Floats, reach: int) -> Floats:
     padded = cv2.copyMakeBorder(pooled, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
     twice, least = 2 * pooled, np.full((GRID, GRID), np.inf, np.float32)
     for down, across in (0, reach), (reach, 0), (reach, reach), (reach, -reach):
-        difference = twice - padded[reach + down :, reach + across :][:GRID, :GRID]
-        difference -= padded[reach - down :, reach - across :][:GRID, :GRID]
+        difference = cv2.subtract(twice, padded[reach + down :, reach + across :][:GRID, :GRID])
+        cv2.subtract(difference, padded[reach - down :, reach - across :][:GRID, :GRID], difference)
         np.minimum(least, np.einsum("yxv,yxv->yx", difference, difference), out=least)
     return least
 
