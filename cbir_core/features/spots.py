@@ -5,17 +5,21 @@ Storing the spots well finds far more lesions than storing all cells coarsely in
 """
 
 import functools
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from cbir_core.arrays import Codes, Features, Floats, Positions
+from cbir_core.arrays import Codes, Features, Floats, Picture, Positions
 from cbir_core.features import cells
 from cbir_core.features.cells import GRID, VALUES
 
 _SIDES = (1, 2, 3, 5, 8)
 """Of the squares that are pooled, in cells."""
 _COUNTS = (56, 24, 18, 12, 6)
+_FAINT = (0.5, 0.5, 0.1, 0.05, 0.05)
+"""The detail, where the picture's mean is 1, at which a spot's contrast counts half. Cells have
+unit length, so that in air and dark lung mere noise sets them apart. A large lesion may be smooth."""
 _OUTLINED_COUNTS = (12, 5, 4, 2, 1)
 SIDES = np.repeat(_SIDES, _COUNTS)
 """The side of each of a picture's spots. Within a size, the most distinct come first."""
@@ -43,11 +47,12 @@ _COMPARED_VALUES = 64
 """The leading values are enough to tell where the spots are."""
 
 
-def describe(pictures: Floats) -> Features:
-    """From (images, GRID, GRID, VALUES) of cells to (images, BYTES)."""
+def describe(pictures: Sequence[Picture], all_cells: Floats) -> Features:
+    """From the pictures and their (images, GRID, GRID, VALUES) of cells to (images, BYTES)."""
     spots = np.empty((len(pictures), len(SIDES)), _SPOT)
-    for row, picture in zip(spots, pictures, strict=True):
-        found = [_find(picture, side, count) for side, count in zip(_SIDES, _COUNTS, strict=True)]
+    for row, picture, own in zip(spots, pictures, all_cells, strict=True):
+        detail = _detail(picture)
+        found = [_find(own, detail, *size) for size in zip(_SIDES, _COUNTS, _FAINT, strict=True)]
         values, centres = map(np.concatenate, zip(*found, strict=True))
         values /= cells.axes()["deviations"]
         gains = np.sqrt(np.mean(values**2, axis=1, keepdims=True))
@@ -103,13 +108,23 @@ def summed(shares: Floats, codes: Codes) -> Floats:
     return total
 
 
-def _find(picture: Floats, side: int, count: int) -> tuple[Floats, Floats]:
-    """The values and the centres of the most distinct spots of one size."""
-    pooled = picture
+def _detail(picture: Picture) -> Floats:
+    """(GRID, GRID): how much fine structure the pixels of each cell show, where the mean is 1."""
+    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    fine = cv2.absdiff(grey, cv2.GaussianBlur(grey, (9, 9), 2)).astype(np.float32)
+    detail = cv2.resize(fine, (GRID, GRID), interpolation=cv2.INTER_AREA)
+    return np.asarray(detail / (detail.mean() + 1e-6), np.float32)
+
+
+def _find(
+    pooled: Floats, detail: Floats, side: int, count: int, faint: float
+) -> tuple[Floats, Floats]:
+    """The values and the centres of the most distinct spots of one size among a picture's cells."""
     if side > 1:
         band = _band(side)
-        pooled = band @ (band @ picture.reshape(GRID, -1)).reshape(picture.shape)
-    contrast = _contrast(pooled[..., :_COMPARED_VALUES], side)
+        pooled = band @ (band @ pooled.reshape(GRID, -1)).reshape(pooled.shape)
+        detail = band @ detail @ band.T
+    contrast = _contrast(pooled[..., :_COMPARED_VALUES], side) * detail / (detail + faint)
     is_peak = contrast >= cv2.dilate(contrast, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     around = cv2.blur(contrast, (3, 3), borderType=cv2.BORDER_REPLICATE)
     # Larger squares show much the same as their neighbours, so that there only peaks add anything.

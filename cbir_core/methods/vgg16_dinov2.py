@@ -61,7 +61,7 @@ class Vgg16Dinov2(Pretrained):
             return np.hstack([whole, _as_bytes(dinov2(pictures)), spots])
 
         def describe(pictures: Sequence[Picture]) -> Features:
-            return with_tokens(vgg16_fft.describe(vgg16(pictures)), pictures)
+            return with_tokens(vgg16_fft.describe(pictures, vgg16(pictures)), pictures)
 
         def describe_marks(marked: Sequence[MarkedPictures]) -> tuple[Features, Features]:
             rows, marks = vgg16_fft.describe_marks(vgg16, marked)

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from cbir_core.arrays import Arrays, Features, Floats
+from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.codes.centred import BITS, CentredCodec
 from cbir_core.features import descriptor, marks, spots
 from cbir_core.features.marks import MarkedPictures
@@ -16,13 +16,15 @@ from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
 
-def describe(maps: Maps) -> Features:
-    return np.hstack([descriptor.describe(maps), spots.describe(maps.cells)])
+def describe(pictures: Sequence[Picture], maps: Maps) -> Features:
+    return np.hstack([descriptor.describe(maps), spots.describe(pictures, maps.cells)])
 
 
 def describe_marks(network: Network, marked: Sequence[MarkedPictures]) -> tuple[Features, Features]:
     maps = network(marks.pictures_of(marked))
-    return describe(maps[: len(marked)]), marks.describe(marked, maps)
+    return describe([mark.whole for mark in marked], maps[: len(marked)]), marks.describe(
+        marked, maps
+    )
 
 
 class Vgg16Fft(Pretrained):
@@ -44,7 +46,7 @@ class Vgg16Fft(Pretrained):
 
         network = load_vgg16(compute, may_factor=True)
         return Encoder(
-            lambda pictures: describe(network(pictures)),
+            lambda pictures: describe(pictures, network(pictures)),
             network.description,
             network.batch,
             partial(describe_marks, network),

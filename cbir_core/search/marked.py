@@ -21,8 +21,8 @@ _SAVED_NEIGHBOURS, _SAVED_TEACHERS = 256, 32
 _MOST_ESTIMATED = 250_000
 """Of a partition's images, so many of the nearest are searched for the lesion."""
 
-_WHOLE_WEIGHTS = 0.02, 1.6
-_WHOLE_WEIGHT_PER_AREA = 80
+_WHOLE_WEIGHTS = 0.02, 2.2
+_WHOLE_WEIGHT_PER_AREA = 120
 """A small lesion can lie anywhere in its organ, but where a large one lies is much of what it is.
 So the whole picture counts by the mark's share of it, between those bounds, beside 1 for the spot.
 """

@@ -23,7 +23,7 @@ PICTURES = [*(picture(motif, side=224) for motif in MOTIFS), vgg16.check_picture
 
 @pytest.fixture(scope="module")
 def reference(weights):
-    return describe(TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
+    return describe(PICTURES, TorchVgg16(weights, "cpu", torch.float32)(PICTURES))
 
 
 @pytest.mark.parametrize(("runtime", "least"), [("float32", 0.999), ("int8", 0.98), ("auto", 0.98)])

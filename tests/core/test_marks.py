@@ -142,7 +142,8 @@ def test_spots_outlast_a_recoding_and_go_with_their_image(index, described):
 def test_stored_spots_give_the_products_of_their_values():
     random = np.random.default_rng(0)
     shape = 2, cells.GRID, cells.GRID, cells.VALUES
-    stored = spots.Spots(spots.describe(random.normal(0, 0.2, shape).astype(np.float32)))
+    pictures = [picture(motif, side=224) for motif in ("blobs", "rings")]
+    stored = spots.Spots(spots.describe(pictures, random.normal(0, 0.2, shape).astype(np.float32)))
     weights = random.normal(size=cells.VALUES).astype(np.float32)
     assert stored.products(weights) == pytest.approx(stored.values() @ weights, abs=1e-3)
 
