@@ -52,7 +52,7 @@ def run(scratch):
     actions = {
         "Without cells": lambda: descriptor.describe(plain(pictures)),
         "With cells": lambda: descriptor.describe(network(pictures)),
-        "Finding the spots": lambda: spots.describe(cells),
+        "Finding the spots": lambda: spots.describe(pictures, cells),
     }
     rounds = [list(map(milliseconds, actions.values())) for _ in range(ROUNDS)]
     for name, median in zip(actions, np.median(rounds, axis=0), strict=True):
