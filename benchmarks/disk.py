@@ -35,4 +35,4 @@ def run(scratch):
         if (count := len(generation.index)) >= IMAGES:
             break
     size = sum(file.stat().st_size for file in scratch.iterdir())
-    report(f"With {count:,} images", f"{size / count:.0f}", "6,000 at most")
+    report(f"With {count:,} images", f"{size / count:.0f}", "6 KB at most")

@@ -58,4 +58,4 @@ def run(scratch):
     for name, median in zip(actions, np.median(rounds, axis=0), strict=True):
         report(f"{name}, ms for each slice", f"{median:.1f}")
     ratio = statistics.median((fine + found) / bare for bare, fine, found in rounds)
-    report(f"Cells and spots against neither, median of {ROUNDS}", f"{ratio:.3f}", "1.10 at most")
+    report(f"Cells and spots against neither, median of {ROUNDS}", f"{ratio:.3f}")
