@@ -3,6 +3,7 @@
 import difflib
 import ipaddress
 import os
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from pydicom.datadict import tag_for_keyword
 
 from cbir_core import methods
 from cbir_core.features import extras, network
+from cbir_core.text.reading import Lexicon, LexiconError
 from orthanc_cbir.engine.errors import OperationalError
 
 _NODE_SETTINGS = {
@@ -63,6 +65,8 @@ def _processors() -> int:
     return max(min(count, quota // period), 1)
 
 
+_lexicon = cache(Lexicon.load)
+
 Location = Annotated[Path, Field(strict=False), AfterValidator(_anchored)]
 Url = Annotated[str, Field(pattern=_URL)]
 Rule = Annotated[dict[Annotated[str, AfterValidator(_keyword)], str], Field(min_length=1)]
@@ -99,6 +103,7 @@ class Settings(BaseModel):
     CodeBits: int = Field(default=128, ge=16, le=512, multiple_of=8)
 
     LabelPrefix: str | None = None
+    Lexicons: list[Location] = []
     DiagnosisRetentionDays: float | None = Field(default=None, gt=0)
     LearnMinutes: float | None = Field(default=10, gt=0)
 
@@ -153,6 +158,14 @@ class Settings(BaseModel):
         return methods.method_named(self.Method, self.NullThreshold, self.CodeBits)
 
     @property
+    def lexicon(self) -> Lexicon:
+        """How reports are read. The files are read once, at the first use."""
+        try:
+            return _lexicon(tuple(self.Lexicons))
+        except LexiconError as error:
+            raise SettingsError(f"Bad setting Cbir.Lexicons. {error}") from None
+
+    @property
     def compute(self) -> network.Compute:
         return network.Compute(self.Weights, self.Threads, self.Runtime, self.method_warning)
 
@@ -178,7 +191,8 @@ def check_node(section: Any, engine: Settings) -> None:
         )
     for name in sorted(node.model_fields_set - _NODE_SETTINGS):
         wanted = getattr(node, name)
-        if not isinstance(wanted, Path) and wanted != getattr(engine, name):
+        names_files = isinstance(wanted, Path) or name == "Lexicons"
+        if not names_files and wanted != getattr(engine, name):
             raise SettingsError(f"Cbir.{name} belongs in the settings of the engine, not a node's.")
 
 

@@ -1,0 +1,232 @@
+"""The cues, headings, word forms and findings of all files, arranged for quick look-up."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cbir_core.text.reading.lexicon_file import (
+    Cue,
+    LexiconError,
+    LexiconFile,
+    Section,
+    read_file,
+)
+from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
+
+# Raise this when a change of the code reads the same text differently.
+_RULES_VERSION = 1
+_SHIPPED = sorted((Path(__file__).parent / "data").glob("*.toml"))
+_REMEMBERED_WORDS = 50_000
+_LONGEST_AMBIGUOUS_ABBREVIATION = 3
+
+
+class Word(NamedTuple):
+    plain: str
+    term: str
+    """Empty for punctuation."""
+    capitals: bool
+    languages: tuple[str, ...]
+    """Those that have it as a cue or a word of grammar."""
+
+
+@dataclass(eq=False)
+class Concept:
+    """A finding, or a grade on a scale."""
+
+    label: str | None
+    term: str
+    words: tuple[str, ...] = ()
+    """The terms of its own name, so that "embolism" finds "PE"."""
+    broader: list["Concept"] = field(default_factory=list)
+    """All that it is a kind of, however remotely."""
+
+
+class Role(StrEnum):
+    NAME = auto()
+    IMPLIES = auto()
+    EXCEPTION = auto()
+    SCALE = auto()
+
+
+class Pattern(NamedTuple):
+    """Terms that bear on a concept."""
+
+    terms: tuple[str, ...]
+    concept: Concept
+    role: Role
+    capitals: bool = False
+    context: str | None = None
+
+
+@dataclass
+class Language:
+    cues: dict[str, list[tuple[tuple[str, ...], Cue]]] = field(default_factory=dict)
+    """By their first word, the longest first."""
+    common: set[str] = field(default_factory=set)
+    verbs: set[str] = field(default_factory=set)
+    plural_verbs: set[str] = field(default_factory=set)
+    seen: set[str] = field(default_factory=set)
+    specific: set[str] = field(default_factory=set)
+
+
+class Lexicon:
+    def __init__(self, files: dict[Path, LexiconFile]) -> None:
+        """Merge the files. Where they disagree about a cue, heading or form, the later holds."""
+        content = [_RULES_VERSION, STEMMER_VERSION, *(f.model_dump_json() for f in files.values())]
+        self.version = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        self.languages: dict[str, Language] = defaultdict(Language, en=Language())
+        self.headings: dict[tuple[str, ...], Section] = {}
+        self.before_grade: set[str] = set()
+        self.findings: dict[str, Concept] = {}
+        """By term."""
+        self.phrases: dict[str, list[Pattern]] = {}
+        """By first term: the patterns whose terms must follow each other."""
+        self.pairs: dict[str, list[Pattern]] = {}
+        """By second term: the patterns whose two terms may stand apart, in either order."""
+        self.spellings: set[str] = set()
+        """The words that a misspelt query may be corrected to."""
+        self._forms: dict[str, str] = {}
+        self._stems: dict[str, str] = {}
+        self._markers: dict[str, dict[str, None]] = defaultdict(dict)
+        self.word = lru_cache(_REMEMBERED_WORDS)(self._word)
+
+        for file in files.values():
+            self._add_language(file)
+            self._add_forms(file)
+        self.sites = {self.word(site).term for file in files.values() for site in file.sites}
+        self.contexts: dict[str, set[str]] = {}
+        for file in files.values():
+            for name, words in file.contexts.items():
+                self.contexts.setdefault(name, set()).update(self.word(w).term for w in words)
+        for path, file in files.items():
+            self._add_findings(path, file)
+        self._link_findings(files)
+
+    @staticmethod
+    @cache
+    def shipped() -> "Lexicon":
+        return Lexicon({path: read_file(path) for path in _SHIPPED})
+
+    @staticmethod
+    def load(site_files: Sequence[Path]) -> "Lexicon":
+        """The shipped lexicon with a site's additions. Raises `LexiconError`."""
+        if not site_files:
+            return Lexicon.shipped()
+        return Lexicon({path: read_file(path) for path in [*_SHIPPED, *site_files]})
+
+    def words(self, text: str) -> list[Word]:
+        return list(map(self.word, TOKEN.findall(text)))
+
+    def language_of(self, words: Iterable[Word], usual: str = "en") -> str:
+        """The language that has most of these words. A tie goes to the `usual` one."""
+        counts = {usual: 0}
+        for word in words:
+            for language in word.languages:
+                counts[language] = counts.get(language, 0) + 1
+        return max(counts, key=counts.__getitem__)
+
+    def _word(self, token: str) -> Word:
+        word = plain(token)
+        if word in PUNCTUATION:
+            return Word(word, "", False, ())
+        capitals = token.removesuffix("s").isupper()
+        if capitals and token.endswith("s") and len(token) > 2:  # "PEs"
+            word = word[:-1]
+        root = stem(word)
+        term = self._forms.get(word) or self._stems.get(root, root)
+        return Word(word, term, capitals, tuple(self._markers.get(word, ())))
+
+    def _add_language(self, file: LexiconFile) -> None:
+        language, grammar = self.languages[file.language], file.grammar
+        for section, headings in file.headings.items():
+            self.headings |= dict.fromkeys(map(_plain_words, headings), section)
+        for cue, phrases in file.cues.items():
+            for words in map(_plain_words, phrases):
+                alike = dict(language.cues.get(words[0], [])) | {words: cue}
+                language.cues[words[0]] = sorted(alike.items(), key=lambda each: -len(each[0]))
+                self.spellings.update(words)
+        language.verbs.update(map(plain, grammar.verbs + grammar.plural_verbs))
+        language.plural_verbs.update(map(plain, grammar.plural_verbs))
+        language.common.update(map(plain, grammar.common), language.verbs)
+        language.seen.update(map(plain, grammar.seen))
+        language.specific.update(map(plain, grammar.specific))
+        self.before_grade.update(map(plain, grammar.before_grade))
+        for word in (*language.cues, *language.common, *language.seen, *language.specific):
+            self._markers[word][file.language] = None
+        self.spellings.update(language.common, language.seen, language.specific)
+        self.spellings.update(map(plain, file.vocabulary + file.sites))
+
+    def _add_forms(self, file: LexiconFile) -> None:
+        """A group of one keeps a word apart from those that share its stem."""
+        for group in file.forms:
+            first, *others = map(plain, group)
+            self.spellings.update([first, *others])
+            if others:
+                term = self._forms.get(first) or self._stems.get(stem(first), stem(first))
+                self._stems |= dict.fromkeys(map(stem, others), term)
+            else:
+                self._forms |= dict.fromkeys([first, f"{first}s"], f"{first}0")
+
+    def _terms(self, phrase: str, language: str) -> tuple[str, ...]:
+        words = [word for word in self.words(phrase) if word.term]
+        common = self.languages[language].common
+        telling = [word for word in words if word.plain not in common] or words
+        return tuple(word.term for word in telling)
+
+    def _concept_term(self, name: str) -> str:
+        return "0" + "".join(word.term for word in self.words(name))
+
+    def _add_findings(self, path: Path, file: LexiconFile) -> None:
+        for name, scale in file.scales.items():
+            concept = Concept(name if scale.label else None, self._concept_term(name))
+            for phrase in name, *scale.names:
+                self._add_pattern(phrase, file.language, concept, Role.SCALE)
+        for name, entry in file.findings.items():
+            if entry.context and entry.context not in self.contexts:
+                raise LexiconError(
+                    f"The lexicon {path} gives {name} the unknown context {entry.context!r}."
+                )
+            term = self._concept_term(name)
+            concept = self.findings.setdefault(term, Concept(name, term, self._terms(name, "en")))
+            for phrase in name, *entry.names:
+                self._add_pattern(phrase, file.language, concept, Role.NAME)
+            for phrase in entry.implied_by:
+                self._add_pattern(phrase, file.language, concept, Role.IMPLIES, entry.context)
+            for phrase in entry.unless:
+                self._add_pattern(phrase, file.language, concept, Role.EXCEPTION)
+
+    def _add_pattern(
+        self, phrase: str, language: str, concept: Concept, role: Role, context: str | None = None
+    ) -> None:
+        terms = self._terms(phrase, language)
+        capitals = phrase.isupper() and len(phrase) <= _LONGEST_AMBIGUOUS_ABBREVIATION
+        pattern = Pattern(terms, concept, role, capitals, context)
+        self.spellings.update(_plain_words(phrase))
+        if pattern in self.phrases.setdefault(terms[0], []):
+            return
+        self.phrases[terms[0]].append(pattern)
+        at_site = terms[0] in self.sites and role in (Role.NAME, Role.IMPLIES)
+        if len(terms) == 2 and (at_site or " + " in phrase):
+            self.pairs.setdefault(terms[1], []).append(pattern)
+
+    def _link_findings(self, files: dict[Path, LexiconFile]) -> None:
+        for path, file in files.items():
+            for name, entry in file.findings.items():
+                for kind in entry.kind_of:
+                    if not (broader := self.findings.get(self._concept_term(kind))):
+                        raise LexiconError(
+                            f"The lexicon {path} makes {name} a kind of the unknown {kind}."
+                        )
+                    self.findings[self._concept_term(name)].broader.append(broader)
+        for concept in self.findings.values():
+            for broader in concept.broader:  # which grows meanwhile
+                concept.broader += [c for c in broader.broader if c not in concept.broader]
+
+
+def _plain_words(phrase: str) -> tuple[str, ...]:
+    return tuple(map(plain, TOKEN.findall(phrase)))

@@ -1,0 +1,78 @@
+"""Reading a whole report into the terms that it affirms, doubts and denies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from cbir_core.text.reading.lexicon import Concept, Lexicon
+from cbir_core.text.reading.lexicon_file import Section
+from cbir_core.text.reading.mentions import Mention, MentionFinder, Term, terms_of
+from cbir_core.text.reading.scope import Certainty
+from cbir_core.text.reading.sentences import Sentence, sentences
+
+# Stands between terms that were not neighbours, so that no phrase matches across it.
+GAP = "0z"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each string is terms with spaces between, in the report's order."""
+
+    affirmed: str
+    doubted: str
+    """What is uncertain, and what the history or the indication mentions."""
+    denied: str
+    findings: list[str]
+    """The names of the lexicon's findings that are affirmed."""
+
+
+class ReadSentence(NamedTuple):
+    sentence: Sentence
+    terms: list[Term]
+    mentions: list[Mention]
+
+
+def read(text: str, lexicon: Lexicon) -> Reading:
+    columns: tuple[list[str], ...] = [], [], []
+    findings: dict[str, None] = {}
+    for _, terms, mentions in read_sentences(text, lexicon):
+        previous = None
+        for term in terms:
+            column = columns[term.certainty]
+            if column is not previous and column:
+                column.append(GAP)
+            column.append(term.text)
+            previous = column
+        written = {(term.text, term.certainty) for term in terms} if mentions else set()
+        for mention in mentions:
+            certainty = mention.certainty
+            for concept in concepts_of(mention):
+                for each in concept.term, *concept.words:
+                    if (each, certainty) not in written:
+                        written.add((each, certainty))
+                        columns[certainty].append(each)
+                if certainty == Certainty.AFFIRMED and concept.label:
+                    findings[concept.label] = None
+    affirmed, doubted, denied = map(" ".join, columns)
+    return Reading(affirmed, doubted, denied, list(findings))
+
+
+def concepts_of(mention: Mention) -> list[Concept]:
+    """A glioblastoma is a glioma, but "no glioblastoma" does not deny every glioma."""
+    concept = mention.concept
+    return [concept] if mention.certainty == Certainty.DENIED else [concept, *concept.broader]
+
+
+def read_sentences(text: str, lexicon: Lexicon) -> Iterator[ReadSentence]:
+    split = [(s, lexicon.words(text[s.start : s.end])) for s in sentences(text, lexicon)]
+    everything = list(chain.from_iterable(words for _, words in split))
+    usual = lexicon.language_of(everything)
+    present = {word.term for word in everything}
+    contexts = {name for name, terms in lexicon.contexts.items() if not terms.isdisjoint(present)}
+    finder = MentionFinder(lexicon, contexts)
+    for sentence, words in split:
+        language = lexicon.languages[lexicon.language_of(words, usual)]
+        background = sentence.section == Section.BACKGROUND
+        terms = terms_of(words, language, Certainty.DOUBTED if background else Certainty.AFFIRMED)
+        yield ReadSentence(sentence, terms, finder.find(words, terms))

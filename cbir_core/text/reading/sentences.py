@@ -1,0 +1,116 @@
+"""Splitting a report into sections at its headings, and these into sentences."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cbir_core.text.reading.lexicon import Lexicon
+from cbir_core.text.reading.lexicon_file import Section
+from cbir_core.text.reading.tokens import TOKEN
+
+_HEADING_END = re.compile(r"[:\r\n]|\Z")
+_LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 5
+_STOP = re.compile(
+    r"(?<!\b[Vv][Ss])(?<!\b[Dd]r)(?<!\b[^\W\d])(?<!\bapprox)(?<!\b(?:ca|re|li))(?<!\bevtl)"
+    r"\.(?:(?!\d)|(?<!\d\.))"
+    r"|(?<=\b[A-Z])(?<!\.[A-Z])\.(?= +[A-Z])|[!\u3002\u2022]|\?(?= +(?!N[Oo]\b)[A-Z])"
+    r"|(?P<line>[\r\n\x0b\x0c\u2028]\s*)"
+)
+_BULLET = re.compile(r"[-*\u2013\u2022]|\d{1,2}[.)]\s")
+_LABEL = re.compile(r"[^\W\d][\w /-]{1,40}:")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r\r")
+_WRAPPED_LINE = 55
+
+
+class Sentence(NamedTuple):
+    start: int
+    end: int
+    section: Section
+
+
+def sentences(text: str, lexicon: Lexicon) -> Iterator[Sentence]:
+    """The sentences in order, without the headings."""
+    start, section, had_findings = 0, Section.FINDINGS, False
+    for before, after, following in _headings(text, lexicon):
+        yield from _section(text, start, before, section, lexicon, closed=True)
+        start, section = after, following
+        had_findings |= section != Section.BACKGROUND
+    yield from _section(text, start, len(text), section, lexicon, closed=had_findings)
+
+
+def _headings(text: str, lexicon: Lexicon) -> Iterator[tuple[int, int, Section]]:
+    """A heading fills a line, or stands before a colon."""
+    previous = 0
+    for mark in _HEADING_END.finditer(text):
+        start, previous, end = previous, mark.end(), mark.start()
+        colon = mark[0] == ":"
+        if not colon and (end - start > _LONGEST_HEADING or text[start - 1 : start] == ":"):
+            continue
+        tokens = list(TOKEN.finditer(text, max(start, end - _LONGEST_HEADING), end))
+        if not colon and len(tokens) > _MOST_HEADING_WORDS:
+            continue
+        tokens = tokens[-_MOST_HEADING_WORDS:]
+        words = tuple(lexicon.word(token[0]).plain for token in tokens)
+        for first, token in enumerate(tokens if colon else tokens[:1]):
+            if section := lexicon.headings.get(words[first:]):
+                before = text[max(start, token.start() - 4) : token.start()].strip()
+                opens = before[-1:] in ("", ".")
+                if token[0][0].isupper() or (opens and "." not in text[token.end() : end]):
+                    yield token.start(), previous, section
+                    break
+
+
+def _section(
+    text: str, start: int, end: int, section: Section, lexicon: Lexicon, *, closed: bool
+) -> Iterator[Sentence]:
+    """A history must not swallow findings that have no heading.
+
+    It ends at a blank line. Unless a heading has `closed` it, it is one line, or else one sentence.
+    """
+    one_line = not closed and "\n" not in text[start:end].strip()
+    previous = None
+    for first, last in _split(text, start, end, lexicon):
+        if section == Section.BACKGROUND and previous is not None:
+            gap = text[previous:first]
+            if one_line or _BLANK_LINE.search(gap) or (not closed and "\n" in gap):
+                section = Section.FINDINGS
+        previous = last
+        yield Sentence(first, last, section)
+
+
+def _split(text: str, start: int, end: int, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
+    line, listing = start, False
+    for stop in _STOP.finditer(text, start, end):
+        if stop["line"]:
+            written, line = text[max(line, start) : stop.start()].rstrip(), stop.end()
+            bullet = bool(_BULLET.match(text, line))
+            # The items under "No evidence of:" belong to its sentence.
+            listing = bullet and (listing or (written[-1:] == ":" and _is_open(written, lexicon)))
+            if listing or (not bullet and _runs_on(written, stop, lexicon)):
+                continue
+        last = stop.start() if stop["line"] else stop.end()
+        if TOKEN.search(text, start, last):
+            yield start, last
+        start = stop.end()
+    if TOKEN.search(text, start, end):
+        yield start, end
+
+
+def _runs_on(written: str, stop: re.Match[str], lexicon: Lexicon) -> bool:
+    """Whether a line was only wrapped."""
+    text, following = stop.string, stop.end()
+    if not written or _BLANK_LINE.search(stop[0]) or _LABEL.match(text, following):
+        return False
+    if written[-1] in ",:" or _is_open(written, lexicon):
+        return True
+    if text[following : following + 1].islower():
+        return len(written) >= _WRAPPED_LINE or not written.islower()
+    return len(written) >= _WRAPPED_LINE and text[following : following + 2].isupper()
+
+
+def _is_open(written: str, lexicon: Lexicon) -> bool:
+    """Whether a line ends in a word such as "of", on which no sentence ends."""
+    words = [word for word in lexicon.words(written[-_LONGEST_HEADING:]) if word.plain != ":"]
+    if not words or ":" in written[-8:-1] or (words[-1].capitals and not written.isupper()):
+        return False
+    return any(words[-1].plain in lexicon.languages[each].common for each in words[-1].languages)
