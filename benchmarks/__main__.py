@@ -13,6 +13,7 @@ NAMES = [
     "search",
     "marked",
     "lesions",
+    "teaching",
     "ingestion",
     "overload",
     "memory",

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_core.arrays import Arrays, Codes, Floats, Mask
+from cbir_core.arrays import Arrays, Codes, Floats, Mask, Positions
 from cbir_core.codes.codec import Probe
 from cbir_core.codes.hamming import hamming_probe
 from cbir_core.features.descriptor import unit
@@ -37,14 +37,20 @@ class LabelModel:
     mean: Floats
     """The partition's, when the model was fitted."""
     weights: Floats
-    """(values, classes) of a logistic regression. The last class is all the rare labels."""
+    """(values, classes) of logistic regressions: the labels, then each group's "none of them"."""
     biases: Floats
+    groups: Positions
+    """Each class's group. The classes of a group exclude each other, and no others."""
+    strengths: Floats
+    """How much agreement on each label counts, up to 1."""
     prototypes: Floats
     """(prototypes, values): what the labelled images look like."""
     ramp: Floats
     """The cosines to the nearest prototype at which familiarity is 0 and 1."""
     labels: NDArray[np.uint64]
-    """The `label_number` of each class but the last."""
+    """The `label_number` of each label."""
+    incidental: NDArray[np.uint64]
+    """The same of the common labels that the pictures were found not to show."""
     landmarks: Floats
     """(landmarks, values): some of the labelled images, as they are."""
     radii: Floats
@@ -57,8 +63,11 @@ class LabelModel:
         """The model among a partition's stored arrays, if there is one."""
         if f"{COLUMN}_weights" not in arrays:
             return None
-        absent = np.empty(0, np.float32)
-        return cls(**{f.name: arrays.get(f"{COLUMN}_{f.name}", absent) for f in fields(cls)})
+        # The first release stored one group, and nothing of what is empty here.
+        classes = len(arrays[f"{COLUMN}_biases"])
+        absent: Arrays = {f.name: np.empty(0, np.float32) for f in fields(cls)}
+        absent |= {"groups": np.zeros(classes, int), "strengths": np.ones(classes - 1, np.float32)}
+        return cls(**{name: arrays.get(f"{COLUMN}_{name}", absent[name]) for name in absent})
 
     @property
     def is_outdated(self) -> bool:
@@ -95,14 +104,17 @@ class LabelModel:
         return np.asarray(np.interp(nearest, self.ramp, [0, 1]), np.float32)
 
     def label_probabilities(self, vectors: Floats) -> Floats:
-        """The probabilities, (images, common labels), fading to 0 for an unfamiliar image.
+        """The probabilities, (images, labels), fading for a weak label or an unfamiliar image.
 
-        The dot product of two images' rows is the chance that they share a label.
+        The dot product of two images' rows is how many labels they can be expected to share, each
+        counted by its strength, and is at most 1.
         """
         logits = unit(vectors - self.mean) @ self.weights + self.biases
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        scale = self.familiarity(vectors)[:, None] / odds.sum(axis=1, keepdims=True)
-        return np.asarray(odds[:, :-1] * scale, np.float32)
+        odds = np.exp(logits.astype(np.float64))
+        totals = odds @ (self.groups[:, None] == self.groups[: len(self.strengths)])
+        weighted = odds[:, : len(self.strengths)] / totals * np.sqrt(self.strengths)
+        scale = self.familiarity(vectors) / np.maximum(np.linalg.norm(weighted, axis=1), 1)
+        return np.asarray(weighted * scale[:, None], np.float32)
 
     def encode(self, vectors: Floats, sharpness: int = 1) -> Codes:
         """Binary codes: half the bits follow the labels, and half the picture, to break ties."""
@@ -119,8 +131,8 @@ class LabelModel:
     def _planes(self) -> tuple[Floats, Floats]:
         # This generator's numbers are frozen across NumPy's releases, as stored codes require.
         random = np.random.RandomState(0)
-        values, classes = self.weights.shape
-        labels, pictures = (random.normal(size=(n, _HALF_BITS)) for n in (classes - 1, values))
+        sizes = len(self.strengths), len(self.weights)
+        labels, pictures = (random.normal(size=(n, _HALF_BITS)) for n in sizes)
         return labels.astype(np.float32), pictures.astype(np.float32)
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cbir_core.arrays import Floats, Mask, Positions, spread
 from cbir_core.features.descriptor import unit
 from cbir_core.learning.balance import CaseLabels, balanced
+from cbir_core.learning.choice import choose
 from cbir_core.learning.model import (
     BALANCED_WEIGHT,
     LEARNT_WEIGHT,
@@ -47,6 +48,8 @@ class TrainingSet:
     """Of the whole partition."""
     unlabelled: Floats
     """A sample of its other images."""
+    read: Set[int] = frozenset()
+    """The places of the studies whose labels were read from reports."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class TrainingResult:
     studies: int
     patients: int
     labels: int
-    """Those common enough to learn."""
+    """Those in the model or, without one, those common enough to learn."""
     conclusion: str
     before: RetrievalScores | None = None
     after: RetrievalScores | None = None
@@ -80,15 +83,15 @@ def learn(training_set: TrainingSet) -> TrainingResult:
     if len(classes) < 2 or len(names) < LEAST_PATIENTS or len(patients) < LEAST_STUDIES:
         needs = f"{LEAST_STUDIES} studies of {LEAST_PATIENTS} patients, and two common labels"
         return TrainingResult(*sizes, f"Too few labels: learning needs {needs}")
-    has = np.zeros((len(training_set.labels), len(classes) + 1), np.bool_)
+    has = np.zeros((len(training_set.labels), len(classes)), np.bool_)
     for study, labels in enumerate(training_set.labels):
-        has[study, [classes[label] for label in labels if label in classes] or -1] = True
+        has[study, [classes[label] for label in labels if label in classes]] = True
 
     trials = [
-        _validate(training_set, has, patients, np.isin(patients, out))
+        _validate(training_set, list(classes), has, patients, np.isin(patients, out))
         for out in _splits(len(names))
     ]
-    asked, before, after, merged = map(np.concatenate, zip(*trials, strict=True))
+    asked, sought, before, after, merged = map(np.concatenate, zip(*trials, strict=True))
     if len(np.unique(asked)) < _LABEL_STUDIES:
         return TrainingResult(*sizes, "Too few held-out patients share a label")
     looks, learnt, both = (
@@ -96,12 +99,14 @@ def learn(training_set: TrainingSet) -> TrainingResult:
     )
     precision, gains, _ = (after - before).T
     # One patient's studies with one label are much alike, so the gain must also hold among those.
-    alike = (patients * has.shape[1] + has.argmax(axis=1))[asked]
+    alike = patients[asked] * has.shape[1] + sought
     needed = _LEAST_GAIN, 3 * _standard_error(gains, asked), _standard_error(gains, alike)
     if gains.mean() < max(needed) or precision.mean() < 0:
         return TrainingResult(*sizes, "No clear gain on held-out patients", looks, learnt, both)
     model = _fit(training_set, has, patients, np.ones(len(has), np.bool_))
-    model = replace(model, labels=np.array(list(map(label_number, classes)), np.uint64))
+    numbers = np.array(list(map(label_number, classes)), np.uint64)
+    model = replace(model, labels=numbers[model.labels], incidental=numbers[model.incidental])
+    sizes = *sizes[:2], len(model.labels)
     return TrainingResult(*sizes, "A gain on held-out patients", looks, learnt, both, model)
 
 
@@ -135,16 +140,25 @@ def _splits(patients: int) -> list[Positions]:
 
 
 def _validate(
-    training_set: TrainingSet, has: Mask, patients: Positions, held_out: Mask
-) -> tuple[Positions, NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]]:
-    """The held-out studies, and each one's scores by looks, by the model, and balanced."""
+    training_set: TrainingSet,
+    classes: Sequence[str],
+    has: Mask,
+    patients: Positions,
+    held_out: Mask,
+) -> tuple[Positions, Positions, NDArray[np.floating], NDArray[np.floating], NDArray[np.floating]]:
+    """The held-out studies, the label that each seeks, and its scores by looks, model and both.
+
+    A study seeks its most telling label: nearly any two may share one of their several.
+    """
     model = _fit(training_set, has, patients, ~held_out)
     studies, firsts, counts = np.unique(training_set.studies, return_index=True, return_counts=True)
-    chosen = np.flatnonzero(held_out[studies] & has[studies, :-1].any(axis=1))[:_MOST_VALIDATED]
+    learnt_labels = model.labels.astype(np.int64)
+    telling = has[:, learnt_labels] * model.strengths / (1 + has[:, learnt_labels].mean(axis=0))
+    chosen = np.flatnonzero(held_out[studies] & telling[studies].any(axis=1))[:_MOST_VALIDATED]
     studies, vectors = studies[chosen], training_set.vectors[(firsts + counts // 2)[chosen]]
     others = patients[studies, None] != patients[studies]
-    labels = has[studies, :-1].astype(np.float32)
-    right = (labels @ labels.T > 0) & others
+    sought = learnt_labels[telling[studies].argmax(axis=1)]
+    right = has[studies][:, sought].T & others
     asked = right.any(axis=1)
 
     def ranked(scores: Floats) -> Positions:
@@ -166,23 +180,25 @@ def _validate(
     looks, learnt, merged = (
         ranked(visual + weight * agreement) for weight in (0, LEARNT_WEIGHT, BALANCED_WEIGHT)
     )
+    incidental = {classes[label] for label in model.incidental.tolist()}
     labels_of = [
-        CaseLabels(n, set(training_set.labels[study])) for n, study in enumerate(studies.tolist())
+        CaseLabels(
+            n,
+            set(training_set.labels[study]) - (incidental if study in training_set.read else set()),
+        )
+        for n, study in enumerate(studies.tolist())
     ]
     # Only the first page is merged. The ranks below it weigh little in any score.
     for plain, row, count in zip(looks, merged, others[asked].sum(axis=1), strict=True):
         page = list(islice(balanced(plain[:count], row, labels_of.__getitem__), _PAGE))
         row[:] = np.concatenate([page, row[~np.isin(row, page)]])
-    return studies[asked], quality(looks), quality(learnt), quality(merged)
+    return studies[asked], sought[asked], quality(looks), quality(learnt), quality(merged)
 
 
 def _fit(
     training_set: TrainingSet, has: Mask, patients: Positions, in_training: Mask
 ) -> LabelModel:
-    """Fits a model to the studies `in_training`. Each counts once, however many images it has."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
+    """Fits a model to the studies `in_training`. Its labels are columns of `has`."""
     rows = in_training[training_set.studies]
     points, studies = (
         unit(training_set.vectors[rows] - training_set.mean),
@@ -191,27 +207,55 @@ def _fit(
     centre = points.mean(axis=0)
     axes = _principal_axes(points - centre)
     axes /= np.sqrt(np.sum(np.var(points @ axes, axis=0)) + 1e-12)
-    images, classes = np.nonzero(has[studies])
-    shares = 1 / (np.bincount(studies)[studies] * has[studies].sum(axis=1))[images]
+    reduced = (points - centre) @ axes
+    each, places, counts = np.unique(studies, return_inverse=True, return_counts=True)
+    means = np.zeros((len(each), reduced.shape[1]), np.float32)
+    np.add.at(means, places, reduced / counts[places, None])
+    choice = choose(means, has[each], patients[each])
 
-    weights = np.zeros((points.shape[1], has.shape[1]), np.float32)
-    biases = np.full(has.shape[1], -30, np.float32)
+    # A study counts once, however many images it has.
+    shares, (rivals, *others) = 1 / counts[places], choice.groups
+    said = ~(choice.unsaid & np.isin(each, list(training_set.read)))[places]
+    fitted = [_regress(reduced[said], has[:, rivals][studies[said]], shares[said])]
+    fitted += [_regress(reduced, has[:, group][studies], shares) for group in others]
+    table = np.hstack([*(group[:, :-1] for group in fitted), *(group[:, -1:] for group in fitted)])
+    weights, numbers = axes @ table[:-1], np.arange(len(fitted))
+    prototypes, ramp = _prototypes(points, patients[studies])
+    landmarks, radii = _landmarks(training_set.vectors[rows], patients[studies])
+    return LabelModel(
+        mean=training_set.mean,
+        weights=weights,
+        biases=table[-1] - centre @ weights,
+        groups=np.concatenate([np.repeat(numbers, list(map(len, choice.groups))), numbers]),
+        strengths=choice.strengths,
+        prototypes=prototypes,
+        ramp=ramp,
+        labels=np.array(choice.labels, np.uint64),
+        incidental=choice.incidental.astype(np.uint64),
+        landmarks=landmarks,
+        radii=radii,
+        unlabelled=training_set.unlabelled[spread(len(training_set.unlabelled), _LANDMARKS)],
+    )
+
+
+def _regress(points: Floats, has: Mask, shares: NDArray[np.floating]) -> Floats:
+    """Weights with biases in the last row, for each of one group's labels and then for none."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    has = np.column_stack([has, ~has.any(axis=1)])
+    images, classes = np.nonzero(has)
+    table = np.zeros((points.shape[1] + 1, has.shape[1]), np.float32)
+    table[-1] = -30
     if len(present := np.unique(classes)) > 1:
         regression = LogisticRegression(C=_STRENGTH, max_iter=200)
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-            regression.fit(((points - centre) @ axes)[images], classes, shares)
+            regression.fit(points[images], classes, (shares / has.sum(axis=1))[images])
         # Of two classes, scikit-learn gives the second's logit against 0 for the first.
+        table[-1, present] = 0
         learnt = present[-len(regression.coef_) :]
-        weights[:, learnt] = axes @ regression.coef_.T
-        biases[present] = 0
-        biases[learnt] = regression.intercept_ - centre @ weights[:, learnt]
-    prototypes, ramp = _prototypes(points, patients[studies])
-    landmarks, radii = _landmarks(training_set.vectors[rows], patients[studies])
-    unnamed = np.arange(has.shape[1] - 1, dtype=np.uint64)
-    rest = training_set.unlabelled[spread(len(training_set.unlabelled), _LANDMARKS)]
-    return LabelModel(
-        training_set.mean, weights, biases, prototypes, ramp, unnamed, landmarks, radii, rest
-    )
+        table[:, learnt] = np.vstack([regression.coef_.T, regression.intercept_])
+    return table
 
 
 def _principal_axes(centred: Floats) -> Floats:

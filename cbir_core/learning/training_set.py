@@ -1,7 +1,7 @@
 """Draws a partition's training set from its stored features."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class LabelledStudy:
     study: int
     patient: str
     labels: Sequence[str]
+    is_read: bool = False
+    """Whether the labels were read from its reports, and not recorded by a person."""
 
 
 def only_indexed(index: Index, labelled: Sequence[LabelledStudy]) -> list[LabelledStudy]:
@@ -45,12 +47,15 @@ def training_set_of(
     rows, found = rows[found != DELETED], found[found != DELETED]
     rows = rows[np.argsort(found, kind="stable")]
     numbers, starts, counts = np.unique(np.sort(found), return_index=True, return_counts=True)
-    studies = [by_number[number] for number in numbers[:MOST_STUDIES].tolist()]
+    # Or ten years of reports would crowd out the few studies that people have labelled.
+    is_read = [by_number[number].is_read for number in numbers.tolist()]
+    kept = np.argsort(is_read, kind="stable")[:MOST_STUDIES]
+    studies = [by_number[number] for number in numbers[kept].tolist()]
     if not studies:
         return None
     most = min(_IMAGES_PER_STUDY, _MOST_IMAGES // len(studies))
-    chosen = [starts[n] + spread(counts[n], most) for n in range(len(studies))]
-    return _training_set(
+    chosen = [starts[n] + spread(counts[n], most) for n in kept]
+    training_set = _training_set(
         index,
         partition,
         columns["key"][rows[np.concatenate(chosen)]],
@@ -58,6 +63,7 @@ def training_set_of(
         [(study.patient, study.labels) for study in studies],
         labelled_keys=columns["key"][rows],
     )
+    return replace(training_set, read={n for n, study in enumerate(studies) if study.is_read})
 
 
 def training_set_of_findings(

@@ -120,6 +120,12 @@ class Comparison:
         image = self._index.features([key], with_spots=True)[0] if liked else self._images[:0]
         return next(filter(None, (marked.box_in(image) for marked in liked if len(image))), None)
 
+    @property
+    def incidental_labels(self) -> set[int]:
+        """The numbers of the labels that the models which count found the pictures not to show."""
+        models = filter(None, (self.partitions[number].model for number in self._probabilities))
+        return {label for model in models for label in model.incidental.tolist()}
+
     def likely_label(self, candidate: Features) -> int | None:
         """The number of the label that the models which count expect of one image, if any."""
         vectors = self._method.vectors(candidate)
@@ -161,8 +167,8 @@ class Comparison:
                 known = eligible & own & self._searches[number] & model.applies_to(vectors)
                 label_probabilities = model.label_probabilities(vectors) * known[:, None]
                 # Or an example to move away from could outweigh a query that is less familiar.
-                label_probabilities[~self._liked] *= (
-                    label_probabilities[self._liked].sum(axis=1).max()
+                label_probabilities[~self._liked] *= min(
+                    label_probabilities[self._liked].sum(axis=1).max(), 1
                 )
                 if label_probabilities.any():
                     found[number] = label_probabilities

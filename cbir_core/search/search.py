@@ -35,17 +35,21 @@ def search(
     library: Library | None = None,
     hit_filter: Callable[[Hit], HitDecision] = lambda _: HitDecision.TAKE,
     labels: Callable[[Hit], Iterable[str]] = lambda _: (),
+    are_read: Callable[[Hit], bool] = lambda _: False,
     is_diagnosed: Callable[[Hit], bool] = lambda _: False,
     out_of_budget: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
     """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.
 
-    `labels` gives those that the reader will see on a hit that was taken. A balanced search takes
-    up to twice as many hits as it returns. A marked query also searches the `library`.
+    `labels` gives those that the reader will see on a hit that was taken, and `are_read` whether
+    they were read from reports. A balanced search takes up to twice as many hits as it returns.
+    A marked query also searches the `library`.
     """
     copies = Copies(index, query.level, is_diagnosed)
     folded = copies.folded if query.like and query.fold_copies else _unfolded
-    ordered = partial(_Order, hit_filter=hit_filter, labels=labels, out_of_budget=out_of_budget)
+    ordered = partial(
+        _Order, hit_filter=hit_filter, labels=labels, are_read=are_read, out_of_budget=out_of_budget
+    )
     orders = []
     if library and len(library.index) and (query.is_marked or query.filter.marked):
         with_finding = partial(saved.with_finding, library, query)
@@ -74,6 +78,7 @@ class _Order:
         *,
         hit_filter: Callable[[Hit], HitDecision],
         labels: Callable[[Hit], Iterable[str]],
+        are_read: Callable[[Hit], bool],
         out_of_budget: Callable[[], bool],
     ) -> None:
         index, query = source.index, source.query
@@ -84,12 +89,17 @@ class _Order:
             self.hits = folded(self.streams[0], AHEAD)
             return
 
+        incidental = comparison.incidental_labels
+
         @cache
         def labels_of(hit: Hit) -> CaseLabels:
             # The frames of an instance are ranked alone, but make one result.
             case = hit.instance if query.level is Level.INSTANCE else hit.case
-            if recorded := set(map(label_number, labels(hit))):
-                return CaseLabels(case, recorded)
+            # Reports name so many incidental findings that these would hold every place.
+            if shown := set(map(label_number, labels(hit))) - (
+                incidental if are_read(hit) else set()
+            ):
+                return CaseLabels(case, shown)
             return CaseLabels(case, set(), comparison.likely_label(index.features([hit.key])[0]))
 
         plain = Comparison(index, replace(query, ranking=Ranking.LOOKS), library)

@@ -7,7 +7,7 @@ import pytest
 
 from cbir_core.index import fitting, number_of
 from cbir_core.learning.balance import CaseLabels, balanced
-from cbir_core.learning.model import LabelModel
+from cbir_core.learning.model import LabelModel, label_number
 from cbir_core.learning.training import learn
 from cbir_core.learning.training_set import LabelledStudy, training_set_of
 from cbir_core.search import Example, Filter, HitDecision, Level, Query, Ranking, search
@@ -81,6 +81,52 @@ def test_two_labels_are_enough_and_too_few_are_named(ward):
     assert "Too few" in trained(index, [[str(grade)] for grade in grades[:12]]).conclusion
 
 
+def reported(index, labels):
+    """As read from reports: with a label that nearly all have, and eight that come by chance."""
+    random = np.random.default_rng(1)
+    labelled = []
+    for n, own in enumerate(labels):
+        chance = [f"incidental {k}" for k in range(8) if random.random() < 0.3]
+        names = [*own, *["knee"] * (n > 9), *chance]
+        labelled.append(LabelledStudy(number_of(str(n)), f"p{n}", names, is_read=True))
+    return learn(training_set_of(index, index.partitions["CT"], labelled))
+
+
+def test_incidental_findings_and_silent_reports_drown_no_label(ward, graded):
+    index, features, grades = ward
+    result = reported(index, [[f"grade {grades[n]}"] * (n % 7 > 0) for n in range(LABELLED)])
+    assert set(result.model.labels) == set(graded.model.labels)
+    assert set(result.model.incidental) >= {label_number(f"incidental {k}") for k in range(8)}
+    assert result.balanced.precision_at_10 > result.before.precision_at_10
+    ours, given = (
+        each.model.label_probabilities(METHOD.vectors(features[1000:1200])).max(axis=1).mean()
+        for each in (result, graded)
+    )
+    assert ours > given - 0.05
+
+
+def test_each_label_of_a_study_is_learnt_on_its_own(ward):
+    index, features, grades = ward
+    labels = [["low"] * int(grade < 2) + ["odd"] * (grade % 2) for grade in grades[:LABELLED]]
+    model = LabelModel.of(reported(index, labels).model.arrays())
+    columns = [model.labels.tolist().index(label_number(name)) for name in ("low", "odd")]
+    rows = model.label_probabilities(METHOD.vectors(features[1000:1200]))
+    means = [rows[grade::4, columns].mean(axis=0) > 0.55 for grade in range(4)]
+    assert np.array_equal(means, [[1, 0], [1, 1], [0, 0], [0, 1]])
+    assert (rows @ rows.T).max() <= 1.0001
+
+
+def test_single_labels_all_count_alike_however_little_they_show(graded):
+    assert set(graded.model.groups) == {0} and set(graded.model.strengths) == {1}
+
+
+def test_recorded_labels_come_first_where_there_are_too_many(ward, monkeypatch):
+    monkeypatch.setattr("cbir_core.learning.training_set.MOST_STUDIES", 12)
+    labelled = [LabelledStudy(number_of(str(n)), f"p{n}", ["x"], n >= 10) for n in range(100)]
+    drawn = training_set_of(ward[0], ward[0].partitions["CT"], labelled)
+    assert set(drawn.patients[:10]) == {f"p{n}" for n in range(10)} and drawn.read == {10, 11}
+
+
 @pytest.fixture(scope="module")
 def graded(ward):
     index, _, grades = ward
@@ -136,6 +182,22 @@ def test_a_balanced_page_shows_every_label_that_looks_would(learnt, level, examp
     assert len({grades[number_in(hit)] for hit in run(Ranking.LEARNT, 10)}) == 1
 
 
+def test_only_a_read_label_that_pictures_do_not_show_holds_no_place(learnt):
+    index, features, grades = learnt
+    numbers = np.array([label_number(f"scar {k}") for k in range(7)], np.uint64)
+    index.recode("CT", model=replace(index.partitions["CT"].model, incidental=numbers))
+
+    def page(other, read):
+        def labels(hit):
+            return [f"grade {grades[number_in(hit)]}", other.format(number_in(hit) % 7)]
+
+        query = Query([Example(features[1001, None], ["CT"])])
+        return studies(search(index, query, 20, labels=labels, are_read=lambda _: read).hits)
+
+    assert page("scar {}", read=True) == page("scar", read=True)
+    assert page("scar {}", read=False) == page("rare {}", read=True) != page("scar", read=True)
+
+
 @pytest.mark.parametrize("seed", range(50))
 def test_merging_keeps_every_case_and_hides_no_label(seed):
     random = np.random.default_rng(seed)
@@ -178,7 +240,9 @@ def test_a_model_counts_for_no_query_unlike_its_own(learnt, ranking):
 
 def test_a_model_stored_without_landmarks_counts_for_nothing(learnt):
     index, features, _ = learnt
-    stored = dict(list(index.partitions["CT"].model.arrays().items())[:5])
+    arrays = index.partitions["CT"].model.arrays()
+    names = [f"learnt_{name}" for name in ("mean", "weights", "biases", "prototypes", "ramp")]
+    stored = {name: arrays[name] for name in names}
     index.recode("CT", model=LabelModel.of(stored))
     assert index.partitions["CT"].model.is_outdated
     assert search(index, Query([Example(features[1001, None], ["CT"])]), 5).ranking is Ranking.LOOKS
