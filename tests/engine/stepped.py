@@ -29,6 +29,7 @@ from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoding import DecodedFrame
+from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.files import Files
 from orthanc_cbir.engine.workers.pictures import Pictures
 from tests.core import toy
@@ -106,6 +107,7 @@ class SteppedEngine:
             archive,
             self.folder,
             pictures,
+            Documents(files, HashingDecoders()),
             lambda: self.reconciler.request(),
             lambda: self.generation,
         )

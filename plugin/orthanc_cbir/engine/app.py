@@ -11,11 +11,22 @@ from fastapi import FastAPI
 
 from cbir_core.features.weights import fall_back_to_cache
 from orthanc_cbir.engine import api
-from orthanc_cbir.engine.api import admin, diagnoses, events, findings, images, search, status
+from orthanc_cbir.engine.api import (
+    admin,
+    diagnoses,
+    events,
+    findings,
+    images,
+    reports,
+    search,
+    status,
+    studies,
+)
 from orthanc_cbir.engine.api.links import find_links
 from orthanc_cbir.engine.api.presenter import Presenter
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.annotated_findings import AnnotatedFindings
+from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
 from orthanc_cbir.engine.cases.documents import StudyReader
 from orthanc_cbir.engine.cases.finding_moves import FindingMoves
@@ -26,8 +37,11 @@ from orthanc_cbir.engine.cases.findings import AllFindings
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
+from orthanc_cbir.engine.cases.report_store import ReportStore
+from orthanc_cbir.engine.cases.report_writing import ReportWriter
 from orthanc_cbir.engine.cases.retention import DAY, Retention
 from orthanc_cbir.engine.cases.saved_findings import SavedFindings
+from orthanc_cbir.engine.cases.sent_reports import SentReports
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
@@ -44,6 +58,7 @@ from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.search.searcher import Searcher
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.files import Files
 from orthanc_cbir.engine.workers.pictures import Pictures
 from orthanc_cbir.engine.workers.process import BACKGROUND
@@ -64,13 +79,16 @@ class Cases:
         archive: Archive,
         data: Path,
         pictures: Pictures,
+        documents: Documents,
         request_scan: Callable[[], None],
         live: Callable[[], Generation],
     ) -> None:
         store = self.store = DiagnosisStore(data)
         index = TextIndex(data / "index" / "catalogue.sqlite")
         identities = self.identities = IdentityStore(store)
-        sources = Diagnoses(archive, store, settings.LabelPrefix)
+        sent_store, archived = ReportStore(store.file), ArchivedReports(archive, documents)
+        sent = SentReports(archive, sent_store, index, settings.identifies)
+        sources = Diagnoses(archive, store, sent, settings.LabelPrefix)
         moves = Moves(archive, store, sources, identities, index.modified_from)
         self.finding_listeners: list[Callable[[Iterable[str]], None]] = []
         """Each is told the studies whose findings have changed."""
@@ -80,15 +98,22 @@ class Cases:
         finding_moves = FindingMoves(
             archive, saved, identities, moves, pictures, self.findings_changed
         )
-        studies = StudyReader(settings, archive, store, sources, identities, saved, self.findings)
+        study_reader = StudyReader(
+            settings, archive, store, sources, identities, saved, self.findings, archived
+        )
         texts = self.texts = TextIndexUpdater(
-            index, archive, studies, sources, moves, finding_moves, request_scan
+            index, archive, study_reader, sources, moves, finding_moves, request_scan
         )
         reader = self.reader = DiagnosisReader(
-            archive, store, sources, identities, index, self.findings
+            archive, store, sources, identities, index, self.findings, archived
         )
         self.writer = DiagnosisWriter(archive, store, sources, identities, reader, moves, texts)
-        self.retention = Retention(archive, store, identities, moves, texts, saved, finding_moves)
+        self.retention = Retention(
+            archive, store, identities, moves, texts, saved, finding_moves, sent_store, sent
+        )
+        self.report_writer = ReportWriter(
+            archive, sent_store, sent, reader, texts, settings.identifies
+        )
         self.finding_reader = FindingReader(
             archive, saved, self.findings, finding_moves, identities
         )
@@ -117,12 +142,13 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     fall_back_to_cache(data / "downloads")
     files, pause = Files(archive, data, folder.require_room), PauseSwitch(data / "paused")
     decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
-    pictures = Pictures(files, decoders)
+    pictures, documents = Pictures(files, decoders), Documents(files, decoders)
     cases = Cases(
         settings,
         archive,
         data,
         pictures,
+        documents,
         lambda: generations.reconcile(),
         lambda: generations.live.generation,
     )
@@ -179,6 +205,8 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         search.routes(searcher, presenter, metrics),
         images.routes(generations, pictures),
         diagnoses.routes(cases.reader, cases.writer),
+        reports.routes(cases.report_writer, documents),
+        studies.routes(generations, archive, cases.reader),
         findings.routes(cases.finding_reader, cases.finding_writer),
         status.routes(reporter),
         admin.routes(generations, pause, learner, cases.retention, reporter, cases.findings),

@@ -20,6 +20,12 @@ class AccessPolicy:
     configuration: dict[str, Any]
     site_filter: str | None
     """What holds a request filter of the site's own, if anything does."""
+    has_authorization_plugin: bool = False
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether Orthanc may let a user read some studies and not others."""
+        return self.site_filter is not None or self.has_authorization_plugin
 
     def user(self, headers: dict[str, str]) -> str | None:
         """The name of the registered user who sent the request, if any.

@@ -99,7 +99,7 @@ class Plugin:
             [base / script for script in configuration.get("LuaScripts", [])], plugins
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
-        policy = AccessPolicy(configuration, site_filter)
+        policy = AccessPolicy(configuration, site_filter, "authorization" in plugins)
         self._router = Router(engine, self._forwarder, policy, threads)
 
     def _stop(self) -> None:

@@ -27,6 +27,7 @@ _SEARCH = re.compile(r"/cbir/search|/[^/]+/[^/]+/similar")
 _WITHOUT_PATIENTS = re.compile(
     r"/cbir/(status|openapi\.json|admin/(pause|resume|reconcile|reindex|retry|learn|unlearn|learning|purge))"
 )
+_WRITTEN = ("/cbir/diagnoses", "/cbir/findings", "/cbir/reports")
 _LONG = ("/cbir/admin/learn", "/cbir/admin/unlearn", "/cbir/admin/purge")
 _TIMEOUT_SECONDS, _LONG_SECONDS = 120, 6 * 3600
 
@@ -57,7 +58,7 @@ class Router:
             return Response(200, json.dumps(self._policy.permissions(user)).encode())
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
-        if uri.startswith(("/cbir/diagnoses", "/cbir/findings")) and request["method"] != "GET":
+        if uri.startswith(_WRITTEN) and request["method"] != "GET":
             self._policy.require_member(user, "Administrators", "DiagnosisWriters")
         if not _WITHOUT_PATIENTS.fullmatch(uri):
             self._policy.require_reliable_permission_checks()
@@ -70,8 +71,8 @@ class Router:
                 400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters."
             )
         node = self._forwarder.node["Url"], self._forwarder.node["Token"]
-        caller = json.dumps({"Node": node, "User": user, "Headers": headers, "Query": query})
-        passed_on = {"Cbir-Caller": caller}
+        caller = {"Node": node, "User": user, "Headers": headers, "Query": query}
+        passed_on = {"Cbir-Caller": json.dumps({**caller, "Filtered": self._policy.is_filtered})}
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
         is_long = uri in _LONG

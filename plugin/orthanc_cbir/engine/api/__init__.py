@@ -1,6 +1,8 @@
 """The engine's HTTP interface, which the host relays Orthanc's requests to."""
 
 import hmac
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -30,7 +32,18 @@ def create_app(nodes: Nodes, *routers: APIRouter) -> FastAPI:
     for router in routers:
         app.include_router(router)
     handle_failures(app)
+    app.openapi = cache(partial(_with_security, app.openapi))  # type: ignore[method-assign]
     return app
+
+
+def _with_security(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Orthanc checks who is calling before a request gets here, in whichever way the site chose."""
+    description = describe()
+    description["components"]["securitySchemes"] = {
+        "Password": {"type": "http", "scheme": "basic", "description": "A registered user"},
+        "Token": {"type": "http", "scheme": "bearer", "description": "For an authorization plugin"},
+    }
+    return description | {"security": [{"Password": []}, {"Token": []}, {}]}
 
 
 def serve(app: FastAPI, secret: str | None, **listen: Any) -> None:

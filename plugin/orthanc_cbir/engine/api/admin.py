@@ -46,7 +46,7 @@ class Purge(Body):
 
 class Purged(Answer):
     Erased: int
-    """Diagnoses and findings together."""
+    """Diagnoses, versions of reports and findings together."""
 
 
 def routes(
@@ -110,7 +110,7 @@ def routes(
 
     @router.post("/purge")
     def purge(options: Purge | None = None) -> Purged:
-        """Erase for good the diagnoses and findings whose studies or images Orthanc lacks."""
+        """Erase for good the diagnoses, reports and findings whose images Orthanc lacks."""
         # A study that has been given new UIDs must have been seen, or it would count as absent.
         if not status.catch_up(_CATCH_UP_SECONDS):
             raise ApiError(503, "Busy", "The archive is still being read. Try again later.")

@@ -2,16 +2,23 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 
 from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
+from orthanc_cbir.engine.api.reports import shown
 from orthanc_cbir.engine.api.schemas import diagnoses as schemas
-from orthanc_cbir.engine.api.versions import IfMatch, etag, masked, past_version, revisions
+from orthanc_cbir.engine.api.versions import (
+    IfMatch,
+    StudyUid,
+    etag,
+    masked,
+    past_version,
+    revisions,
+)
 from orthanc_cbir.engine.cases.reading import DiagnosisReader, Placement
 from orthanc_cbir.engine.cases.writing import DiagnosisWriter, Receipt, Submission
 from orthanc_cbir.engine.errors import ApiError
 
-StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=schemas.UID_PATTERN)]
 _ONE = "/cbir/diagnoses/{StudyInstanceUID}"
 
 
@@ -23,7 +30,7 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         """The diagnosis of a study that is stored, and that the caller may read."""
         opened = reader.open(caller, uid)
         diagnosis, hide, tag = opened.diagnosis, opened.anonymise, etag(opened.revision)
-        if not (diagnosis.labels or diagnosis.text):
+        if not (diagnosis.labels or diagnosis.text or diagnosis.codes):
             headers = tag if diagnosis.given else None
             raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.", headers)
         own = None
@@ -34,9 +41,12 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         return schemas.Record(
             **dict(masked(diagnosis.labels, diagnosis.text, hide)),
             Masked=masked(diagnosis.labels, diagnosis.text, opened.mask),
+            Reports=[shown(each, hide) for each in diagnosis.all_reports],
+            MaskedReports=[shown(each, opened.mask) for each in diagnosis.all_reports],
+            MaskedNote=opened.mask(given.text) if given else "",
             Sources=schemas.BySource(
                 Given=own,
-                Reports=hide(diagnosis.reports.text),
+                Reports=hide("\n\n".join(diagnosis.report_texts)),
                 OrthancLabels=diagnosis.orthanc_labels,
             ),
         )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from fastapi import Header
+from fastapi import Header, Path
 
 from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.api.schemas import Excerpt
-from orthanc_cbir.engine.api.schemas.diagnoses import PastVersion
+from orthanc_cbir.engine.api.schemas.diagnoses import UID_PATTERN, PastVersion
 from orthanc_cbir.engine.cases.store import Version
 
+StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=UID_PATTERN)]
 IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
 
 

@@ -1,27 +1,16 @@
-"""A study's diagnosis from all its sources: the store, structured reports and Orthanc's labels."""
+"""A study's diagnosis from all its sources: the note, the reports and Orthanc's labels."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from cbir_core.text.reports import Code, Report
 from cbir_core.text.words import distinct
+from orthanc_cbir.engine.cases.archived_reports import Reports
 from orthanc_cbir.engine.cases.ownership import SEVERAL_PATIENTS, Claimant
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS, DiagnosisStore, Owner, StoredDiagnosis
-from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
+from orthanc_cbir.engine.cases.sent_reports import SentReports
+from orthanc_cbir.engine.cases.store import DiagnosisStore, Owner, StoredDiagnosis
+from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.resources import Series, Study
-
-_MOST_REPORT_BYTES, _MOST_REPORTS = 16 << 20, 500
-
-
-@dataclass(frozen=True)
-class Reports:
-    """A study's diagnostic structured reports."""
-
-    text: str = ""
-    """Of those that no other replaces."""
-    instances: Sequence[str] = ()
-    """Those that the text depends on."""
-    complete: bool = True
-    """False if Orthanc's storage failed to give one, or the caller may not read one."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +21,9 @@ class StudyDiagnosis:
     """Why something that was given is withheld."""
     orthanc_labels: list[str]
     reports: Reports
+    """Those in the study's own files."""
+    sent: Sequence[Report] = ()
+    """Those in force that a RIS has sent."""
 
     @property
     def labels(self) -> list[str]:
@@ -39,23 +31,44 @@ class StudyDiagnosis:
 
     @property
     def text(self) -> str:
-        return "\n\n".join(filter(None, [self.given.text if self.given else "", self.reports.text]))
+        """The note, then the reports."""
+        return "\n\n".join(
+            filter(None, [self.given.text if self.given else "", *self.report_texts])
+        )
+
+    @property
+    def all_reports(self) -> list[Report]:
+        return [*self.sent, *self.reports.current]
+
+    @property
+    def report_texts(self) -> list[str]:
+        """Of the reports in force, each once. Those in the study's files count as one."""
+        texts = [*(each.text for each in self.sent), self.reports.text]
+        return list(dict.fromkeys(filter(None, texts)))
+
+    @property
+    def codes(self) -> list[Code]:
+        return list(dict.fromkeys(code for each in self.all_reports for code in each.codes))
 
 
 class Diagnoses:
-    def __init__(self, archive: Archive, store: DiagnosisStore, label_prefix: str | None) -> None:
+    def __init__(
+        self, archive: Archive, store: DiagnosisStore, sent: SentReports, label_prefix: str | None
+    ) -> None:
+        self.sent = sent
         self._archive, self._store, self.label_prefix = archive, store, label_prefix
 
     def of(self, study: Study, reports: Reports) -> StudyDiagnosis:
         """Decide from Orthanc's present state, so that none is shown with the wrong patient."""
         records, labels = self._store.get(study.uid), self.orthanc_labels(study.labels)
+        sent = self.sent.of(study)
         if records and len(self._archive.find("StudyInstanceUID", study.uid)) > 1:
-            return StudyDiagnosis(None, SEVERAL_PATIENTS, labels, reports)
+            return StudyDiagnosis(None, SEVERAL_PATIENTS, labels, reports, sent)
         needs_series = any(record.owner and record.owner.study != study.id for record in records)
         claimant = self.claimant(study, None if needs_series else [])
         shown = next((record for record in records if not claimant.mismatch(record)), None)
         conflict = next(filter(None, map(claimant.mismatch, records)), None)
-        return StudyDiagnosis(shown, conflict, labels, reports)
+        return StudyDiagnosis(shown, conflict, labels, reports, sent)
 
     def claimant(self, study: Study, series: Sequence[Series] | None = None) -> Claimant:
         """Describe a study for the rules of ownership. Its `series` are fetched if not given."""
@@ -83,23 +96,3 @@ class Diagnoses:
             return []
         names = (label.removeprefix(prefix) for label in labels if label.startswith(prefix))
         return sorted(filter(None, names))
-
-    def read_reports(self, instances: Iterable[str]) -> Reports:
-        """Read those of the instances that are diagnostic reports, as they were written."""
-        found, complete = {}, True
-        for instance in filter(
-            None, map(self._archive.instance, sorted(instances)[:_MOST_REPORTS])
-        ):
-            try:
-                is_small = instance.size <= _MOST_REPORT_BYTES
-                if is_small and (report := self._archive.structured_report(instance.id)):
-                    found[instance.id] = report
-            except (FileUnreadable, RecursionError, ValueError):
-                complete = False
-        outdated = frozenset[str]().union(*(report.predecessors for report in found.values()))
-        current = {i: r.text for i, r in found.items() if r.text and r.uid not in outdated}
-        return Reports(
-            "\n\n".join(dict.fromkeys(current.values()))[:MOST_CHARACTERS],
-            [i for i, report in found.items() if i in current or report.predecessors],
-            complete,
-        )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
 from orthanc_cbir.engine.cases.finding_store import FindingStore
 from orthanc_cbir.engine.cases.findings import Finding, FindingSource
@@ -24,7 +25,9 @@ class StudyReader:
         identities: IdentityStore,
         saved: FindingStore,
         findings: FindingSource,
+        archived: ArchivedReports,
     ) -> None:
+        self._archived = archived
         self._identifies, self._archive, self._store = settings.identifies, archive, store
         self._diagnoses, self._identities = diagnoses, identities
         self._saved, self._findings = saved, findings
@@ -33,8 +36,8 @@ class StudyReader:
         """Show the study to the diagnoses, and make its document."""
         stamp = self.stamp(study)  # first, so that a change made meanwhile leaves it outdated
         series = self._archive.series_of_study(study.id)
-        structured = (i for each in series if each.modality == "SR" for i in each.instances)
-        reports = self._diagnoses.read_reports(structured)
+        reports = self._archived.of_series(series)
+        self._diagnoses.sent.bind(study, series)
         diagnosis = self._diagnoses.of(study, reports)
         if diagnosis.given:
             self._diagnoses.bind(diagnosis.given, self._diagnoses.claimant(study, series))
@@ -51,6 +54,7 @@ class StudyReader:
             return ""
         revisions = [record.revision for record in self._store.get(study.uid)]
         revisions += [f"{f.version.revision} {f.file}" for f in self._saved.of_study(study.id)]
+        revisions += filter(None, [self._diagnoses.sent.stamp(study)])
         labels = self._diagnoses.orthanc_labels(study.labels)
         return repr((study.stable_since, len(study.series), revisions, labels))
 
@@ -77,6 +81,8 @@ class StudyReader:
             description=mask(description),
             label_keys=list(map(label_key, diagnosis.labels)),
             report_instances=diagnosis.reports.instances,
+            archived_codes=[replace(c, meaning=mask(c.meaning)) for c in diagnosis.reports.codes],
+            accession_number=study.accession_number,
             modified_from=study.modified_from,
             findings=[
                 replace(each, labels=list(map(mask.label, each.labels)), text=mask(each.text))

@@ -35,8 +35,11 @@ class IdentityStore:
                 self.add(study.uid, study.id, known if self.are_needed(study.uid) else in_texts)
 
     def are_needed(self, study_uid: str) -> bool:
-        """Whether a diagnosis or a finding is stored under the UID."""
-        statement = "SELECT 1 FROM findings WHERE study_uid = ? LIMIT 1"
+        """Whether a diagnosis, a finding or a report is stored for the UID."""
+        statement = (
+            "SELECT 1 FROM findings WHERE study_uid = ?1"
+            " UNION ALL SELECT 1 FROM reports WHERE owner_uid = ?1 LIMIT 1"
+        )
         return bool(self._store.get(study_uid) or self._query(statement, study_uid))
 
     def _of_study(self, study: Study) -> set[Identity]:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 from cbir_core.text.masking import Masker
+from cbir_core.text.reports import Report
 from orthanc_cbir.engine.cases import ownership
-from orthanc_cbir.engine.cases.diagnoses import Diagnoses, Reports, StudyDiagnosis
+from orthanc_cbir.engine.cases.archived_reports import ArchivedReports, Reports
+from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
 from orthanc_cbir.engine.cases.findings import Finding, FindingSource, may_read
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis, Version
@@ -48,20 +50,22 @@ class DiagnosisReader:
         identities: IdentityStore,
         index: TextIndex,
         findings: FindingSource,
+        archived: ArchivedReports,
     ) -> None:
+        self._archived = archived
         self._archive, self._store, self._diagnoses = archive, store, diagnoses
         self._identities, self._index, self._findings = identities, index, findings
 
     def of_study(self, caller: Caller, study: Study, *, as_written: bool = False) -> StudyDiagnosis:
-        """The diagnosis, with reports masked as the text index holds them unless `as_written`."""
+        """The diagnosis. Unless `as_written`, the reports in its files are the text index's."""
         document, reports = self._index.get(study.id), Reports()
         if document and not all(map(caller.instance, document.report_instances)):
             reports = Reports(complete=False)  # a site may forbid the reports and not the images
         elif document and as_written:
-            if not (reports := self._diagnoses.read_reports(document.report_instances)).complete:
+            if not (reports := self._archived.read(document.report_instances)).complete:
                 raise OperationalError("Orthanc's storage does not give a report of this study")
         elif document:
-            reports = Reports(document.reports)
+            reports = Reports([Report(document.reports, document.archived_codes)])
         return self._diagnoses.of(study, reports)
 
     def findings_of(self, caller: Caller, study: Study) -> list[Finding]:
@@ -75,7 +79,7 @@ class DiagnosisReader:
             raise unknown("study")
         revision = self._store.revision(uid)  # first, so that a write in between makes it stale
         diagnosis = self.of_study(caller, study := studies[0], as_written=True)
-        if (diagnosis.conflict and not diagnosis.given) or len(studies) > 1:
+        if (diagnosis.conflict and not (diagnosis.given or diagnosis.sent)) or len(studies) > 1:
             reason = diagnosis.conflict or ownership.SEVERAL_PATIENTS
             raise ApiError(409, "DiagnosisWithheld", f"{reason}, so the diagnosis is withheld.")
         versions = self._store.history(diagnosis.given) if diagnosis.given else []

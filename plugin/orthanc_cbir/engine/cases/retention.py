@@ -1,4 +1,4 @@
-"""Erases the diagnoses and findings whose studies and images Orthanc no longer holds."""
+"""Erases the diagnoses, reports and findings whose studies and images Orthanc no longer holds."""
 
 import logging
 import time
@@ -8,9 +8,12 @@ from orthanc_cbir.engine.cases.finding_moves import FindingMoves
 from orthanc_cbir.engine.cases.finding_store import FindingStore, StoredFinding
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
+from orthanc_cbir.engine.cases.report_store import ReportStore, SentReport
+from orthanc_cbir.engine.cases.sent_reports import SentReports
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.resources import identifier_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +32,10 @@ class Retention:
         texts: TextIndexUpdater,
         findings: FindingStore,
         finding_moves: FindingMoves,
+        reports: ReportStore,
+        sent: SentReports,
     ) -> None:
+        self._reports, self._sent = reports, sent
         self._archive, self._store, self._identities = archive, store, identities
         self._moves, self._texts = moves, texts
         self._findings, self._finding_moves = findings, finding_moves
@@ -51,8 +57,11 @@ class Retention:
         findings = sum(self._purge_finding(record, days) for record in self._findings.waiting())
         if findings:
             logger.info("Findings on absent images erased: %d", findings)
+        reports = sum(self._purge_reports(page, days) for page in self._reports.pages())
+        if reports:
+            logger.info("Versions of reports on absent studies erased: %d", reports)
         self._forget_identities(_IDENTITY_DAYS if days is None else min(days, _IDENTITY_DAYS))
-        return erased + findings
+        return erased + findings + reports
 
     def _purge_one(self, uid: str, days: float | None) -> bool:
         records, now = self._store.get(uid), time.time()
@@ -92,6 +101,53 @@ class Retention:
             else:
                 self._findings.place(replace(record, absent_since=None if is_stored else now))
         return erases
+
+    def _purge_reports(self, versions: list[SentReport], days: float | None) -> int:
+        now = time.time()
+        noted, erased = [], []
+        for version in versions:
+            since = None if self._has_study(version) else version.absent_since or now
+            if since and days is not None and self._has_expired(version, now - days * DAY, now):
+                erased.append(version)
+            elif since != version.absent_since:
+                noted.append((version, since))
+        if noted or erased:
+            with self._store.transaction():
+                for version, since in noted:
+                    self._reports.set_absent_since(version, since)
+                for version in erased:
+                    self._reports.delete(version)
+        return len(erased)
+
+    def _has_study(self, version: SentReport) -> bool:
+        index = self._texts.index
+        patient = identifier_of(version.patient_id) if version.patient_id else None
+        owned = version.owner and [version.owner.study, *index.modified_from(version.owner.study)]
+        return (
+            any(map(index.patient_of, owned or []))
+            or bool(version.study_uid and index.with_uid(version.study_uid))
+            or any(
+                patient in (None, index.patient_of(s)) for s in self._sent.studies_named_by(version)
+            )
+        )
+
+    def _has_expired(self, version: SentReport, before: float, now: float) -> bool:
+        """A report's versions go together, or an earlier one would outlive its cancellation."""
+        related = self._reports.under(version.accession_number, version.study_uid)
+        if any(
+            (each.absent_since or now) > before
+            for each in related
+            if each.may_share_patient(version)
+        ):
+            return False
+        # The text index may be behind or being rebuilt, so Orthanc has the last word.
+        numbered = map(
+            self._archive.study, self._archive.find("AccessionNumber", version.accession_number)
+        )
+        return not (
+            any(study and version.patient_id in ("", study.patient_id) for study in numbered)
+            or any(map(self._is_stored, {version.study_uid, version.owner_uid}))
+        )
 
     def _forget_identities(self, days: float) -> None:
         for uid, noted in self._identities.absences():

@@ -93,10 +93,36 @@ CREATE TABLE finding_history (
     entered_by TEXT,
     serial INTEGER PRIMARY KEY
 );
-CREATE INDEX by_finding ON finding_history (finding)"""
+CREATE INDEX by_finding ON finding_history (finding);
+CREATE TABLE reports (         -- every version of each
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,     -- of all that was sent, by which a repeat is known
+    accession_number TEXT NOT NULL,  -- these four as they were sent, or empty
+    study_uid TEXT NOT NULL,
+    patient_id TEXT NOT NULL,
+    report_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    issued TEXT,               -- ISO 8601, in UTC, as is `received`
+    received TEXT NOT NULL,
+    withheld INTEGER NOT NULL, -- whether its sender was not allowed to read the study
+    owner TEXT,                -- JSON: the study that it is shown with
+    owner_study TEXT,
+    owner_uid TEXT,
+    absent_since REAL,
+    author TEXT,
+    codes TEXT NOT NULL,       -- a JSON list of [system, code, meaning]
+    text TEXT NOT NULL
+);
+CREATE INDEX reports_by_number ON reports (accession_number) WHERE accession_number != '';
+CREATE INDEX reports_by_uid ON reports (study_uid) WHERE study_uid != '';
+CREATE INDEX reports_by_owner ON reports (owner_study) WHERE owner_study IS NOT NULL;
+CREATE INDEX reports_by_owner_uid ON reports (owner_uid) WHERE owner_uid IS NOT NULL"""
 
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
-_ANYTHING = "SELECT 1 FROM diagnoses UNION ALL SELECT 1 FROM findings LIMIT 1"
+_ANYTHING = (
+    "SELECT 1 FROM diagnoses UNION ALL SELECT 1 FROM findings"
+    " UNION ALL SELECT 1 FROM reports LIMIT 1"
+)
 _TEXT_INDEX = "index/catalogue.sqlite"
 _MARKER = "diagnoses-expected"
 """Exists only while the store holds something. It lies outside the store's folder."""
@@ -105,9 +131,12 @@ _MARKER = "diagnoses-expected"
 class Contents(NamedTuple):
     diagnoses: int
     findings: int
+    reports: int = 0
+    """Every version counts."""
 
     def __str__(self) -> str:
-        return f"{self.diagnoses:,} diagnoses and {self.findings:,} saved findings"
+        reports = f", {self.reports:,} versions of reports" if self.reports else ""
+        return f"{self.diagnoses:,} diagnoses{reports} and {self.findings:,} saved findings"
 
 
 class StoreLost(OperationalError):
@@ -178,16 +207,16 @@ def check_store(data: Path) -> Contents:
             if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                 raise StoreLost(data, "the file is damaged")
             [(diagnoses,)] = connection.execute("SELECT count(*) FROM diagnoses")
-            count = "SELECT count(*) FROM findings" if version > 1 else "SELECT 0"
-            [(findings,)] = connection.execute(count)
+            counts = "SELECT (SELECT count(*) FROM findings), (SELECT count(*) FROM reports)"
+            [(findings, reports)] = connection.execute(counts if version > 1 else "SELECT 0, 0")
     except sqlite3.DatabaseError as error:
         name = error.sqlite_errorname
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             raise StoreLost(data, "the file is damaged") from None
         raise OperationalError(f"{path} cannot be read ({name})") from None
-    if expected and not (diagnoses or findings):
+    if expected and not (diagnoses or findings or reports):
         raise StoreLost(data, "the file has been emptied")
-    return Contents(diagnoses, findings)
+    return Contents(diagnoses, findings, reports)
 
 
 def _first_release_showed_any(data: Path) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from cbir_core.index import number_of
 from cbir_core.learning.training_set import LabelledStudy
+from cbir_core.text.reports import Code
 from cbir_core.text.words import fold, spaced, words
 from orthanc_cbir.engine.cases.database import Database, DatabaseError
 from orthanc_cbir.engine.cases.findings import Finding
@@ -47,6 +48,9 @@ CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NUL
 CREATE TABLE finding_labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
 CREATE INDEX finding_labels_by_study ON finding_labels (number);
 CREATE TABLE findings (number INTEGER, finding TEXT, PRIMARY KEY (number, finding)) WITHOUT ROWID;
+CREATE TABLE orders (number INTEGER PRIMARY KEY, accession INTEGER NOT NULL);  -- as a hash
+CREATE INDEX by_accession ON orders (accession);
+CREATE TABLE archived_codes (number INTEGER PRIMARY KEY, codes TEXT NOT NULL);
 UPDATE studies SET stamp = ''
 """
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
@@ -77,6 +81,10 @@ class StudyDocument:
     """Of the labels before masking, which filters and learning must tell apart."""
     report_instances: Sequence[str] = ()
     """The instances that `reports` was read from."""
+    archived_codes: Sequence[Code] = ()
+    """Those of the same instances."""
+    accession_number: str = ""
+    """Only its hash is kept, since it may hold the PatientID."""
     modified_from: str | None = None
     findings: Sequence[Finding] = ()
     """Those that have labels or text. They are searched, but are no diagnosis of the study."""
@@ -126,6 +134,10 @@ class TextIndex:
             document.modified_from,
         )
         self._query("INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *head, *rest)
+        if accession := document.accession_number:
+            self._query("INSERT INTO orders VALUES (?, ?)", number, _signed(accession))
+        if codes := list(map(astuple, document.archived_codes)):
+            self._query("INSERT INTO archived_codes VALUES (?, ?)", number, json.dumps(codes))
         for key in document.label_keys:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
         for key in document.finding_label_keys:
@@ -153,6 +165,8 @@ class TextIndex:
         self._query(
             "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
         )
+        for table in "orders", "archived_codes":
+            self._query(f"DELETE FROM {table} WHERE number = ?", number)
         for table in "studies", "labels", "finding_labels", "findings", "documents", "rows":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
 
@@ -160,13 +174,17 @@ class TextIndex:
         """The document, without its `labels`, `text`, `description` and `findings`."""
         rows = self._query(
             "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
-            " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number)"
+            " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number),"
+            " (SELECT codes FROM archived_codes WHERE number = studies.number)"
             " FROM studies WHERE number = ?",
             _signed(study),
         )
-        for uid, patient, stamp, tagged, reports, conflict, shows, documents in rows:
+        for uid, patient, stamp, tagged, reports, conflict, shows, documents, codes in rows:
             head = study, uid, patient, stamp, json.loads(tagged), reports, conflict, bool(shows)
-            return StudyDocument(*head, report_instances=json.loads(documents))
+            coded = [Code(*each) for each in json.loads(codes or "[]")]
+            return StudyDocument(
+                *head, report_instances=json.loads(documents), archived_codes=coded
+            )
         return None
 
     def findings_of(self, study: str) -> set[str]:
@@ -176,6 +194,23 @@ class TextIndex:
 
     def with_uid(self, uid: str) -> list[str]:
         return [study for (study,) in self._query("SELECT id FROM studies WHERE uid = ?", uid)]
+
+    def with_accession_number(self, accession_number: str) -> list[str]:
+        statement = "SELECT id FROM orders JOIN studies USING (number) WHERE accession = ?"
+        return [study for (study,) in self._query(statement, _signed(accession_number))]
+
+    def of_same_order(self, study: str) -> list[str]:
+        """The other studies with its accession number."""
+        rows = self._query(
+            "SELECT id FROM orders JOIN studies USING (number) WHERE number != ?1"
+            " AND accession = (SELECT accession FROM orders WHERE number = ?1)",
+            _signed(study),
+        )
+        return [other for (other,) in rows]
+
+    def patient_of(self, study: str) -> str | None:
+        rows = self._query("SELECT patient FROM studies WHERE number = ?", _signed(study))
+        return rows[0][0] if rows else None
 
     def modified_from(self, source: str) -> list[str]:
         return [s for (s,) in self._query("SELECT id FROM studies WHERE modified_from = ?", source)]

@@ -122,14 +122,21 @@ class TextIndexUpdater:
         known = [document or self.index.get(study) for study, document in documents.items()]
         for uid in {document.uid for document in known if document}:
             documents |= {s: self._read(s) for s in self.index.with_uid(uid) if s not in documents}
+        # Whose a report without a PatientID is depends on the others with its accession number.
+        orders = {study: self.index.of_same_order(study) for study in documents}
         with self.index.transaction():
             for study, document in documents.items():
                 if document:
                     self.index.put(document)
                 else:
                     self.index.delete(study)
+        for study, others in orders.items():
+            self.studies_changed(set(others) - set(self.index.of_same_order(study)))
+        self.studies_changed(self._diagnoses.sent.outdated())
         replaced = [d.modified_from if d else study for study, d in documents.items()]
         self.studies_changed(self._moves.follow_studies(filter(None, replaced)))
+        for gone in (study for study, document in documents.items() if not document):
+            self.studies_changed(self.index.modified_from(gone))  # they take over its reports
 
     def _read(self, study: str) -> StudyDocument | None:
         try:

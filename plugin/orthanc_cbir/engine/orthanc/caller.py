@@ -38,6 +38,8 @@ class Caller:
         """`description` is what the host says of the request."""
         described = json.loads(description)
         self.user: str | None = described["User"]
+        self.is_filtered: bool = described.get("Filtered", True)
+        """False if Orthanc lets whoever may call at all read every study."""
         self.checks = 0
         self._node = nodes.at(*described["Node"])
         self._headers = {

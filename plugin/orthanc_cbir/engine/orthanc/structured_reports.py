@@ -1,20 +1,30 @@
-"""Reads a diagnostic structured report from Orthanc's `simplified-tags`."""
+"""Reads a diagnostic structured report, or what is said of a PDF, from Orthanc's tags."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
+
+from pydicom.valuerep import DT
+
+from cbir_core.text.reports import Code, Report, Source, Status
+
+ENCAPSULATED_PDF = "1.2.840.10008.5.1.4.1.1.104.1"
 
 # Basic Text, Enhanced, Comprehensive and Comprehensive 3D (PS3.4 B.5). The other classes of
 # structured report hold doses, key objects, CAD marks and logs.
 _DIAGNOSTIC = {f"1.2.840.10008.5.1.4.1.1.88.{number}" for number in (11, 22, 33, 34)}
 # Older scanners write their dose reports as Enhanced SR, under these titles (PS3.16).
 _DOSE_TITLES = {"113701", "113500", "128401"}
+_CODE_VALUES = "CodeValue", "LongCodeValue", "URNCodeValue"
+# SNOMED CT's "Absent", "Absent finding", "Known absent" and "Negative".
+_ABSENT = {"2667000", "272519000", "410516002", "260385009"}
 
 
 @dataclass(frozen=True)
 class StructuredReport:
     uid: str
-    text: str
+    report: Report
+    """That of a PDF has no text yet."""
     predecessors: frozenset[str]
     """The SOPInstanceUIDs of the reports that this one replaces (PS3.3 C.17.2)."""
 
@@ -22,7 +32,9 @@ class StructuredReport:
     def of(cls, tags: Mapping[str, Any]) -> Self | None:
         """None for all that is no diagnostic report."""
         title = _first(tags, "ConceptNameCodeSequence")
-        if tags.get("SOPClassUID") not in _DIAGNOSTIC or title.get("CodeValue") in _DOSE_TITLES:
+        is_pdf = tags.get("SOPClassUID") == ENCAPSULATED_PDF
+        is_report = is_pdf or tags.get("SOPClassUID") in _DIAGNOSTIC
+        if not is_report or title.get("CodeValue") in _DOSE_TITLES:
             return None
         uid = str(tags.get("SOPInstanceUID"))
         replaced = frozenset(
@@ -31,22 +43,78 @@ class StructuredReport:
             for series in _items(study, "ReferencedSeriesSequence")
             for instance in _items(series, "ReferencedSOPSequence")
         )
-        return cls(uid, "\n".join(_statements(tags)), replaced - {uid})
+        items = list(_content(tags))
+        verifier = _first(tags, "VerifyingObserverSequence")
+        author = verifier.get("VerifyingObserverName")
+        author = author or _first(tags, "AuthorObserverSequence").get("PersonName")
+        report = Report(
+            "\n".join(filter(None, map(_statement, items))),
+            list(dict.fromkeys(_codes(tags))),
+            _status(tags, amends=bool(replaced - {uid})),
+            _time(verifier.get("VerificationDateTime")) or _content_time(tags),
+            " ".join(str(author or "").split("=")[0].replace("^", " ").split()) or None,
+            source=Source.PDF if is_pdf else Source.STRUCTURED_REPORT,
+        )
+        return cls(uid, report, replaced - {uid})
+
+    def saying(self, text: str) -> Self:
+        return replace(self, report=replace(self.report, text=text))
 
 
-def _statements(root: Mapping[str, Any]) -> Iterator[str]:
-    """Texts and coded values in reading order. Context, such as who observed, is left out."""
+def _status(tags: Mapping[str, Any], *, amends: bool) -> Status | None:
+    """By the flags of PS3.3 C.17.2. A PDF need have none."""
+    said = {_text(tags, f"{flag}Flag") for flag in ("Completion", "Verification", "Preliminary")}
+    if said & {"PARTIAL", "PRELIMINARY"} or ("UNVERIFIED" in said and "FINAL" not in said):
+        return Status.PRELIMINARY
+    if said & {"VERIFIED", "FINAL"}:
+        return Status.AMENDED if amends else Status.FINAL
+    return None
+
+
+def _content_time(tags: Mapping[str, Any]) -> str | None:
+    date, time = _text(tags, "ContentDate"), _text(tags, "ContentTime")
+    return _time(date + time + _text(tags, "TimezoneOffsetFromUTC") if date else None)
+
+
+def _time(value: object) -> str | None:
+    try:
+        return DT(value).isoformat(timespec="seconds") if value else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _content(root: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The content items in reading order. Context, such as who observed, is left out."""
     waiting = [root]
     while waiting:
-        item = waiting.pop()
-        value = item.get("TextValue") or _first(item, "ConceptCodeSequence").get("CodeMeaning")
-        if isinstance(value, str) and value.strip():
-            yield value.strip()
+        yield (item := waiting.pop())
         for child in reversed(_items(item, "ContentSequence")):
             relation = str(child.get("RelationshipType"))
             # At the root, a modifier gives the language or the procedure, not a finding.
             if "CONTEXT" not in relation and not (item is root and "CONCEPT MOD" in relation):
                 waiting.append(child)
+
+
+def _statement(item: Mapping[str, Any]) -> str:
+    return _text(item, "TextValue") or _text(_first(item, "ConceptCodeSequence"), "CodeMeaning")
+
+
+def _codes(root: Mapping[str, Any]) -> Iterator[Code]:
+    """The coded findings: not their sites and other modifiers, nor those said to be absent."""
+    for item in _content(root):
+        concept = _first(item, "ConceptCodeSequence")
+        value = next(filter(None, (_text(concept, name) for name in _CODE_VALUES)), "")
+        modifiers = (_first(c, "ConceptCodeSequence") for c in _items(item, "ContentSequence"))
+        is_denied = any(each.get("CodeValue") in _ABSENT for each in modifiers)
+        if value and item.get("RelationshipType") == "CONTAINS" and not is_denied:
+            yield Code(
+                _text(concept, "CodingSchemeDesignator"), value, _text(concept, "CodeMeaning")
+            )
+
+
+def _text(item: Mapping[str, Any], name: str) -> str:
+    value = item.get(name)
+    return value.strip() if isinstance(value, str) else ""
 
 
 def _first(item: Mapping[str, Any], sequence: str) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from orthanc_cbir.engine.api.schemas import Answer, Body, Excerpt, Label
+from orthanc_cbir.engine.api.schemas.reports import ShownReport
 from orthanc_cbir.engine.cases.store import MOST_CHARACTERS, MOST_LABELS, Signature, now
 from orthanc_cbir.engine.cases.writing import Submission
 
@@ -143,4 +144,9 @@ class Record(Answer):
     Text: str
     Masked: Excerpt
     """The same, with the patient's name and ID masked."""
+    Reports: list[ShownReport]
+    """Those in force, each with its status, time and author."""
+    MaskedReports: list[ShownReport]
+    MaskedNote: str
+    """The text that was given, masked."""
     Sources: BySource

@@ -1,0 +1,60 @@
+"""Reads the text of PDF and HTML documents, in a decoder process."""
+
+from collections.abc import Iterator
+
+from cbir_core.pixels import Unreadable
+from cbir_core.pixels.errors import failing_as
+from orthanc_cbir.engine.orthanc.resources import Instance
+from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.decoding import Source, stream_of
+from orthanc_cbir.engine.workers.files import Files
+
+MOST_PDF_BYTES, MOST_PAGES = 16 << 20, 200
+
+
+class Documents:
+    """A bad document raises `PixelError`, and a crash or a hang `WorkerLost`."""
+
+    def __init__(self, files: Files, decoders: Decoders) -> None:
+        self._files, self._decoders = files, decoders
+
+    def pdf_text(self, pdf: bytes) -> str:
+        return self._decoders.run(_pdf_text, pdf)[0]
+
+    def html_text(self, html: str) -> str:
+        return self._decoders.run(_html_text, html)[0]
+
+    def encapsulated_text(self, stored: Instance) -> str:
+        with self._files.fetched(stored) as source:
+            return self._decoders.run(_encapsulated_text, source)[0]
+
+
+def _pdf_text(pdf: bytes) -> Iterator[str]:
+    import pypdfium2
+
+    try:
+        document = pypdfium2.PdfDocument(pdf)
+        if len(document) > MOST_PAGES:
+            raise Unreadable(f"A PDF may have {MOST_PAGES} pages")
+        text = "\n".join(page.get_textpage().get_text_bounded() for page in document)
+        document.close()
+    except pypdfium2.PdfiumError:
+        raise Unreadable("The PDF is damaged, or locked with a password") from None
+    # PDFium writes a word that was hyphenated at a line's end with a control character.
+    yield text.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "").strip()
+
+
+def _html_text(html: str) -> Iterator[str]:
+    from inscriptis import get_text
+
+    with failing_as("The HTML is damaged"):
+        lines = get_text(html).splitlines()
+    yield "\n".join(" ".join(line.split()) for line in lines).strip()
+
+
+def _encapsulated_text(source: Source) -> Iterator[str]:
+    from pydicom import dcmread
+
+    with stream_of(source) as file:
+        pdf = bytes(dcmread(file).EncapsulatedDocument)
+    yield from _pdf_text(pdf)

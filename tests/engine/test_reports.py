@@ -1,0 +1,228 @@
+"""The latest valid version of a report shows, with its own patient's studies alone."""
+
+import itertools
+import json
+
+import pytest
+from fastapi.testclient import TestClient
+
+from cbir_core.text.reports import Report, Status, in_force
+from orthanc_cbir.engine.api import create_app, diagnoses, reports
+from orthanc_cbir.engine.cases.report_store import SentReport
+from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
+from orthanc_cbir.engine.workers.documents import Documents
+from tests.engine.memory_orthanc import MemoryOrthanc, caller_of, nodes_of
+from tests.engine.stepped import HashingDecoders, SteppedEngine, image
+
+
+class Site:
+    def __init__(self, folder):
+        self.orthanc = MemoryOrthanc()
+        self.engine = SteppedEngine(self.orthanc, folder)
+        cases = self.engine.cases
+        app = create_app(
+            nodes_of(self.orthanc),
+            reports.routes(cases.report_writer, Documents(None, HashingDecoders())),
+            diagnoses.routes(cases.reader, cases.writer),
+        )
+        self.client = TestClient(app)
+        self.filter(False)
+
+    def filter(self, is_on):
+        described = {"User": "ris", "Node": ["memory", "token"], "Headers": {}, "Query": ""}
+        self.client.headers["Cbir-Caller"] = json.dumps(described | {"Filtered": is_on})
+
+    def store(self, patient="P1", uid="1.1", number="A1", **tags):
+        study = self.orthanc.store(image(patient, uid, AccessionNumber=number, **tags)).study
+        self.engine.settle()
+        return study
+
+    def post(self, body):
+        answer = self.client.post("/cbir/reports", json=body)
+        assert answer.status_code == 200, answer.text
+        return answer.json()["Reports"]
+
+    def send(self, text="mass", **keys):
+        [outcome] = self.post({"AccessionNumber": "A1", "Text": text} | keys)
+        return outcome
+
+    def delete(self, study):
+        self.orthanc.delete(study)
+        self.engine.settle()
+
+    def shown(self, *studies):
+        self.engine.settle()
+        caller, cases = caller_of(self.orthanc), self.engine.cases
+        texts = [cases.reader.of_study(caller, caller.study(study)).text for study in studies]
+        searchable = set(self.engine.texts.index._query("SELECT id FROM studies WHERE diagnosed"))
+        assert [(study,) in searchable for study in studies] == list(map(bool, texts))
+        return texts
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.engine.close()
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        ("P1 F2 P3", ["F2"]),
+        ("F1 A2 F3", ["F3"]),
+        ("F1 A1", ["A1"]),
+        ("P1 F2 C2", []),
+        ("F1 C2 P3", ["P3"]),
+        ("C1 F2 P3", ["F2"]),
+        ("P F1 A", ["A"]),
+        ("P F A C", []),
+        ("F F1", ["F1"]),
+    ],
+)
+def test_the_order_of_arrival_decides_nothing(versions, expected):
+    """A version is its status's initial, and its year if it has one."""
+    status = {each[0]: each for each in Status}
+    sent = [
+        SentReport(report=Report(v, (), status[v[0]], v[1:] and f"200{v[1]}"), received="2020")
+        for v in versions.split()
+    ]
+    for order in itertools.permutations(sent):
+        assert [each.report.text for each in in_force(order)] == expected
+
+
+def test_a_report_waits_for_its_images_and_leaves_the_note_alone(site):
+    first = {"Status": "Preliminary", "Issued": "2020-01-01T10:00:00Z", "PatientID": "P1"}
+    final = {"Issued": "2020-01-01T13:00:00+02:00", "PatientID": "P1", "Author": "Dr Lee"}
+    assert site.send("possible mass", **first)["State"] == "Waiting"
+    one, two, stranger = (
+        site.store(PatientName="Novak^Eva"),
+        site.store(uid="1.2"),
+        site.store("P2", "1.3"),
+    )
+    site.client.put("/cbir/diagnoses/1.1", json={"Text": "note"})
+    assert site.send("Novak has a mass", **final)["Change"] == "Replaced"
+    assert site.send("possible mass", **first)["Change"] == "Unchanged"
+    assert site.shown(one, two, stranger) == ["note\n\nNovak has a mass", "Novak has a mass", ""]
+    [masked] = site.client.get("/cbir/diagnoses/1.1").json()["MaskedReports"]
+    assert (masked["Text"], masked["Author"]) == ("*** has a mass", "Dr Lee")
+    assert (masked["Status"], masked["Issued"]) == ("Final", "2020-01-01T11:00:00+00:00")
+    assert site.send(Status="Cancelled", PatientID="P1")["Change"] == "Cancelled"
+    assert site.send("Novak has a mass", **final)["Change"] == "Unchanged"
+    assert site.shown(one, two) == ["note", ""]
+
+
+def test_a_replay_does_not_undo_a_correction_without_a_time(site):
+    study = site.store()
+    changes = [site.send(text)["Change"] for text in ("left", "right", "left")]
+    assert (changes, site.shown(study)) == (["Added", "Replaced", "Unchanged"], ["right"])
+
+
+def test_reports_with_their_own_ids_show_together(site):
+    study = site.store()
+    for name in "chest", "abdomen", "pelvis":
+        site.send(name, ReportID=name)
+    site.send(ReportID="pelvis", Status="Cancelled")
+    assert site.shown(study) == ["abdomen\n\nchest"]
+
+
+@pytest.mark.parametrize("patients", [("P1", "P2"), ("", "")])
+def test_a_shared_number_without_a_patient_id_reaches_nobody(site, patients):
+    site.send()
+    studies = [
+        site.orthanc.store(image(patient, f"1.{n}", AccessionNumber="A1")).study
+        for n, patient in enumerate(patients)
+    ]
+    assert site.shown(*studies) == ["", ""]
+    assert site.send("again")["State"] == "Conflict"
+    site.delete(studies[0])
+    assert site.shown(studies[1]) == [""]
+
+
+@pytest.mark.parametrize("leaves", [0, 1])
+def test_a_report_returns_only_to_the_patient_it_was_shown_with(site, leaves):
+    site.send()
+    studies = [site.store()]
+    assert site.shown(*studies) == ["mass"]
+    studies.append(site.store("P2", "1.2"))
+    assert site.shown(*studies) == ["", ""]
+    site.delete(studies.pop(leaves))
+    assert site.shown(*studies) == ["mass" if leaves else ""]
+
+
+@pytest.mark.parametrize("key", [{}, {"AccessionNumber": None, "StudyInstanceUID": "1.1"}])
+def test_a_report_follows_a_correction_and_never_an_anonymised_copy(site, key):
+    original = site.store(PatientName="Novak^Eva")
+    site.send("Novak has a mass", **key)
+    anonymous = site.orthanc.modify(original, anonymise=True, PatientID="X")
+    corrected = site.orthanc.modify(original, PatientID="P9", PatientName="Smith^Eva")
+    assert site.shown(original, anonymous, corrected) == ["Novak has a mass", "", ""]
+    site.delete(original)
+    assert site.shown(anonymous, corrected) == ["", "Novak has a mass"]
+    uid = site.orthanc.under(corrected)[0].dataset.StudyInstanceUID
+    assert site.client.get(f"/cbir/diagnoses/{uid}").json()["Masked"]["Text"] == "*** has a mass"
+    site.send(Status="Cancelled", **key)
+    assert site.shown(corrected) == [""]
+
+
+def test_a_writer_learns_and_changes_nothing_of_a_forbidden_study(site):
+    study = site.store()
+    site.send(PatientID="P1")
+    site.filter(True)
+    site.orthanc.forbidden.add(study)
+    for keys in {"PatientID": "P1"}, {"PatientID": "P2"}, {"Status": "Cancelled"}:
+        assert site.send(**keys) == site.send(**keys, AccessionNumber="unknown")
+    assert site.client.delete("/cbir/reports/1.1").status_code == 404
+    listed = site.client.get("/cbir/admin/reports").json()["Items"]
+    assert "P1" not in [
+        i["Report"]["PatientID"] for i in listed if i["Report"]["AccessionNumber"] == "A1"
+    ]
+    site.orthanc.forbidden.clear()
+    assert site.shown(study) == ["mass"]
+
+
+def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
+    site.store()
+    asked, good = [], {"AccessionNumber": "A1", "Text": "mass"}
+    site.orthanc.after_answer = asked.append
+    faults = [{"Status": "Done"}, {"Issued": "soon"}, {"Txet": "x"}, {"AccessionNumber": " "}]
+    faults += [{"Text": ""}, {"Text": "x" * 100_001}, {"PDF": "?"}, {"PDF": "AAAA"}]
+    outcomes = site.post([*(good | fault for fault in faults), 7, good, good | {"PatientID": "P2"}])
+    assert [each["State"] for each in outcomes] == ["Refused"] * 9 + ["Shown", "Conflict"]
+    causes = "Status Issued Txet AccessionNumber neither 100000 base64 damaged object"
+    for cause, outcome in zip(causes.split(), outcomes, strict=False):
+        assert cause in outcome["Reason"]
+    assert asked == []
+    assert site.client.post("/cbir/reports", json=[good] * 1001).status_code == 413
+
+
+def test_a_listing_restores_all_versions_with_their_patient(site, tmp_path):
+    site.store()
+    site.send(Codes=[{"System": "ICD-10", "Code": "C34.1", "Meaning": "Lung cancer"}], ReportID="1")
+    site.send("wrong", ReportID="2")
+    site.send(Status="Cancelled", ReportID="2")
+    site.engine.settle()
+    backup = [item["Report"] for item in site.client.get("/cbir/admin/reports").json()["Items"]]
+    restored = Site(tmp_path / "restored")
+    restored.post(backup)
+    assert restored.shown(restored.store("P2", "1.2"), restored.store()) == ["", "mass"]
+    record = restored.client.get("/cbir/diagnoses/1.1").json()
+    assert record["Reports"][0]["Codes"] == backup[0]["Codes"] != []
+    restored.engine.close()
+
+
+def test_erasure_and_retention_leave_no_text(site, tmp_path):
+    site.store()
+    gone, kept = site.store("P2", "1.2", "A2"), site.store("P3", "1.3", "A2")
+    site.send("erased-words")
+    site.send("purged-words", AccessionNumber="A2", PatientID="P2")
+    site.send("kept", AccessionNumber="A2", PatientID="P3")
+    assert site.client.delete("/cbir/reports/1.1").status_code == 200
+    site.delete(gone)
+    assert [site.engine.cases.retention.purge(days) for days in (None, 1, 0)] == [0, 0, 1]
+    assert site.shown(kept) == ["kept"]
+    file = tmp_path / "diagnoses" / "diagnoses.sqlite"
+    assert b"-words" not in file.read_bytes()
+    file.unlink()
+    with pytest.raises(StoreLost):
+        check_store(tmp_path)
