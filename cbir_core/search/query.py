@@ -42,7 +42,7 @@ class Example:
 @dataclass(frozen=True)
 class Query:
     like: Sequence[Example]
-    """With none, `relevance` alone ranks."""
+    """With none, `relevance` alone ranks. Without that too, the newest studies come first."""
     filter: Filter = field(default_factory=Filter)
     level: Level = Level.STUDY
     excluded_studies: frozenset[int] = frozenset()

@@ -1,11 +1,12 @@
 """Goes down one order of an index's cases, and widens the search as more are wanted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from cbir_core.arrays import Arrays
 from cbir_core.index import Index
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter
@@ -14,6 +15,7 @@ from cbir_core.search.rounds import ShortlistRounds
 from cbir_core.search.shortlist import Candidates, PartitionScanner, Visited, joined
 
 _STUDIES_AT_A_TIME = 500
+_ROWS_AT_A_TIME = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -129,15 +131,15 @@ def _by_similarity(
 
 
 def _by_relevance(index: Index, query: Query, stream: HitStream) -> Iterator[bool]:
-    """Offers the studies in the order of their relevance, each by its middle image."""
-    relevance, row_filter = query.relevance or {}, RowFilter(query.filter, index.vocabulary)
+    """Offers the studies by their relevance, or else newest first, each by its middle image."""
+    relevance, row_filter = query.relevance, RowFilter(query.filter, index.vocabulary)
     tables = [partition.table.columns for partition in index.partitions.values()]
     sources = [PartitionScanner(0, columns, [], row_filter, query.level) for columns in tables]
 
     def middles(studies: list[int]) -> Candidates:
         return joined(source.samples(studies, 1, stream.visited) for source in sources)
 
-    remaining = iter(relevance)
+    remaining = _newest_first(tables, row_filter) if relevance is None else iter(relevance)
     while studies := list(islice(remaining, _STUDIES_AT_A_TIME)):
         yield True
         found = middles(studies)
@@ -147,8 +149,22 @@ def _by_relevance(index: Index, query: Query, stream: HitStream) -> Iterator[boo
                 key, case, *_ = waiting.pop(0)
                 if case not in stream.visited.cases:
                     yield True
-                    if (
-                        stream.offer(key, case, study, relevance[study], None)
-                        is HitDecision.DROP_IMAGE
-                    ):
+                    score = relevance[study] if relevance else 1.0
+                    if stream.offer(key, case, study, score, None) is HitDecision.DROP_IMAGE:
                         waiting = middles([study]).tolist()
+
+
+def _newest_first(tables: Sequence[Arrays], row_filter: RowFilter) -> Iterator[int]:
+    """The studies that have an image which passes the filter, by their dates."""
+    studies, dates = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    for columns in tables:
+        for start in range(0, len(columns["study"]), _ROWS_AT_A_TIME):
+            rows = slice(start, start + _ROWS_AT_A_TIME)
+            passing = start + np.flatnonzero(row_filter.mask(columns, rows))
+            # A study's images mostly lie together, so one row of each run leaves little to sort.
+            firsts = passing[np.diff(columns["study"][passing], prepend=np.uint64(0)) != 0]
+            studies.append(columns["study"][firsts])
+            dates.append(columns["date"][firsts])
+    distinct, places = np.unique(np.concatenate(studies), return_index=True)
+    ordered = distinct[np.argsort(-np.concatenate(dates)[places], kind="stable")]
+    return map(int, ordered[ordered != 0])  # a deleted row has no study

@@ -77,9 +77,10 @@ class Presenter:
         )
 
     def _example(self, resolved: ResolvedExample, links: Links) -> UsedExample:
-        study = resolved.study
+        study = next(iter(resolved.studies), None)
         return UsedExample(
             Study=study.id if study else None,
+            Studies=[each.id for each in resolved.studies],
             Region=_rounded(resolved.region),
             SizeMm=_size_mm(resolved.region, resolved.images[0].size_mm),
             Finding=resolved.finding,

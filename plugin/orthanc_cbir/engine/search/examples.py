@@ -1,6 +1,6 @@
 """From the examples of a request to the features that stand for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from typing import TypeVar
@@ -45,10 +45,10 @@ _LEVELS = {
 
 @dataclass(frozen=True)
 class ResolvedExample:
-    study: Study | None
-    """None for an uploaded file."""
+    studies: list[Study]
+    """Empty for an uploaded file. Several for an accession number that covers them."""
     images: list[ExampleImage]
-    origin: Origin
+    origins: list[Origin]
     region: Box | None
     finding: str | None
     example: Example
@@ -69,7 +69,9 @@ class ExampleResolver:
         pipeline: Pipeline,
         caller: Caller,
         request: Search,
+        identifies: Callable[[str], bool],
     ) -> None:
+        self._identifies = identifies
         self._archive, self._describer, self._findings = archive, describer, findings
         self._pipeline, self._caller, self._own_modality = pipeline, caller, request.own_modality
         count = max(len(request.like) + len(request.unlike), 1)
@@ -84,7 +86,7 @@ class ExampleResolver:
         elif ref.key == "Finding":
             raise unknown("finding")
         try:
-            study, images, origin = self._resolve(ref, 1 if ref.region else self._most)
+            studies, images, origins = self._resolve(ref, 1 if ref.region else self._most)
         except _Unusable as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
@@ -96,50 +98,56 @@ class ExampleResolver:
             images[0].mark,
             [image.partition for image in images],
         )
-        origin = replace(origin, is_feedback=ref.is_feedback)
+        origins = [replace(origin, is_feedback=ref.is_feedback) for origin in origins]
         return ResolvedExample(
-            study, images, origin, ref.region, finding.id if finding else None, example
+            studies, images, origins, ref.region, finding.id if finding else None, example
         )
 
     def _resolve(
         self, ref: ExampleRef, most: int
-    ) -> tuple[Study | None, list[ExampleImage], Origin]:
+    ) -> tuple[list[Study], list[ExampleImage], list[Origin]]:
         caller = self._caller
         if isinstance(ref.value, bytes):
             header, images = self._encode_file(ref.value, ref.frame, most, ref.region)
             if header.is_localiser_alone:
                 raise _Unusable(LOCALISER)
-            return (
-                None,
-                images,
-                Origin(None, header.study_uid, header.patient_id, header.facts.issuer),
-            )
-        level, identifier = self._look_up(ref.key, ref.value)
+            origin = Origin(None, header.study_uid, header.patient_id, header.facts.issuer)
+            return [], images, [origin]
+        level, identifiers = self._look_up(ref.key, ref.value)
         if level == "Instance":
-            stored = caller.require_instance(identifier)
-            study = caller.require_study(caller.require_series(stored.series).study)
+            stored = caller.require_instance(identifiers[0])
+            studies = [caller.require_study(caller.require_series(stored.series).study)]
             images = self._images_of(stored, ref.frame, most, ref.region)
         elif level == "Series":
-            study = caller.require_study(caller.require_series(identifier).study)
-            images = self._sample_series([identifier])
+            studies = [caller.require_study(caller.require_series(identifiers[0]).study)]
+            images = self._sample_series(identifiers)
         else:
-            study = caller.require_study(identifier)
-            images = self._sample_series(list(study.series))
+            studies = list(map(caller.require_study, identifiers))
+            images = self._sample_series([series for each in studies for series in each.series])
+        issuers = {image.issuer for image in images} - {""}
+        if len(studies) > 1 and len(issuers) > 1:
+            raise _ambiguous(ref.key, level, identifiers)
         digests = frozenset(image.digest for image in images)
-        return study, images, Origin.of(study, images[0].issuer, digests)
+        return studies, images, [Origin.of(each, images[0].issuer, digests) for each in studies]
 
-    def _look_up(self, key: str, value: str) -> tuple[str, str]:
-        """The level and the resource. A forbidden one is left out, so it shows as no ambiguity."""
+    def _look_up(self, key: str, value: str) -> tuple[str, list[str]]:
+        """The level and the resource, or one patient's studies under an accession number.
+
+        A forbidden one is left out, so it shows as no ambiguity.
+        """
         level, caller = _LEVELS.get(key, key), self._caller
         may_read = {"Instance": caller.instance, "Series": caller.series, "Study": caller.study}
         matches = [value.strip()] if key == level else self._archive.find(key, value)
         readable = [identifier for identifier in matches if may_read[level](identifier)]
         if not readable:
             raise unknown(level.lower())
-        if len(readable) > 1:
-            several = f"This {key} fits several: {', '.join(readable[:10])}."
-            raise ApiError(409, "AmbiguousIdentifier", f"{several} Give one as {level} instead.")
-        return level, readable[0]
+        if len(readable) > 1 and not (key == "AccessionNumber" and self._is_one_patient(readable)):
+            raise _ambiguous(key, level, readable)
+        return level, sorted(readable)
+
+    def _is_one_patient(self, studies: list[str]) -> bool:
+        first, *others = (self._caller.require_study(study).patient_id for study in studies)
+        return self._identifies(first) and set(others) == {first}
 
     def _sample_series(self, series: list[str]) -> list[ExampleImage]:
         """An equal share of images from each series, spread evenly along it."""
@@ -214,6 +222,11 @@ class ExampleResolver:
             if region and isinstance(error, MarkOutside | RegionUnseen | NoSuchFrame):
                 raise ApiError(400, "BadRequest", f"{error}.") from None
             raise _Unusable(str(error)) from None
+
+
+def _ambiguous(key: str, level: str, identifiers: list[str]) -> ApiError:
+    several = f"This {key} fits several: {', '.join(identifiers[:10])}."
+    return ApiError(409, "AmbiguousIdentifier", f"{several} Give one as {level} instead.")
 
 
 def _round_robin(lists: list[list[T]]) -> Iterator[T]:

@@ -77,7 +77,8 @@ class Searcher:
         index = pipeline.generation.index
         _require_filters(pipeline, request)
         resolver = ExampleResolver(
-            self._archive, self._describer, self._findings, pipeline, caller, request
+            *(self._archive, self._describer, self._findings),
+            *(pipeline, caller, request, self._settings.identifies),
         )
         like, unlike = (
             list(map(resolver.resolve, refs)) for refs in (request.like, request.unlike)
@@ -86,7 +87,7 @@ class Searcher:
         updater = pipeline.findings if is_marked or request.filter.marked else None
         if updater and (request.labels or request.diagnosed):
             words_are_current &= updater.catch_up(_CATCH_UP_SECONDS)
-        origins = [example.origin for example in like + unlike]
+        origins = [origin for example in like + unlike for origin in example.origins]
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
         query = Query(
             like=[each.example for each in like],
@@ -174,10 +175,10 @@ def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
         if examples:
             line[name] = [
                 {
-                    "Study": e.study.id,
+                    "Study": e.studies[0].id,
                     "Instances": list(dict.fromkeys(i.instance for i in e.images)),
                 }
-                if e.study
+                if e.studies
                 else "Upload"
                 for e in examples
             ]

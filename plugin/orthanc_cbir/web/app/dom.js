@@ -27,6 +27,14 @@ export function notice(kind, text, ...actions) {
   return element(`p.notice.${kind}`, {}, element("span", {}, text), ...actions);
 }
 
+/** The text in pieces, with each [start, end) of `spans` marked. They count code points. */
+export function highlighted(text, spans = []) {
+  const letters = Array.from(text);
+  const cuts = [0, ...spans.flat(), letters.length];
+  const pieces = cuts.slice(1).map((end, place) => letters.slice(cuts[place], end).join(""));
+  return pieces.map((piece, place) => (place % 2 ? element("mark", {}, piece) : piece));
+}
+
 /** Lays `box` over a region of its parent, given in fractions, or hides it. */
 export function placeRegion(box, region) {
   box.hidden = !region;

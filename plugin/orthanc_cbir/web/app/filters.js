@@ -27,6 +27,11 @@ export function watchFilters(changed, cleared) {
   toggle.onclick = () => open(form.hidden);
 }
 
+/** Whether any filter narrows the cases, so that it can list them by itself. */
+export function isFiltered({ IncludeSamePatient, Modality, ...narrowing }) {
+  return Object.keys(narrowing).length > 0 || Boolean(Modality && Modality !== "*");
+}
+
 export function focusFilters() {
   open(true);
   fields.Modality.focus();

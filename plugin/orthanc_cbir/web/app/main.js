@@ -2,7 +2,7 @@
 
 import { readAddress, writeAddress } from "./address.js";
 import { byId } from "./dom.js";
-import { focusFilters, showFilters, suggestFrom, watchFilters } from "./filters.js";
+import { focusFilters, isFiltered, showFilters, suggestFrom, watchFilters } from "./filters.js";
 import { HitPane } from "./hit.js";
 import { QueryPane } from "./query.js";
 import { Results } from "./results.js";
@@ -34,6 +34,7 @@ const actions = {
   },
   more: () => search.extend(),
   widen: () => ask({ filters: { ...state.filters, Modality: "*" } }),
+  reword: (text) => ask({ text }),
   rank: (looksAlone) => ask({ looksAlone }),
   unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient } }),
 };
@@ -107,7 +108,7 @@ function render() {
     searched = question;
     words.value = state.text;
     search?.cancel();
-    search = state.examples.length || state.text ? new Search(state, draw) : null;
+    search = state.examples.length || state.text || isFiltered(state.filters) ? new Search(state, draw) : null;
     search?.extend(state.hit ? state.rank : 0);
   }
   showFilters(state.filters);

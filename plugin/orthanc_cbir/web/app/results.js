@@ -2,7 +2,7 @@
 
 import { matchPictures } from "./closeups.js";
 import { writtenDiagnosis } from "./diagnoses.js";
-import { button, byId, element, fill } from "./dom.js";
+import { button, byId, element, fill, highlighted } from "./dom.js";
 import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, noteOf, number } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
@@ -14,11 +14,13 @@ export const sliceOf = (result) => ({ instance: result.Instance, frame: result.F
 
 /** Rewrites those words of a card that masking changes. */
 function describe(card, { Tags, Diagnosis, FindingNote }) {
-  const texts = { ".note": noteOf(FindingNote), ".what": description(Tags), ".diagnosis": Diagnosis.Labels.join(" · "), ".excerpt": Diagnosis.Text };
+  const texts = { ".note": noteOf(FindingNote), ".what": description(Tags), ".diagnosis": Diagnosis.Labels.join(" · ") };
   for (const [selector, text] of Object.entries(texts)) {
     const part = text && card.querySelector(selector);
     if (part) Object.assign(part, { textContent: text }, part.title && { title: text });
   }
+  const excerpt = Diagnosis.Text && card.querySelector(".excerpt");
+  if (excerpt) fill(excerpt, highlighted(Diagnosis.Text, Diagnosis.Highlights));
 }
 
 export class Results {
@@ -120,7 +122,7 @@ export class Results {
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
       noted && element("span.note", { title: noted }, noted),
       labels && element("span.diagnosis", { title: labels }, labels),
-      Diagnosis.Text && element("span.excerpt", {}, Diagnosis.Text),
+      Diagnosis.Text && element("span.excerpt", {}, highlighted(Diagnosis.Text, Diagnosis.Highlights)),
     );
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
     const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"));

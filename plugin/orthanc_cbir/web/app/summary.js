@@ -1,6 +1,7 @@
 // What stands above the cards: how many there are, and what the reader should know about them.
 
 import { button, byId, fill, notice } from "./dom.js";
+import { isFiltered } from "./filters.js";
 import { counted, date, joined } from "./format.js";
 
 // docs/methods.md says how this was chosen. Other methods score on other scales.
@@ -8,18 +9,18 @@ const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
 const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
-/** `actions` has again(), more(), widen(), rank(looksAlone) and unfilter(). `remarks` are shown whatever the answer. */
+/** `actions` has again(), more(), widen(), rank(looksAlone), reword(text) and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
-  byId("count").textContent = heading(search);
+  byId("count").textContent = heading(search, state);
   byId("basis").textContent = byId("basis").title = search ? basis(state) : "";
   fill(byId("notices"), remarks.map((text) => notice("warning", text)), search ? notices(search, state, actions) : []);
 }
 
-function heading(search) {
+function heading(search, { examples, text }) {
   if (!search) return "No search yet";
   if (!search.answer) return search.failure ? "The search failed" : "Searching…";
   const count = search.results.length;
-  return !count ? "No cases" : search.more ? `The closest ${count} cases` : counted(count, "case");
+  return !count ? "No cases" : search.more ? `The ${examples.length || text ? "closest" : "newest"} ${count} cases` : counted(count, "case");
 }
 
 function basis({ examples, text, filters }) {
@@ -49,14 +50,15 @@ export function noun({ key, region }) {
 function notices({ answer, failure, results, marked }, state, actions) {
   if (failure) return [notice("error", failure.message, button("Try again", answer ? actions.more : actions.again))];
   if (!answer) return [];
-  const { IncludeSamePatient, Modality, ...narrowing } = state.filters;
-  const filtered = Object.keys(narrowing).length > 0 || (Modality && Modality !== "*");
+  const { Modality } = state.filters;
+  const filtered = isFiltered(state.filters);
   const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
   const least = CLOSE[answer.Method];
   const distant = least && results.every(({ Similarity, Tags }) => (Similarity ?? 1) < (least[Tags.Modality] ?? least.other));
   const plain = state.examples.length === 1 && !state.examples[0].region && state.examples[0].key !== "Finding" && !state.text;
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
+    answer.Suggestion && notice("plain", `Did you mean “${answer.Suggestion}”?`, button("Search for that", () => actions.reword(answer.Suggestion))),
     !results.length && notice("plain", state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
     results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
     results.length > 0 && marked && !results.some(({ Region }) => Region) && notice("warning", UNMATCHED, filtered && widen),

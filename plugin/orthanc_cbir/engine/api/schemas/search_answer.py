@@ -16,6 +16,8 @@ class UsedImage(Answer):
 
 class UsedExample(Answer):
     Study: str | None
+    Studies: list[str]
+    """All that it stands for: several for an accession number that covers them."""
     Tags: dict[str, str]
     Images: list[UsedImage]
     Region: list[float] | None

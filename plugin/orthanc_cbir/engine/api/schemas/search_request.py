@@ -98,7 +98,8 @@ class SearchFilter(Body):
     """Of MR: `T1`, `T2`, `FLAIR`, `DWI`, `ADC`, `PD`, `STIR`, `SWI`, `T2Star` or `TOF`."""
 
     Labels: Annotated[list[Label], Field(max_length=16)] | None = None
-    """The case has all of these, in any case and with any accents."""
+    """The case has all of these among its labels, codes and their meanings, in any case and with
+    any accents. Each may have the wild cards `*` and `?`, and alternatives with `\\` between."""
     Diagnosed: bool | None = None
     """If true, the case has a label or a report."""
     Marked: bool | None = None
@@ -175,7 +176,8 @@ class SearchRequest(Body):
     Like: Annotated[list[SearchExample], Field(max_length=MAX_EXAMPLES)] = []
     Unlike: Annotated[list[SearchExample], Field(max_length=MAX_EXAMPLES)] = []
     Text: Annotated[str, Field(max_length=2000)] | None = None
-    """Words to find in diagnoses, reports and descriptions. There is no query syntax."""
+    """Words to find in diagnoses, reports and descriptions. A denied mention does not match,
+    unless the words deny it too: `no pneumothorax`. Quotes make a phrase."""
     Filter: SearchFilter = SearchFilter()
     Level: LevelName = "Study"
     """One result for each of these, pointing at its best image."""
@@ -206,8 +208,10 @@ class SearchRequest(Body):
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        if not self.Like and (self.Unlike or not (self.Text or "").strip()):
-            raise ValueError("needs an example in Like" + ("" if self.Unlike else ", or Text"))
+        if not self.Like and self.Unlike:
+            raise ValueError("needs an example in Like")
+        if not (self.Like or (self.Text or "").strip() or any(dict(self.Filter).values())):
+            raise ValueError("needs an example in Like, or Text, or a Filter")
         if self.Offset + self.Limit > MAX_RESULTS:
             raise ValueError(f"Offset plus Limit may be at most {MAX_RESULTS}")
         return self
