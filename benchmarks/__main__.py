@@ -11,6 +11,7 @@ NAMES = [
     "spots",
     "scan",
     "search",
+    "words",
     "marked",
     "lesions",
     "teaching",

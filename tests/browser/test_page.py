@@ -330,6 +330,18 @@ def test_a_hit_opens_beside_the_query_with_names_only_on_request(site, page, vis
     assert "Secret" not in page.content()
 
 
+def test_a_misspelling_is_offered_its_word_and_a_filter_alone_lists_cases(site, page, visit):
+    visit(Text="onerorr")
+    expect(page.locator("#notices")).to_contain_text("Did you mean “onerror”?")
+    press(page, "Search for that")
+    expect(page.locator(".excerpt mark")).to_have_text("onerror")
+    expect(page.locator(".excerpt")).to_contain_text(MARKUP)
+    assert address(page) == {"Text": "onerror"}
+    expect_accessible(page)
+    visit(Labels="gout\\hamart*")
+    expect_cases(page, site.alike)
+
+
 def test_recording_a_diagnosis_never_overwrites_another_unseen(site, page, visit):
     route = f"/cbir/diagnoses/{site.other.uid}"
     page.expected_statuses = {412}

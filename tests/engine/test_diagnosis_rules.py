@@ -213,8 +213,9 @@ class Diagnosing(EngineMachine):
     @rule()
     def settle(self):
         self.engine.settle()
+        index = self.engine.texts.index
         for word in self.intents:
-            found = {study for study, _ in self.engine.texts.index.matching(word)}
+            found = set(map(index.study_of, index.matching(word)))
             assert found == {study for study, words in self.shown().items() if word in words}
 
     def shown(self):

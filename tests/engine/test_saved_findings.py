@@ -197,7 +197,7 @@ def test_its_words_match_only_for_those_who_may_read_its_image(engine, orthanc, 
             caller_of(orthanc),
             Freshness(engine.generation, lambda _: None, engine.cases.findings, None),
             QueryExclusions(engine.archive, index, [], engine.settings.identifies),
-            *(engine.cases.reader, engine.texts.index, 3600),
+            *(engine.cases.reader, 3600),
         )
         query = Query([Example(features_of([b""]), ["CT"])])
         return search(index, query, 9, hit_filter=hit_filter).hits

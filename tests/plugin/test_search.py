@@ -225,3 +225,55 @@ def test_bad_requests_name_their_cause(pacs):
 def test_the_hosts_own_route_cannot_be_reached(pacs, route):
     body = {"Stored": [], "Deleted": [], "Missed": True}
     assert pacs.http.post(route, json=body).is_client_error
+
+
+def test_an_accession_number_stands_for_all_of_one_patients_studies(pacs):
+    own = [
+        pacs.store(scene(motif, AccessionNumber="both", PatientID="one", Modality=modality))
+        for motif, modality in [("rings", "CT"), ("blobs", "MR")]
+    ]
+    earlier = pacs.store(scene("rings", PatientID="one", Modality="CT"))
+    others = [pacs.store(scene(Modality=modality)) for modality in ("CT", "MR")]
+    for issuer in "north", "south":
+        pacs.store(scene(AccessionNumber="issuers", PatientID="two", IssuerOfPatientID=issuer))
+        pacs.store(scene(AccessionNumber="nobody", PatientID=""))
+    pacs.settled()
+    answer = pacs.search({"AccessionNumber": "both"}, IncludeSamePatient=True)
+    [used] = answer["Query"]["Like"]
+    assert set(used["Studies"]) == set(studies(*own))
+    assert {image["Instance"] for image in used["Images"]} == {each["ID"] for each in own}
+    assert {result["Study"] for result in answer["Results"]} == set(studies(earlier, *others))
+    for number in "issuers", "nobody":
+        refused = pacs.http.post("/cbir/search", json={"Like": [{"AccessionNumber": number}]})
+        assert refused.status_code == 409
+
+
+def test_words_and_filters_alone(pacs):
+    reports = {
+        "20200101": ("C34.1", "FINDINGS: 🫁 Small pneumothoraces.\nIMPRESSION: Needs a drain."),
+        "20220101": ("C34.9", "FINDINGS: No pneumothorax.\nIMPRESSION: A mass."),
+        "20210101": ("M10.0", "Gout."),
+    }
+    for date, (code, text) in reports.items():
+        pacs.store(source := scene(StudyDate=date, AccessionNumber=date))
+        codes = [{"System": "ICD-10", "Code": code, "Meaning": f"Meaning of {code}"}]
+        named = {"AccessionNumber": date, "PatientID": source.PatientID}
+        pacs.post("/cbir/reports", named | {"Status": "Final", "Text": text, "Codes": codes})
+    pacs.settled()
+
+    def years(**options):
+        return [result["Tags"]["StudyDate"][2:4] for result in pacs.search(**options)["Results"]]
+
+    [result] = pacs.search(Text="pneumothorax")["Results"]
+    [[start, end]] = result["Diagnosis"]["Highlights"]
+    assert result["Diagnosis"]["Text"][start:end] == "pneumothoraces"
+    assert result["Diagnosis"]["Codes"][0]["Code"] == "C34.1"
+    assert years(Text="no pneumothorax") == ["22"]
+    assert pacs.search(Text="pnemothorax")["Suggestion"] == "pneumothorax"
+    assert years(Filter={"StudyDate": "20200101-"}) == ["22", "21", "20"]
+    assert years(Filter={"Labels": ["c34*"]}) == ["22", "20"]
+    assert years(Filter={"Labels": ["C34*"]}, Offset=1) == ["20"]
+    assert years(Filter={"Labels": ["C34.1\\meaning of M10.0"]}) == ["21", "20"]
+    assert years(Filter={"Labels": ["C34*", "*.9"]}) == ["22"]
+    [result] = pacs.search(Filter={"Labels": "C34.9"})["Results"]
+    assert (result["Diagnosis"]["Text"], result["Diagnosis"]["Highlights"]) == ("A mass.", [])

@@ -11,6 +11,8 @@ from cbir_core.text.reading.tokens import TOKEN
 
 QUOTE = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
 MOST_WORDS = 64
+# Chinese and Japanese characters that are typed together are a phrase, as if they were quoted.
+_PHRASE = re.compile('"([^"]*)"|([\u3040-\u30ff\u3400-\u9fff]+)')
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,12 @@ class Clause:
 
 def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
     """One clause for each quoted phrase, each known finding, and each other word."""
-    pieces = QUOTE.split(text)
+    pieces = [piece or "" for piece in _PHRASE.split(QUOTE.sub('"', text))]
     words, quotes = [], []
     for number, piece in enumerate(pieces):
         tokens = TOKEN.findall(piece)[: 4 * MOST_WORDS - len(words)]
-        closed = number % 2 and number < len(pieces) - 1
         words += map(lexicon.word, tokens)
-        quotes += [number if closed else 0] * len(tokens)
+        quotes += [number if number % 3 else 0] * len(tokens)
     language = lexicon.languages[lexicon.language_of(words)]
     terms = terms_of(words, language, Certainty.AFFIRMED)[:MOST_WORDS]
     # A cue that denies says how to search, and is not itself searched for.

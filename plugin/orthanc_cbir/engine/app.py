@@ -84,7 +84,7 @@ class Cases:
         live: Callable[[], Generation],
     ) -> None:
         store = self.store = DiagnosisStore(data)
-        index = TextIndex(data / "index" / "catalogue.sqlite")
+        index = TextIndex(data / "index" / "catalogue.sqlite", settings.lexicon)
         identities = self.identities = IdentityStore(store)
         sent_store, archived = ReportStore(store.file), ArchivedReports(archive, documents)
         sent = SentReports(archive, sent_store, index, settings.identifies)
@@ -198,7 +198,9 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         *(settings, archive, files, decoders, lambda: generations.live),
         *(cases.reader, cases.texts, cases.findings),
     )
-    presenter = Presenter(lambda: find_links(archive.plugins(), settings), cases.identities.masker)
+    presenter = Presenter(
+        lambda: find_links(archive.plugins(), settings), cases.identities.masker, settings.lexicon
+    )
     metrics = Counter(searches=0, search_milliseconds=0)
     return api.create_app(
         nodes,

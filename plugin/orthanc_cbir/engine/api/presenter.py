@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Hit
 from cbir_core.text.masking import Masker
-from cbir_core.text.words import excerpt, words
+from cbir_core.text.reading import Clause, Lexicon, excerpt, parse_query
 from orthanc_cbir.engine.api.links import Links
 from orthanc_cbir.engine.api.schemas import Excerpt
 from orthanc_cbir.engine.api.schemas.search_answer import (
+    DiagnosisExcerpt,
     Result,
     SearchAnswer,
+    ShownCode,
     UsedExample,
     UsedImage,
     UsedQuery,
@@ -23,11 +25,13 @@ from orthanc_cbir.engine.search.searcher import ResultPage
 
 
 class Presenter:
-    def __init__(self, links: Callable[[], Links], masker: Callable[[Study], Masker]) -> None:
-        self._links, self._masker = links, masker
+    def __init__(
+        self, links: Callable[[], Links], masker: Callable[[Study], Masker], lexicon: Lexicon
+    ) -> None:
+        self._links, self._masker, self._lexicon = links, masker, lexicon
 
     def answer(self, request: SearchRequest, page: ResultPage) -> SearchAnswer:
-        links, wanted = self._links(), words(request.Text or "")
+        links, wanted = self._links(), parse_query(request.Text or "", self._lexicon)
         used = {
             "Like": [self._example(each, links) for each in page.like],
             "Unlike": [self._example(each, links) for each in page.unlike],
@@ -40,14 +44,16 @@ class Presenter:
             Complete=page.complete,
             More=page.more,
             MarkMatched=page.mark_matched,
+            Suggestion=page.suggestion,
             Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
         )
 
-    def _result(self, hit: Hit, case: AuthorisedHit, links: Links, wanted: list[str]) -> Result:
+    def _result(self, hit: Hit, case: AuthorisedHit, links: Links, wanted: list[Clause]) -> Result:
         mask, series, finding = self._masker(case.study), case.series, case.finding
 
         def shown(labels: Sequence[str], text: str) -> Excerpt:
-            return Excerpt(Labels=list(map(mask.label, labels)), Text=excerpt(mask(text), wanted))
+            passage, _ = excerpt(mask(text), wanted, self._lexicon)
+            return Excerpt(Labels=list(map(mask.label, labels)), Text=passage)
 
         tags = _study_tags(case.study, mask) | {
             "SeriesInstanceUID": series.uid,
@@ -72,8 +78,30 @@ class Presenter:
             Study=case.study.id,
             Patient=case.study.patient,
             Tags=tags,
-            Diagnosis=shown(case.diagnosis.labels, case.diagnosis.text),
+            Diagnosis=self._diagnosis(case, mask, wanted),
             Links=links.of(hit.instance, hit.frame, tags),
+        )
+
+    def _diagnosis(
+        self, case: AuthorisedHit, mask: Masker, wanted: list[Clause]
+    ) -> DiagnosisExcerpt:
+        """Show the text that matches best, or else the first: the note comes before the reports."""
+        diagnosis = case.diagnosis
+        texts = diagnosis.texts if wanted else diagnosis.texts[:1]
+        passages = [excerpt(mask(text), wanted, self._lexicon) for text in texts]
+        text, spans = max(passages, key=lambda passage: len(passage[1]), default=("", []))
+        return DiagnosisExcerpt(
+            Labels=list(map(mask.label, diagnosis.labels)),
+            Codes=[
+                ShownCode(
+                    System=mask.label(each.system),
+                    Code=mask.label(each.code),
+                    Meaning=mask.label(each.meaning),
+                )
+                for each in diagnosis.codes
+            ],
+            Text=text,
+            Highlights=spans,
         )
 
     def _example(self, resolved: ResolvedExample, links: Links) -> UsedExample:

@@ -59,6 +59,13 @@ class Database:
                 yield
             self._checkpoint()
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Let the queries that this thread makes within it all see the same state."""
+        with self._connection() as connection, connection:
+            connection.execute("BEGIN")
+            yield
+
     def _checkpoint(self) -> None:
         """Empty the write-ahead log, which people forget to copy and which holds erased text."""
         if self._durable:

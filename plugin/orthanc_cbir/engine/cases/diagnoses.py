@@ -32,9 +32,7 @@ class StudyDiagnosis:
     @property
     def text(self) -> str:
         """The note, then the reports."""
-        return "\n\n".join(
-            filter(None, [self.given.text if self.given else "", *self.report_texts])
-        )
+        return "\n\n".join(self.texts)
 
     @property
     def all_reports(self) -> list[Report]:
@@ -49,6 +47,11 @@ class StudyDiagnosis:
     @property
     def codes(self) -> list[Code]:
         return list(dict.fromkeys(code for each in self.all_reports for code in each.codes))
+
+    @property
+    def texts(self) -> list[str]:
+        """The note and the reports, read apart so that no heading reaches into another."""
+        return list(filter(None, [self.given.text if self.given else "", *self.report_texts]))
 
 
 class Diagnoses:

@@ -10,6 +10,7 @@ from orthanc_cbir.engine.cases.findings import Finding, FindingSource
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import StudyDocument, label_key
+from orthanc_cbir.engine.cases.word_index import StudyWords
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.resources import Series, Study
 from orthanc_cbir.engine.settings import Settings
@@ -31,6 +32,7 @@ class StudyReader:
         self._identifies, self._archive, self._store = settings.identifies, archive, store
         self._diagnoses, self._identities = diagnoses, identities
         self._saved, self._findings = saved, findings
+        self._lexicon = settings.lexicon
 
     def read(self, study: Study) -> StudyDocument:
         """Show the study to the diagnoses, and make its document."""
@@ -49,13 +51,14 @@ class StudyReader:
         return self._document(study, diagnosis, findings, description, stamp)
 
     def stamp(self, study: Study) -> str:
-        """What changes with the study or its records. Empty while images may still arrive."""
+        """What changes with the study, its records or the lexicon. Empty while images arrive."""
         if study.stable_since is None:
             return ""
         revisions = [record.revision for record in self._store.get(study.uid)]
         revisions += [f"{f.version.revision} {f.file}" for f in self._saved.of_study(study.id)]
         revisions += filter(None, [self._diagnoses.sent.stamp(study)])
         labels = self._diagnoses.orthanc_labels(study.labels)
+        revisions.append(self._lexicon.version)
         return repr((study.stable_since, len(study.series), revisions, labels))
 
     def _document(
@@ -67,6 +70,17 @@ class StudyReader:
         stamp: str,
     ) -> StudyDocument:
         mask = self._identities.masker(study)
+        finding_label_keys = [label_key(label) for each in findings for label in each.labels]
+        findings = [
+            replace(each, labels=list(map(mask.label, each.labels)), text=mask(each.text))
+            for each in findings
+        ]
+        labels = list(map(mask.label, diagnosis.labels))
+        codes = [mask.label(code.code) for code in diagnosis.codes]
+        meanings = [mask.label(code.meaning) for code in diagnosis.codes]
+        names = [*labels, *meanings, *(label for each in findings for label in each.labels)]
+        texts = list(map(mask, diagnosis.texts))
+        searched = [*texts, *(each.text for each in findings)]
         return StudyDocument(
             study=study.id,
             uid=study.uid,
@@ -76,19 +90,17 @@ class StudyReader:
             reports=mask(diagnosis.reports.text),
             conflict=diagnosis.conflict,
             shows_given=diagnosis.given is not None,
-            labels=list(map(mask.label, diagnosis.labels)),
-            text=mask(diagnosis.text),
-            description=mask(description),
+            labels=labels,
+            text="\n\n".join(texts),
+            words=StudyWords.read(self._lexicon, searched, names, [mask(description), *codes]),
+            names=list(filter(None, [*names, *codes])),
             label_keys=list(map(label_key, diagnosis.labels)),
             report_instances=diagnosis.reports.instances,
             archived_codes=[replace(c, meaning=mask(c.meaning)) for c in diagnosis.reports.codes],
             accession_number=study.accession_number,
             modified_from=study.modified_from,
-            findings=[
-                replace(each, labels=list(map(mask.label, each.labels)), text=mask(each.text))
-                for each in findings
-            ],
-            finding_label_keys=[label_key(label) for each in findings for label in each.labels],
+            findings=findings,
+            finding_label_keys=finding_label_keys,
         )
 
 

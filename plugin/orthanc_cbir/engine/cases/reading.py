@@ -72,6 +72,23 @@ class DiagnosisReader:
         """The study's findings that the caller may read, as they were written."""
         return [each for each in self._findings.of_study(study.id) if may_read(caller, each)]
 
+    def hides_words(self, caller: Caller, study: Study, diagnosis: StudyDiagnosis) -> bool:
+        """Whether the text index finds the study by words that the caller may not see."""
+        if not diagnosis.reports.complete:
+            return True
+        if (indexed := self._index.findings_of(study.id)) and not indexed <= {
+            each.id for each in self.findings_of(caller, study)
+        }:
+            return True
+        if diagnosis.given or not diagnosis.conflict:
+            return False
+        # For a moment after a conflict arises, the text index still holds the withheld words.
+        document = self._index.get(study.id)
+        return document is not None and document.shows_given
+
+    def masker(self, study: Study) -> Masker:
+        return self._identities.masker(study)
+
     def open(self, caller: Caller, uid: str) -> OpenedDiagnosis:
         """The diagnosis as it was written, with its history. Raises if it is withheld."""
         studies = list(filter(None, map(caller.study, self._archive.find("StudyInstanceUID", uid))))

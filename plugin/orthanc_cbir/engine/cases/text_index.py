@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ from numpy.typing import NDArray
 
 from cbir_core.index import number_of
 from cbir_core.learning.training_set import LabelledStudy
+from cbir_core.text.reading import Lexicon, parse_query
 from cbir_core.text.reports import Code
-from cbir_core.text.words import fold, spaced, words
+from cbir_core.text.words import fold
+from orthanc_cbir.engine.cases import word_index
 from orthanc_cbir.engine.cases.database import Database, DatabaseError
 from orthanc_cbir.engine.cases.findings import Finding
+from orthanc_cbir.engine.cases.label_filter import LabelCondition
+from orthanc_cbir.engine.cases.word_index import StudyWords, WordIndex
 
 _FORMAT_1 = """
 CREATE TABLE studies (
@@ -42,7 +47,10 @@ CREATE TABLE rows (row INTEGER PRIMARY KEY, number INTEGER UNIQUE);
 CREATE VIRTUAL TABLE texts USING fts5 (labels, text, description, tokenize = 'porter unicode61')
 """
 # Without a stamp every study is read again, and its old entry answers until then.
-_FORMAT_2 = """
+_FORMAT_2 = f"""
+{word_index.SCHEMA};
+CREATE TABLE names (name TEXT, number INTEGER, PRIMARY KEY (name, number)) WITHOUT ROWID;
+CREATE INDEX names_by_study ON names (number);
 ALTER TABLE studies ADD COLUMN modified_from TEXT;
 CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NULL;
 CREATE TABLE finding_labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
@@ -54,8 +62,6 @@ CREATE TABLE archived_codes (number INTEGER PRIMARY KEY, codes TEXT NOT NULL);
 UPDATE studies SET stamp = ''
 """
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
-MOST_MATCHES = 20_000
-_MOST_WORDS = 64
 _PAGE = 1000
 
 
@@ -76,7 +82,9 @@ class StudyDocument:
     labels: Sequence[str] = ()
     """From all sources, as is `text`."""
     text: str = ""
-    description: str = ""
+    words: StudyWords = StudyWords()  # noqa: RUF009
+    names: Sequence[str] = ()
+    """All that `Filter.Labels` may find it by, with wild cards too."""
     label_keys: Sequence[str] = ()
     """Of the labels before masking, which filters and learning must tell apart."""
     report_instances: Sequence[str] = ()
@@ -92,8 +100,8 @@ class StudyDocument:
 
 
 class TextIndex:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, lexicon: Lexicon) -> None:
+        self._path, self.lexicon = path, lexicon
         try:
             self._database = Database(path, _MIGRATIONS, durable=False)
         except DatabaseError:
@@ -104,6 +112,10 @@ class TextIndex:
         for file in self._path.parent.glob(f"{self._path.name}*"):
             file.unlink(missing_ok=True)
         self._database = Database(self._path, _MIGRATIONS, durable=False)
+
+    @property
+    def words(self) -> WordIndex:
+        return WordIndex(self._database)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self._database.transaction()
@@ -142,36 +154,27 @@ class TextIndex:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
         for key in document.finding_label_keys:
             self._query("INSERT OR IGNORE INTO finding_labels VALUES (?, ?)", key, number)
+        for name in document.names:
+            self._query("INSERT OR IGNORE INTO names VALUES (?, ?)", fold(name), number)
         for finding in document.findings:
             self._query("INSERT OR IGNORE INTO findings VALUES (?, ?)", number, finding.id)
         for instance in document.report_instances:
             self._query("REPLACE INTO documents VALUES (?, ?)", instance, number)
         # The text index is quick only with rising row numbers, which hashes are not.
-        self._query("INSERT INTO rows (number) VALUES (?)", number)
-        marked = dict.fromkeys(label for each in document.findings for label in each.labels)
-        labels = [*document.labels, *(label for label in marked if label not in document.labels)]
-        texts = dict.fromkeys([document.text, *(each.text for each in document.findings)])
-        self._query(
-            "INSERT INTO texts (rowid, labels, text, description)"
-            " VALUES (last_insert_rowid(), ?, ?, ?)",
-            *(
-                spaced(fold(text))
-                for text in (" ".join(labels), "\n".join(texts), document.description)
-            ),
-        )
+        [(row,)] = self._query("INSERT INTO rows (number) VALUES (?) RETURNING row", number)
+        self.words.add(row, document.words)
 
     def delete(self, study: str) -> None:
         number = _signed(study)
-        self._query(
-            "DELETE FROM texts WHERE rowid = (SELECT row FROM rows WHERE number = ?)", number
-        )
-        for table in "orders", "archived_codes":
+        for (row,) in self._query("SELECT row FROM rows WHERE number = ?", number):
+            self.words.remove(row)
+        for table in "orders", "archived_codes", "names":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
         for table in "studies", "labels", "finding_labels", "findings", "documents", "rows":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
 
     def get(self, study: str) -> StudyDocument | None:
-        """The document, without its `labels`, `text`, `description` and `findings`."""
+        """The document, without `labels`, `text`, `words`, `names` and `findings`."""
         rows = self._query(
             "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
             " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number),"
@@ -237,29 +240,29 @@ class TextIndex:
         return [uid for (uid,) in rows]
 
     def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
-        """The studies that have all of `labels`, if only on findings; or else any diagnosis."""
-        wanted = sorted(set(map(label_key, labels)))
-        having = (
-            "SELECT DISTINCT number FROM"
-            " (SELECT * FROM labels UNION ALL SELECT * FROM finding_labels) WHERE label = ?"
-        )
-        statement = " INTERSECT ".join([having] * len(wanted))
-        return _numbers(
-            self._query(statement or "SELECT number FROM studies WHERE diagnosed", *wanted)
-        )
+        """The studies that may meet all of the filter's `labels`; or else any with a diagnosis."""
+        if each := [self._meeting(LabelCondition.of(label)) for label in labels]:
+            return reduce(np.intersect1d, each)
+        return _numbers(self._query("SELECT number FROM studies WHERE diagnosed"))
 
-    def matching(self, text: str) -> list[tuple[str, float]]:
-        """(study, BM25), best first. Each word is quoted, so none can be query syntax."""
-        phrases = [f'"{spaced(word)}"' for word in list(dict.fromkeys(words(text)))[:_MOST_WORDS]]
-        if not phrases:
-            return []
-        return self._query(
-            "SELECT id, score FROM (SELECT rowid, -bm25(texts, 3, 1, 0.5) AS score FROM texts"
-            " WHERE texts MATCH ? ORDER BY score DESC LIMIT ?) AS found"
-            " JOIN rows ON row = found.rowid JOIN studies USING (number) ORDER BY score DESC, id",
-            " OR ".join(phrases),
-            MOST_MATCHES,
-        )
+    def _meeting(self, condition: LabelCondition) -> NDArray[np.uint64]:
+        rows = []
+        for label in condition.exact:
+            for table in "labels", "finding_labels":
+                rows += self._query(f"SELECT number FROM {table} WHERE label = ?", label_key(label))
+            rows += self._query("SELECT number FROM names WHERE name = ?", label)
+        for pattern in condition.patterns:
+            rows += self._query("SELECT number FROM names WHERE name GLOB ?", pattern)
+        return np.unique(_numbers(rows))
+
+    def matching(self, text: str) -> dict[int, float]:
+        """The score of each study that the words find, by its number, best first."""
+        return self.words.matching(parse_query(text, self.lexicon), text)
+
+    def study_of(self, number: int) -> str | None:
+        signed = int.from_bytes(number.to_bytes(8), signed=True)
+        rows = self._query("SELECT id FROM studies WHERE number = ?", signed)
+        return rows[0][0] if rows else None
 
     def labelled(self, most: int) -> list[LabelledStudy]:
         """The labelled studies, ordered by hash so that any beginning is a fair sample."""

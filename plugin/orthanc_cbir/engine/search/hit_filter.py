@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cbir_core.search import Hit, HitDecision
-from cbir_core.text.words import fold
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
 from orthanc_cbir.engine.cases.findings import Finding
+from orthanc_cbir.engine.cases.label_filter import LabelCondition
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
-from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
 from orthanc_cbir.engine.search.exclusions import Origin, QueryExclusions
@@ -50,12 +49,12 @@ class HitFilter:
         freshness: Freshness,
         exclusions: QueryExclusions,
         diagnoses: DiagnosisReader,
-        texts: TextIndex,
         seconds: float,
     ) -> None:
         self._authorised: dict[str, AuthorisedHit] = {}
         self._request, self._caller, self._freshness = request, caller, freshness
-        self._exclusions, self._diagnoses, self._texts = exclusions, diagnoses, texts
+        self._exclusions, self._diagnoses = exclusions, diagnoses
+        self._conditions = list(map(LabelCondition.of, request.labels))
         self._deadline = time.monotonic() + seconds
 
     def is_budget_spent(self) -> bool:
@@ -80,7 +79,7 @@ class HitFilter:
         if (instance := self._freshness.confirmed(self._caller, hit, made_from)) is None:
             return HitDecision.DROP_IMAGE
         diagnosis = self._diagnoses.of_study(self._caller, study)
-        if self._is_withheld_match(study, diagnosis):
+        if request.text and self._diagnoses.hides_words(self._caller, study, diagnosis):
             return HitDecision.DROP_STUDY
         series = self._caller.require_series(instance.series)
         authorised = AuthorisedHit(
@@ -98,24 +97,14 @@ class HitFilter:
     def _meets_filter(self, case: AuthorisedHit) -> bool:
         if self._request.diagnosed and not case.is_diagnosed:
             return False
-        missing = set(map(fold, self._request.labels)) - set(map(fold, case.labels))
+        if not self._conditions:
+            return True
+        mask, labels = self._diagnoses.masker(case.study).label, list(case.labels)
+        if not (case.finding and case.finding.labels):
+            labels += [name for code in case.diagnosis.codes for name in (code.code, code.meaning)]
+        missing = [each for each in self._conditions if not each.is_met(labels, mask)]
         if not missing or case.finding:
             return not missing
         findings = self._diagnoses.findings_of(self._caller, case.study)
-        return missing <= {fold(label) for each in findings for label in each.labels}
-
-    def _is_withheld_match(self, study: Study, diagnosis: StudyDiagnosis) -> bool:
-        """Whether words that the caller may not see could be what matched."""
-        if not self._request.text:
-            return False
-        if not diagnosis.reports.complete:
-            return True
-        if (indexed := self._texts.findings_of(study.id)) and not indexed <= {
-            each.id for each in self._diagnoses.findings_of(self._caller, study)
-        }:
-            return True
-        if diagnosis.given or not diagnosis.conflict:
-            return False
-        # For a moment after a conflict arises, the text index still holds the withheld words.
-        document = self._texts.get(study.id)
-        return document is not None and document.shows_given
+        labels = [label for each in findings for label in each.labels]
+        return all(each.is_met(labels, mask) for each in missing)

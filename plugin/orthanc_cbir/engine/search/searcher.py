@@ -4,16 +4,16 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
 from cbir_core.index import number_of
 from cbir_core.search import Hit, Query, Ranking, StudySet, search
 from orthanc_cbir.engine.cases.findings import FindingSource
+from orthanc_cbir.engine.cases.label_filter import LabelCondition
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
-from orthanc_cbir.engine.cases.text_index import MOST_MATCHES
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
+from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
@@ -26,13 +26,13 @@ from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit, HitFilter
 from orthanc_cbir.engine.search.request import Search
+from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.files import Files
 
 logger = logging.getLogger(__name__)
 
-_CHECKS_FOR_BEST = 2000
 _CATCH_UP_SECONDS, _BACKLOG_SECONDS = 2, 0.25
 
 
@@ -48,6 +48,7 @@ class ResultPage:
     more: bool
     mark_matched: bool | None
     """Whether any hit up to the end of this page has a box. None without a mark."""
+    suggestion: str | None
 
 
 class Searcher:
@@ -89,10 +90,11 @@ class Searcher:
             words_are_current &= updater.catch_up(_CATCH_UP_SECONDS)
         origins = [origin for example in like + unlike for origin in example.origins]
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
+        words = WordSearch(request.text, caller, self._texts.index, self._diagnoses)
         query = Query(
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
-            relevance=self._relevance(caller, request.text),
+            relevance=words.relevance(),
             filter=replace(request.filter, studies=self._diagnosed_studies(request, updater)),
             level=request.level,
             excluded_studies=exclusions.own_studies,
@@ -106,7 +108,7 @@ class Searcher:
             updater,
         )
         hit_filter = HitFilter(
-            *(request, caller, freshness, exclusions, self._diagnoses, self._texts.index),
+            *(request, caller, freshness, exclusions, self._diagnoses),
             seconds=self._settings.SearchSeconds,
         )
         end = request.offset + request.limit
@@ -130,21 +132,10 @@ class Searcher:
             complete=words_are_current and (saw_all or len(result.hits) >= end),
             more=len(result.hits) > end,
             mark_matched=any(hit.region for hit in result.hits[:end]) if is_marked else None,
+            suggestion=words.suggestion(hit_filter.is_budget_spent),
         )
         _audit(caller, request, page)
         return page
-
-    def _relevance(self, caller: Caller, text: str) -> dict[int, float] | None:
-        """Each matching study's BM25, as a share of the best that the caller may read.
-
-        A share of the overall best would reveal that a forbidden study matches better.
-        """
-        if not text:
-            return None
-        matches = self._texts.index.matching(text)
-        readable = (s for study, s in islice(matches, _CHECKS_FOR_BEST) if caller.study(study))
-        best = next(readable, None) or min((score for _, score in matches), default=1.0)
-        return {number_of(study): min(score / best, 1.0) for study, score in matches}
 
     def _diagnosed_studies(
         self, request: Search, updater: LibraryUpdater | None
@@ -152,7 +143,12 @@ class Searcher:
         """Those that may meet `Labels` and `Diagnosed`, themselves or by one of their findings."""
         if not (request.labels or request.diagnosed):
             return None
-        marked = updater.backlog.diagnosed(request.labels) if updater else ()
+        conditions = list(map(LabelCondition.of, request.labels))
+        marked = (
+            updater.backlog.diagnosed(lambda labels: all(c.is_met(labels) for c in conditions))
+            if updater
+            else ()
+        )
         by_findings = np.fromiter(map(number_of, marked), np.uint64)
         return StudySet(np.concatenate([self._texts.index.diagnosed(request.labels), by_findings]))
 

@@ -40,11 +40,25 @@ class UsedQuery(Answer):
     IncludeCopies: bool
 
 
+class ShownCode(Answer):
+    System: str
+    Code: str
+    Meaning: str
+
+
+class DiagnosisExcerpt(Excerpt):
+    """A case's labels and codes, and the sentence that matches the words or else its impression."""
+
+    Codes: list[ShownCode]
+    Highlights: list[tuple[int, int]]
+    """The start and end of each matching word in `Text`, in Unicode code points from 0."""
+
+
 class Result(Answer):
     Score: float
     """Orders this answer. It is not a probability of anything."""
     Similarity: float | None
-    """The visual measure alone, from 0 to 1 for an identical picture. Null for text alone."""
+    """The visual measure alone, from 0 to 1 for an identical picture. Null without an example."""
     SamePatient: bool
     Instance: str
     Frame: int
@@ -62,7 +76,7 @@ class Result(Answer):
     Study: str
     Patient: str
     Tags: dict[str, str]
-    Diagnosis: Excerpt
+    Diagnosis: DiagnosisExcerpt
     """With the patient's names, IDs and birth date masked."""
     Links: dict[str, str]
     """Relative to Orthanc's root, unless `Cbir.PublicUrl` is set."""
@@ -80,4 +94,6 @@ class SearchAnswer(Answer):
     More: bool
     MarkMatched: bool | None
     """False if no result up to the end of this page has a `Region`. Null without a mark."""
+    Suggestion: str | None
+    """`Text` with its misspelt words corrected. The results are for `Text` as it was sent."""
     Results: list[Result]

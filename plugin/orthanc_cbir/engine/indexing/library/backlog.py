@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -71,11 +71,10 @@ class Backlog:
         with self._lock:
             return self._known.copy()
 
-    def diagnosed(self, labels: Sequence[str]) -> set[str]:
-        """The studies of the findings that have all of `labels`, or with none given, any note."""
-        wanted = set(map(fold, labels))
+    def diagnosed(self, are_wanted: Callable[[Iterable[str]], bool]) -> set[str]:
+        """The studies of the findings that have a note, and whose labels are wanted."""
         noted = (each for each in self.known().values() if each.labels or each.has_text)
-        return {each.study for each in noted if wanted <= each.labels}
+        return {each.study for each in noted if are_wanted(each.labels)}
 
     def task(self, finding: str) -> Task | None:
         return self._tasks.get(finding)

@@ -1,0 +1,79 @@
+"""The words of one search, as its caller may see them matched and corrected."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import islice
+
+from cbir_core.text.reading import respellings
+from cbir_core.text.words import words
+from orthanc_cbir.engine.cases.reading import DiagnosisReader
+from orthanc_cbir.engine.cases.text_index import TextIndex
+from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
+from orthanc_cbir.engine.orthanc.caller import Caller
+
+_CHECKS_FOR_BEST, _FEW = 2000, 20
+_MOST_CORRECTED = 16
+
+
+class WordSearch:
+    def __init__(
+        self, text: str, caller: Caller, index: TextIndex, diagnoses: DiagnosisReader
+    ) -> None:
+        self._text, self._caller, self._index, self._diagnoses = text, caller, index, diagnoses
+
+    def relevance(self) -> dict[int, float] | None:
+        """Each matching study's score, as a share of the best that the caller may read.
+
+        A share of the overall best would reveal that a forbidden study matches better.
+        """
+        if not self._text:
+            return None
+        matches = self._index.matching(self._text)
+        leading = islice(matches.items(), _CHECKS_FOR_BEST)
+        readable = (s for number, s in leading if self._may_read(self._index.study_of(number)))
+        best = next(readable, None) or min(matches.values(), default=1.0)
+        return {number: min(score / best, 1.0) for number, score in matches.items()}
+
+    def suggestion(self, out_of_budget: Callable[[], bool]) -> str | None:
+        """The text with its misspelt words corrected, or None if it seems to have none.
+
+        Only the lexicon and the studies that the caller may read decide either. If the budget
+        ends before those are known, there is none.
+        """
+        lexicon, index = self._index.lexicon, self._index.words
+        gave_up = False
+
+        def any_readable(find: Callable[[int], list[str]]) -> bool:
+            nonlocal gave_up
+            # The first few nearly always settle it.
+            for most in _FEW, MOST_MATCHES:
+                for study in (studies := find(most)):
+                    if gave_up := gave_up or out_of_budget():
+                        return False
+                    if self._may_read(study):
+                        return True
+                if len(studies) < most:
+                    break
+            return False
+
+        @cache
+        def is_used(term: str) -> bool:
+            return any_readable(partial(index.mentioning, term))
+
+        typed = list(dict.fromkeys(words(self._text)))[:_MOST_CORRECTED]
+        vocabulary = []
+        for word in typed:
+            if word not in lexicon.spellings and not is_used(lexicon.word(word).term):
+                near = index.spellings_near(word)
+                vocabulary += islice(
+                    (n for n in near if any_readable(partial(index.spelling, n))), 1
+                )
+        found = respellings(self._text, lexicon, is_used, vocabulary) if typed else []
+        return found[0] if found and not gave_up else None
+
+    def _may_read(self, identifier: str | None) -> bool:
+        """Whether the caller may read all the words that a study is found by."""
+        if not (identifier and (study := self._caller.study(identifier))):
+            return False
+        diagnosis = self._diagnoses.of_study(self._caller, study)
+        return not self._diagnoses.hides_words(self._caller, study, diagnosis)
