@@ -6,6 +6,7 @@ A reference is followed only into what was sent: contained resources, and the Bu
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.message import Message
+from functools import cached_property
 from typing import Any
 
 Resource = Mapping[str, Any]
@@ -19,6 +20,7 @@ _STATUSES = {
 _FORMS = "text/plain", "text/html", "application/xhtml+xml", "application/pdf"
 """A report's presented forms say the same, so the plainest is read."""
 _DICOM_UID = "urn:dicom:uid"
+_MOST_ITEMS = 64
 
 
 class BadResource(Exception):
@@ -75,8 +77,8 @@ class DiagnosticReport:
     def presented_form(self) -> list[Attachment]:
         """The attachments of the plainest kind that it holds."""
         found = []
-        for form in self.resource.get("presentedForm", []):
-            binary = self._resolve({"reference": form.get("url", "")}, self.resource)
+        for form in _few(self.resource.get("presentedForm", [])):
+            binary = self._resolve({"reference": form.get("url", "")})
             header = Message()
             header["Content-Type"] = form.get("contentType") or binary.get("contentType", "")
             if data := form.get("data") or binary.get("data"):
@@ -87,7 +89,7 @@ class DiagnosticReport:
 
     def _patient_id(self) -> str | None:
         """The medical record number. A resource's own `id` is the server's, and no PatientID."""
-        patient = [self._resolve(self.resource.get("subject", {}), self.resource)]
+        patient = [self._resolve(self.resource.get("subject", {}))]
         found = _typed(patient, "MR") or _typed(patient, "PI") or _typed(patient, None)
         if len(found) > 1:
             raise BadResource("Its patient has several identifiers, and not one of type MR")
@@ -97,13 +99,16 @@ class DiagnosticReport:
         return self._referred("resultsInterpreter") or self._referred("performer")
 
     def _referred(self, element: str, holder: Resource | None = None) -> list[Resource]:
-        return [self._resolve(r, self.resource) for r in (holder or self.resource).get(element, [])]
+        return list(map(self._resolve, _few((holder or self.resource).get(element, []))))
 
-    def _resolve(self, reference: Resource, container: Resource) -> Resource:
+    @cached_property
+    def _contained(self) -> dict[str, Resource]:
+        return {f"#{each.get('id')}": each for each in self.resource.get("contained", [])}
+
+    def _resolve(self, reference: Resource) -> Resource:
         """The resource if it was sent, with the identifier and display that the reference gives."""
         address = reference.get("reference", "").partition("/_history/")[0]
-        contained = (r for r in container.get("contained", []) if f"#{r.get('id')}" == address)
-        target = next(contained, None) or self.entries.get(address, {})
+        target = self._contained.get(address) or self.entries.get(address, {})
         own = [reference["identifier"]] if "identifier" in reference else []
         return {
             **target,
@@ -130,9 +135,15 @@ def diagnostic_reports(resource: Resource) -> list[DiagnosticReport]:
     return reports
 
 
+def _few(items: Sequence[Resource]) -> Sequence[Resource]:
+    if len(items) > _MOST_ITEMS:
+        raise BadResource(f"A list of references, identifiers or forms may have {_MOST_ITEMS}")
+    return items
+
+
 def _identifiers(resources: Sequence[Resource]) -> list[Resource]:
     listed = (resource.get("identifier", []) for resource in resources)
-    found = (i for each in listed for i in (each if isinstance(each, list) else [each]))
+    found = (i for each in listed for i in _few(each))
     return [each for each in found if each.get("value") and each.get("use") != "old"]
 
 

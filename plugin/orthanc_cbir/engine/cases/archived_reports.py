@@ -12,6 +12,7 @@ from orthanc_cbir.engine.orthanc.resources import Instance, Series
 from orthanc_cbir.engine.orthanc.structured_reports import (
     ENCAPSULATED_PDF,
     StructuredReport,
+    replaced,
 )
 from orthanc_cbir.engine.workers.documents import MOST_PDF_BYTES, Documents
 from orthanc_cbir.engine.workers.process import WorkerLost
@@ -67,7 +68,7 @@ class ArchivedReports:
                 complete = False
             except WorkerLost as error:
                 complete &= not error.killed
-        outdated = frozenset[str]().union(*(each.predecessors for each in found.values()))
+        outdated = replaced(found.values())
         current = {i: r.report for i, r in found.items() if r.report.text and r.uid not in outdated}
         return Reports(
             sorted(current.values(), key=lambda report: report.issued or ""),

@@ -1,6 +1,6 @@
 """Reads a diagnostic structured report, or what is said of a PDF, from Orthanc's tags."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -37,7 +37,7 @@ class StructuredReport:
         if not is_report or title.get("CodeValue") in _DOSE_TITLES:
             return None
         uid = str(tags.get("SOPInstanceUID"))
-        replaced = frozenset(
+        earlier = frozenset(
             str(instance.get("ReferencedSOPInstanceUID"))
             for study in _items(tags, "PredecessorDocumentsSequence")
             for series in _items(study, "ReferencedSeriesSequence")
@@ -50,15 +50,28 @@ class StructuredReport:
         report = Report(
             "\n".join(filter(None, map(_statement, items))),
             list(dict.fromkeys(_codes(tags))),
-            _status(tags, amends=bool(replaced - {uid})),
+            _status(tags, amends=bool(earlier - {uid})),
             _time(verifier.get("VerificationDateTime")) or _content_time(tags),
             " ".join(str(author or "").split("=")[0].replace("^", " ").split()) or None,
             source=Source.PDF if is_pdf else Source.STRUCTURED_REPORT,
         )
-        return cls(uid, report, replaced - {uid})
+        return cls(uid, report, earlier - {uid})
 
     def saying(self, text: str) -> Self:
         return replace(self, report=replace(self.report, text=text))
+
+
+def replaced(reports: Collection[StructuredReport]) -> set[str]:
+    """The UIDs of those that another replaces. A preliminary one replaces no final one."""
+    drafts = {each.uid: each for each in reports if each.report.status is Status.PRELIMINARY}
+    signed = {each.uid for each in reports if each.report.status in (Status.FINAL, Status.AMENDED)}
+    outdated = {uid for each in drafts.values() for uid in each.predecessors} - signed
+    waiting = [uid for each in reports if each.uid not in drafts for uid in each.predecessors]
+    while waiting:
+        outdated.add(uid := waiting.pop())
+        if draft := drafts.pop(uid, None):
+            waiting += draft.predecessors
+    return outdated
 
 
 def _status(tags: Mapping[str, Any], *, amends: bool) -> Status | None:

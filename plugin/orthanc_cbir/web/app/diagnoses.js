@@ -41,8 +41,7 @@ export const erase = (result, found) => change(result, found, "DELETE", "");
 
 async function change(result, { record, tag }, method, suffix, body) {
   await request(routeOf(result) + suffix, { method, body, headers: { "If-Match": tag } });
-  const { Reports, OrthancLabels } = record?.Sources ?? {};
-  return read(result, Boolean(Reports || OrthancLabels?.length));
+  return read(result, Boolean(record?.Reports.length || record?.Sources.OrthancLabels.length));
 }
 
 /** A result's labels and excerpt, with nothing masked. */

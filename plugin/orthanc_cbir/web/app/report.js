@@ -1,8 +1,8 @@
-// A case's diagnosis: reading it, recording one, and going back to an earlier one.
+// A case's diagnosis and reports: reading them, recording one, and going back to an earlier one.
 
 import { EMPTY, erase, isEmpty, read, restore, write } from "./diagnoses.js";
 import { button, byId, element, fill, notice } from "./dom.js";
-import { date } from "./format.js";
+import { date, joined, moment } from "./format.js";
 import { writtenTags } from "./studies.js";
 import { authorship, earlierVersions, eraser } from "./versions.js";
 
@@ -39,29 +39,31 @@ export class Report {
     this.#root.replaceChildren();
   }
 
-  #content(diagnosis) {
+  #content(diagnosis, hasReports = false) {
     const { Labels = [], Text = "" } = diagnosis ?? {};
     return [
       element("h2", {}, "Diagnosis"),
       Labels.length > 0 && element("ul.labels", {}, Labels.map((label) => element("li", {}, label))),
       Text && element("p.text", {}, Text),
-      !Labels.length && !Text && element("p.muted", {}, "None has been recorded."),
+      !Labels.length && !Text && element("p.muted", {}, hasReports ? "No note has been recorded." : "None has been recorded."),
     ];
   }
 
   #read({ record, versions, tag }, problem) {
     const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
+    const reports = (this.#names ? record?.Reports : record?.MaskedReports) ?? [];
     const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => {
       const draft = { ...found, labels: given?.Labels.join("; ") ?? "", text: given?.Text ?? "" };
       this.#drafts.set(result.Study, draft);
       this.#edit(draft).focus();
     });
     fill(this.#root,
-      this.#content(this.#names ? record : record?.Masked),
+      this.#content({ Labels: (this.#names ? record : record?.Masked)?.Labels, Text: this.#names ? given?.Text : record?.MaskedNote }, reports.length),
       authorship(versions),
       warning(problem),
       element("div.row", {}, edit, eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
       earlierVersions(versions, this.#names, (version) => this.#change(result, found, () => restore(result, found, version))),
+      reports.map(reportSection),
       this.#facts(result));
     return edit;
   }
@@ -88,21 +90,22 @@ export class Report {
       this.#drafts.delete(result.Study);
       this.#read(draft).focus();
     };
-    const { Reports, OrthancLabels } = draft.record?.Sources ?? {};
+    const [Reports, OrthancLabels] = [draft.record?.Reports, draft.record?.Sources.OrthancLabels];
     const form = element("form", {},
       element("h2", {}, "Diagnosis"),
       warning(draft.problem),
       element("label", {}, "Labels, with ; between them", labels),
       element("label", {}, "Text", text),
-      Boolean(Reports || OrthancLabels?.length) && element("p.muted", {}, "Reports and labels stored in Orthanc stay as they are."),
+      Boolean(Reports?.length || OrthancLabels?.length) && element("p.muted", {}, "Reports, and labels stored in Orthanc, stay as they are."),
       element("div.row", {}, save, button("Cancel", cancel)));
+    const reports = (this.#names ? Reports : draft.record?.MaskedReports) ?? [];
     form.oninput = () => Object.assign(draft, { labels: labels.value, text: text.value, typed: true });
     form.onsubmit = (event) => {
       event.preventDefault();
       save.disabled = true;
       this.#save(result, draft);
     };
-    fill(this.#root, form);
+    fill(this.#root, form, reports.map(reportSection));
     return labels;
   }
 
@@ -134,6 +137,18 @@ export class Report {
     this.#saved(result);
     if (this.#result === result) this.#read(found, problem).focus();
   }
+}
+
+const SOURCES = { SR: "Structured report", PDF: "PDF in the study" };
+
+function reportSection({ Source, Status, Issued, Author, Text, Codes }) {
+  const signed = joined(Issued && moment(Issued), Author, SOURCES[Source]);
+  return element("section.sent-report", {},
+    element("h2", {}, "Report", Status && element(`span.report-status.${Status.toLowerCase()}`, {}, Status)),
+    signed && element("p.muted", {}, signed),
+    Text && element("p.text", {}, Text),
+    Codes.length > 0 && element("ul.codes", {}, Codes.map(({ System, Code, Meaning }) =>
+      element("li", {}, Meaning, " ", element("span.muted", { title: System }, joined(Code, !/[:/]/.test(System) && System))))));
 }
 
 /** Takes in the other writer's version, so that a second Save replaces it knowingly. */
