@@ -20,7 +20,7 @@ _COUNTS = (56, 24, 18, 12, 6)
 _FAINT = (0.5, 0.5, 0.1, 0.05, 0.05)
 """The detail, where the picture's mean is 1, at which a spot's contrast counts half. Cells have
 unit length, so in air and dark lung mere noise sets them apart. Large lesions can be smooth."""
-_OUTLINED_COUNTS = (12, 5, 4, 2, 1)
+_OUTLINED_COUNTS = (10, 4, 3, 2, 1)
 SIDES = np.repeat(_SIDES, _COUNTS)
 """The side of each of a picture's spots. Within a size, the most distinct come first."""
 RANKS = np.concatenate([np.arange(count) / count for count in _COUNTS])
