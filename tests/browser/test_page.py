@@ -330,6 +330,24 @@ def test_a_hit_opens_beside_the_query_with_names_only_on_request(site, page, vis
     assert "Secret" not in page.content()
 
 
+def test_a_report_is_shown_apart_from_the_note(site, page, visit):
+    signed = {"Status": "Preliminary", "Issued": "2021-03-04T12:00:00Z", "Author": "Dr Lee"}
+    codes = [{"System": "ICD-10", "Code": "Q85.9", "Meaning": "Hamartoma of the lung"}]
+    said = {"Text": f"Findings: Secret has a nodule.\nImpression: {MARKUP}", "Codes": codes}
+    site.pacs.post("/cbir/reports", {"StudyInstanceUID": site.alike.uid} | signed | said)
+    try:
+        visit()
+        page.locator(".open").first.click()
+        report = page.locator(".sent-report")
+        for shown in "Preliminary", "2021-03-0", "Dr Lee", "*** has a nodule", MARKUP, "Q85.9":
+            expect(report).to_contain_text(shown)
+        expect(page.locator("#report > .text")).to_have_text(f"*** has a {MARKUP}")
+        page.get_by_label("Show names").check()
+        expect(report).to_contain_text("Secret has a nodule")
+    finally:
+        site.pacs.delete(f"/cbir/reports/{site.alike.uid}")
+
+
 def test_a_misspelling_is_offered_its_word_and_a_filter_alone_lists_cases(site, page, visit):
     visit(Text="onerorr")
     expect(page.locator("#notices")).to_contain_text("Did you mean “onerror”?")

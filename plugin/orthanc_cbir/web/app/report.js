@@ -27,7 +27,7 @@ export class Report {
     if (this.#drafts.has(result.Study)) return this.#edit(this.#drafts.get(result.Study));
     fill(this.#root, this.#content(result.Diagnosis));
     try {
-      const found = await read(result, !isEmpty(result.Diagnosis));
+      const found = await read(result, !isEmpty(result.Diagnosis) || result.Diagnosis.Codes?.length > 0);
       if (this.#result === result && !this.#drafts.has(result.Study)) this.#read(found);
     } catch (error) {
       if (this.#result === result) fill(this.#root, notice("error", error.message, button("Try again", () => this.show(result, this.#names))));
