@@ -19,7 +19,7 @@ from cbir_core.text.reading.lexicon_file import (
 from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
 
 # Raise this when a change of the code reads the same text differently.
-_RULES_VERSION = 1
+_RULES_VERSION = 2
 _SHIPPED = sorted((Path(__file__).parent / "data").glob("*.toml"))
 _REMEMBERED_WORDS = 50_000
 _LONGEST_AMBIGUOUS_ABBREVIATION = 3
@@ -67,6 +67,8 @@ class Pattern(NamedTuple):
 class Language:
     cues: dict[str, list[tuple[tuple[str, ...], Cue]]] = field(default_factory=dict)
     """By their first word, the longest first."""
+    negations: set[str] = field(default_factory=set)
+    """The cues of one word that deny what follows."""
     common: set[str] = field(default_factory=set)
     verbs: set[str] = field(default_factory=set)
     plural_verbs: set[str] = field(default_factory=set)
@@ -122,12 +124,14 @@ class Lexicon:
     def words(self, text: str) -> list[Word]:
         return list(map(self.word, TOKEN.findall(text)))
 
-    def language_of(self, words: Iterable[Word], usual: str = "en") -> str:
-        """The language that has most of these words. A tie goes to the `usual` one."""
-        counts = {usual: 0}
+    def language_of(self, words: Iterable[Word], usual: str | None = None) -> str:
+        """The language that has most of these words, or English. A `usual` one has a head start."""
+        counts = {usual or "en": 0}
         for word in words:
             for language in word.languages:
                 counts[language] = counts.get(language, 0) + 1
+        if usual and counts[usual]:
+            counts[usual] += 1
         return max(counts, key=counts.__getitem__)
 
     def _word(self, token: str) -> Word:
@@ -149,16 +153,18 @@ class Lexicon:
             for words in map(_plain_words, phrases):
                 alike = dict(language.cues.get(words[0], [])) | {words: cue}
                 language.cues[words[0]] = sorted(alike.items(), key=lambda each: -len(each[0]))
-                self.spellings.update(words)
+                if cue == Cue.DENIES_NEXT and len(words) == 1:
+                    language.negations.add(words[0])
         language.verbs.update(map(plain, grammar.verbs + grammar.plural_verbs))
         language.plural_verbs.update(map(plain, grammar.plural_verbs))
         language.common.update(map(plain, grammar.common), language.verbs)
         language.seen.update(map(plain, grammar.seen))
         language.specific.update(map(plain, grammar.specific))
         self.before_grade.update(map(plain, grammar.before_grade))
-        for word in (*language.cues, *language.common, *language.seen, *language.specific):
+        in_cues = {word for alike in language.cues.values() for cue, _ in alike for word in cue}
+        for word in in_cues | language.common | language.seen | language.specific:
             self._markers[word][file.language] = None
-        self.spellings.update(language.common, language.seen, language.specific)
+            self.spellings.add(word)
         self.spellings.update(map(plain, file.vocabulary + file.sites))
 
     def _add_forms(self, file: LexiconFile) -> None:
@@ -183,7 +189,8 @@ class Lexicon:
 
     def _add_findings(self, path: Path, file: LexiconFile) -> None:
         for name, scale in file.scales.items():
-            concept = Concept(name if scale.label else None, self._concept_term(name))
+            label = name if scale.label else None
+            concept = Concept(label, self._concept_term(name), self._terms(name, file.language))
             for phrase in name, *scale.names:
                 self._add_pattern(phrase, file.language, concept, Role.SCALE)
         for name, entry in file.findings.items():

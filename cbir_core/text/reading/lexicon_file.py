@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from cbir_core.text.words import WORD
+from cbir_core.text.reading.tokens import TOKEN, plain
 
 _MOST_BYTES = 4 * 2**20
 
@@ -41,13 +41,13 @@ class Section(StrEnum):
 
 
 def _worded(phrase: str) -> str:
-    if not all(WORD.search(part) for part in phrase.split(" + ")):
+    if not any(plain(token).isalnum() for token in TOKEN.findall(phrase)):
         raise ValueError("it has no word")
     return phrase
 
 
 def _one_word(word: str) -> str:
-    if not WORD.fullmatch(word):
+    if not TOKEN.fullmatch(word) or not plain(word).isalnum():
         raise ValueError(f"{word!r} is not one word")
     return word
 

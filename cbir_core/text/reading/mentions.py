@@ -9,10 +9,11 @@ from cbir_core.text.reading.lexicon import Concept, Language, Lexicon, Pattern, 
 from cbir_core.text.reading.lexicon_file import Cue
 from cbir_core.text.reading.scope import Certainty, parts_of
 
-_GRADE = re.compile(r"(\d{1,2}|iv|vi?|i{1,3})([a-fmsx]?)|([a-e])")
+_GRADE = re.compile(r"(10|\d|iv|vi?|i{1,3})([a-fmsx]?)|([a-e])")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
 _UNITS = {"mm", "cm"}
 _PAIR_REACH = 7
+_DIVIDING = {Cue.AND, Cue.OR, Cue.ENDS_SCOPE, Cue.PAUSES_SCOPE}
 
 
 class Term(NamedTuple):
@@ -22,7 +23,8 @@ class Term(NamedTuple):
     certainty: Certainty
     statement: int
     """Changes at a comma, an "and" or a "but"."""
-    is_cue: bool
+    cue: Cue | None
+    """That of which it is a word."""
 
 
 class Mention(NamedTuple):
@@ -38,12 +40,19 @@ def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Te
     terms: list[Term] = []
     statement, common = 0, language.common
     for part in parts_of(words, language):
-        statement += part.cue in (Cue.AND, Cue.OR, Cue.ENDS_SCOPE, Cue.PAUSES_SCOPE)
-        certainty, body = max(part.certainty, least), part.body
-        for at in range(part.start, part.end):
+        if part.cue:
+            first = words[part.start]
+            statement += part.cue in _DIVIDING or (part.cue == Cue.NEUTRAL and bool(first.term))
+            # "No change" denies nothing that follows, but it does deny a change.
+            own = Certainty.DENIED if first.plain in language.negations else least
+            for at in range(part.start, part.body):
+                if words[at].term and words[at].plain not in common:
+                    terms.append(Term(words[at].term, at, own, statement, part.cue))
+        certainty = max(part.certainty, least)
+        for at in range(part.body, part.end):
             word = words[at]
             if word.term and word.plain not in common:
-                terms.append(Term(word.term, at, certainty, statement, at < body))
+                terms.append(Term(word.term, at, certainty, statement, None))
     return terms
 
 
@@ -51,12 +60,12 @@ def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Te
 class MentionFinder:
     lexicon: Lexicon
     contexts: set[str]
-    """The parts of the body that the report is about."""
+    """The part of the body that the report is most about. Several, if they tie."""
     any_case: bool = False
     """Whether "pe" is taken for "PE", as it is in a query."""
 
     def find(self, words: list[Word], terms: list[Term]) -> list[Mention]:
-        texts = tuple([term.text for term in terms])
+        texts = tuple(["" if term.cue else term.text for term in terms])
         phrases, pairs = self.lexicon.phrases, self.lexicon.pairs
         found: list[Mention] = []
         for at, text in enumerate(texts):
@@ -97,7 +106,8 @@ class MentionFinder:
         first = terms[at + len(pattern.terms) - 1].token + 1
         for token in range(first, min(first + 5, len(words))):
             word = words[token].plain
-            if grade := _GRADE.fullmatch(word):
+            grade = _GRADE.fullmatch(word)
+            if grade and (not grade[3] or words[token].capitals or self.any_case):
                 break
             if word not in self.lexicon.before_grade and word not in (":", "("):
                 return
@@ -109,39 +119,45 @@ class MentionFinder:
         while last + 1 < len(terms) and terms[last + 1].token <= token:
             last += 1
         number = _ROMAN.get(grade[1], grade[1]) or grade[3]
-        concept = Concept(scale.label and f"{scale.label} {number.upper()}", scale.term + number)
+        label = scale.label and f"{scale.label} {number.upper()}"
+        concept = Concept(label, scale.term + number, scale.words)
         if letter := grade[2]:
             label = concept.label and concept.label + letter.upper()
-            concept = Concept(label, concept.term + letter, broader=[concept])
+            concept = Concept(label, concept.term + letter, scale.words, [concept])
         yield Mention(concept, tuple(range(at, last + 1)), terms[at].certainty, pattern)
 
     def _sift(self, found: list[Mention], terms: list[Term]) -> list[Mention]:
-        """Drop the exceptions, and what is only implied where the words say something else."""
-        excepted, named = set(), set()
+        """Drop what is implied where the words say something else, and doubt the exceptions."""
+        excepted: set[tuple[Concept, int]] = set()
+        taken: set[int] = set()
         for concept, places, _, pattern in found:
             if pattern.role == Role.EXCEPTION:
                 excepted.update([(concept, place) for place in places])
-            elif pattern.role == Role.NAME and len(places) > 1:
-                named.update(places)
+            elif len(places) > 1:
+                taken.update(places)
         kept = []
         for mention in found:
-            concept, places, _, pattern = mention
-            if excepted and any((concept, place) in excepted for place in places):
+            concept, places, certainty, pattern = mention
+            if pattern.role == Role.EXCEPTION:
                 continue
-            if pattern.role == Role.IMPLIES:
-                if pattern.context and pattern.context not in self.contexts:
-                    continue
-                if len(places) == 1 and (
-                    places[0] in named or self._is_elsewhere(terms, places[0], pattern)
-                ):
-                    continue
-            kept.append(mention)
+            if pattern.context and (
+                (len(places) == 1 and places[0] in taken)
+                or not self._in_context(terms, places[0], pattern.context)
+            ):
+                continue
+            if not any((concept, place) in excepted for place in places):
+                kept.append(mention)
+            elif pattern.role == Role.NAME and certainty != Certainty.DENIED:
+                # "Emphysema" should find "subcutaneous emphysema", but after the real thing.
+                pattern = pattern._replace(role=Role.EXCEPTION)
+                kept.append(Mention(concept, places, Certainty.DOUBTED, pattern))
         return kept
 
-    def _is_elsewhere(self, terms: list[Term], at: int, pattern: Pattern) -> bool:
-        """Whether the word has a site outside its context, as in "shoulder effusion"."""
-        site = _site_before(terms, at, self.lexicon.sites)
-        return bool(site and pattern.context and site not in self.lexicon.contexts[pattern.context])
+    def _in_context(self, terms: list[Term], at: int, context: str) -> bool:
+        """A site beside the word decides, as in "shoulder effusion", or else the whole report."""
+        if site := _site_before(terms, at, self.lexicon.sites):
+            return site in self.lexicon.contexts[context]
+        return context in self.contexts
 
 
 def _site_before(terms: list[Term], at: int, sites: set[str]) -> str | None:

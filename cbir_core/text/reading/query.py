@@ -1,18 +1,18 @@
 """Turning what a user types into the terms to look for."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cbir_core.text.reading.lexicon import Lexicon, Role
-from cbir_core.text.reading.lexicon_file import Cue
+from cbir_core.text.reading.lexicon import Lexicon, Role, Word
 from cbir_core.text.reading.mentions import Mention, MentionFinder, Term, terms_of
-from cbir_core.text.reading.scope import Certainty, parts_of
-from cbir_core.text.reading.tokens import TOKEN
+from cbir_core.text.reading.scope import DENIALS, Certainty
+from cbir_core.text.reading.tokens import TOKEN, UNSPACED
 
-QUOTE = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
 MOST_WORDS = 64
-# Chinese and Japanese characters that are typed together are a phrase, as if they were quoted.
-_PHRASE = re.compile('"([^"]*)"|([\u3040-\u30ff\u3400-\u9fff]+)')
+_QUOTE = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
+_UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
+_NAMING = Role.NAME, Role.SCALE
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,14 @@ class Clause:
 
 def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
     """One clause for each quoted phrase, each known finding, and each other word."""
-    pieces = [piece or "" for piece in _PHRASE.split(QUOTE.sub('"', text))]
-    words, quotes = [], []
-    for number, piece in enumerate(pieces):
+    words: list[Word] = []
+    quotes: list[int] = []
+    for number, (piece, quoted) in enumerate(_pieces(text), 1):
         tokens = TOKEN.findall(piece)[: 4 * MOST_WORDS - len(words)]
         words += map(lexicon.word, tokens)
-        quotes += [number if number % 3 else 0] * len(tokens)
+        quotes += [number if quoted else 0] * len(tokens)
     language = lexicon.languages[lexicon.language_of(words)]
     terms = terms_of(words, language, Certainty.AFFIRMED)[:MOST_WORDS]
-    # A cue that denies says how to search, and is not itself searched for.
-    denials = {
-        token
-        for part in parts_of(words, language)
-        if part.cue in (Cue.DENIES_NEXT, Cue.DENIES_PREVIOUS, Cue.DENIES_EITHER)
-        for token in range(part.start, part.body)
-    }
     named = _named(MentionFinder(lexicon, set(), any_case=True).find(words, terms))
 
     clauses: list[Clause] = []
@@ -52,7 +45,7 @@ def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
             previous = None
         elif previous and quote == quotes[previous.token] and term.certainty == previous.certainty:
             clauses[-1] = Clause((*clauses[-1].terms, term.text), denied)
-        elif term.token not in denials and (quote or not term.is_cue):
+        elif term.cue not in DENIALS:  # which say how to search, and not what for
             clauses.append(Clause((term.text,), denied))
             previous = term if quote else None
     if not clauses:  # nothing but cues, such as "resolved"
@@ -60,11 +53,21 @@ def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
     return list(dict.fromkeys(clauses))
 
 
+def _pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """The stretches of the text, and whether each is a phrase. A Chinese word is one."""
+    pieces = _QUOTE.split(text)
+    for number, piece in enumerate(pieces):
+        if number % 2 and number < len(pieces) - 1:
+            yield piece, True
+        else:
+            yield from ((run, bool(at % 2)) for at, run in enumerate(_UNSPACED_RUN.split(piece)))
+
+
 def _named(mentions: list[Mention]) -> dict[int, Mention]:
     """The finding or grade that each term belongs to. The longest name wins."""
     named: dict[int, Mention] = {}
     for mention in sorted(mentions, key=lambda each: -len(each.places)):
-        if mention.pattern.role != Role.IMPLIES and named.keys().isdisjoint(mention.places):
+        if mention.pattern.role in _NAMING and named.keys().isdisjoint(mention.places):
             named |= dict.fromkeys(mention.places, mention)
     return named
 

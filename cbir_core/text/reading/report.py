@@ -68,11 +68,15 @@ def read_sentences(text: str, lexicon: Lexicon) -> Iterator[ReadSentence]:
     split = [(s, lexicon.words(text[s.start : s.end])) for s in sentences(text, lexicon)]
     everything = list(chain.from_iterable(words for _, words in split))
     usual = lexicon.language_of(everything)
-    present = {word.term for word in everything}
-    contexts = {name for name, terms in lexicon.contexts.items() if not terms.isdisjoint(present)}
-    finder = MentionFinder(lexicon, contexts)
+    finder = MentionFinder(lexicon, _main_contexts({word.term for word in everything}, lexicon))
     for sentence, words in split:
         language = lexicon.languages[lexicon.language_of(words, usual)]
         background = sentence.section == Section.BACKGROUND
         terms = terms_of(words, language, Certainty.DOUBTED if background else Certainty.AFFIRMED)
         yield ReadSentence(sentence, terms, finder.find(words, terms))
+
+
+def _main_contexts(present: set[str], lexicon: Lexicon) -> set[str]:
+    counts = {name: len(terms & present) for name, terms in lexicon.contexts.items()}
+    most = max([1, *counts.values()])
+    return {name for name, count in counts.items() if count == most}

@@ -21,7 +21,7 @@ class Certainty(IntEnum):
 
 _MARKS = {",": Cue.AND, ";": Cue.ENDS_SCOPE, "?": Cue.DOUBTS_EITHER}
 _MARKS |= dict.fromkeys("():", Cue.NEUTRAL)
-_DENIALS = {Cue.DENIES_NEXT, Cue.DENIES_PREVIOUS, Cue.DENIES_EITHER}
+DENIALS = {Cue.DENIES_NEXT, Cue.DENIES_PREVIOUS, Cue.DENIES_EITHER}
 _FORWARD = {Cue.DENIES_NEXT, Cue.DOUBTS_NEXT, Cue.DOUBTS_BOTH}
 _BACKWARD = {Cue.DENIES_PREVIOUS, Cue.DOUBTS_PREVIOUS, Cue.DOUBTS_BOTH}
 _EITHER = {Cue.DENIES_EITHER, Cue.DOUBTS_EITHER}
@@ -55,7 +55,8 @@ def _split(words: list[str], language: Language) -> list[Part]:
     for at, word in enumerate(words):
         if at < resume or not (word in cues or word in _MARKS):
             continue
-        for phrase, cue in cues.get(word) or [((word,), _MARKS[word])]:
+        mark = [((word,), _MARKS[word])] if word in _MARKS else []
+        for phrase, cue in (*cues.get(word, ()), *mark):
             if tuple(words[at : at + len(phrase)]) == phrase:
                 parts[-1].end, resume = at, at + len(phrase)
                 parts.append(Part(cue, at, resume, len(words)))
@@ -74,7 +75,7 @@ class _Scopes:
         for at, part in enumerate(self._parts):
             cue, mark = part.cue, self._marks[at]
             if cue in _ACTIVE:
-                certainty = Certainty.DENIED if cue in _DENIALS else Certainty.DOUBTED
+                certainty = Certainty.DENIED if cue in DENIALS else Certainty.DOUBTED
                 if self._answers_label(at):
                     self._reach_back(at - 1, certainty)
                 backward = cue in _BACKWARD or (cue in _EITHER and not self._precedes(at))
@@ -115,7 +116,7 @@ class _Scopes:
         return not said or not said.isdisjoint(self._bodies[at - 2])
 
     def _has_own_verb(self, at: int) -> bool:
-        """ "The heart is large" has, but "pneumothorax is seen" may end a denied list."""
+        """Whether a part is a statement. One such as "pneumothorax is seen" may end a list."""
         body, language = self._bodies[at], self._language
         if language.verbs.isdisjoint(body):
             return False
@@ -139,6 +140,10 @@ class _Scopes:
                 return True
             if part.cue not in (Cue.AND, Cue.NEUTRAL):
                 break
+        # A list of two has a conjunction, which "no fracture, osteopenia is noted" has not.
+        second = self._marks[at] == "," and self._parts[at - 1].cue in _ACTIVE
+        if second and not self._language.seen.isdisjoint(self._bodies[at]):
+            return False
         return not self._is_specific(at)
 
     def _reach_back(self, at: int, certainty: Certainty) -> None:

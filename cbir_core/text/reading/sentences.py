@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from cbir_core.text.reading.lexicon import Lexicon
@@ -11,9 +12,11 @@ from cbir_core.text.reading.tokens import TOKEN
 _HEADING_END = re.compile(r"[:\r\n]|\Z")
 _LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 5
 _STOP = re.compile(
-    r"(?<!\b[Vv][Ss])(?<!\b[Dd]r)(?<!\b[^\W\d])(?<!\bapprox)(?<!\b(?:ca|re|li))(?<!\bevtl)"
-    r"\.(?:(?!\d)|(?<!\d\.))"
-    r"|(?<=\b[A-Z])(?<!\.[A-Z])\.(?= +[A-Z])|[!\u3002\u2022]|\?(?= +(?!N[Oo]\b)[A-Z])"
+    # A full stop, but not that of an abbreviation or in a number.
+    r"\.(?<!\b[^\W\d]\.)(?<!\b(?:vs|Vs|VS|Dr|ca|re|li)\.)(?<!\b(?:bds|bzw)\.)(?<!\bevtl\.)"
+    r"(?<!\bapprox\.)(?:(?!\d)|(?<!\d\.))"
+    # One after a capital, as in "hepatitis B. No".
+    r"|\.(?<=[ -][A-Z]\.)(?= +[A-Z])|[!\u3002\u2022]|\?(?= +(?!N[Oo]\.)[A-Z])"
     r"|(?P<line>[\r\n\x0b\x0c\u2028]\s*)"
 )
 _BULLET = re.compile(r"[-*\u2013\u2022]|\d{1,2}[.)]\s")
@@ -30,12 +33,18 @@ class Sentence(NamedTuple):
 
 def sentences(text: str, lexicon: Lexicon) -> Iterator[Sentence]:
     """The sentences in order, without the headings."""
-    start, section, had_findings = 0, Section.FINDINGS, False
+    start, section, first = 0, Section.FINDINGS, True
     for before, after, following in _headings(text, lexicon):
-        yield from _section(text, start, before, section, lexicon, closed=True)
-        start, section = after, following
-        had_findings |= section != Section.BACKGROUND
-    yield from _section(text, start, len(text), section, lexicon, closed=had_findings)
+        closed = following != Section.IMPRESSION
+        yield from _section(text, start, before, section, lexicon, closed=closed)
+        start, section, first = after, following, first and following == Section.BACKGROUND
+    last = _section(text, start, len(text), section, lexicon, closed=False)
+    if first and "\n" not in text[start:].strip():
+        # In "History: cough. Small pneumothorax." only the first sentence is history.
+        yield from islice(last, 1)
+        yield from (sentence._replace(section=Section.FINDINGS) for sentence in last)
+    else:
+        yield from last
 
 
 def _headings(text: str, lexicon: Lexicon) -> Iterator[tuple[int, int, Section]]:
@@ -65,14 +74,14 @@ def _section(
 ) -> Iterator[Sentence]:
     """A history must not swallow findings that have no heading.
 
-    It ends at a blank line. Unless a heading has `closed` it, it is one line, or else one sentence.
+    It ends at a blank line. Unless a later heading has `closed` it, it is one line or one list.
     """
-    one_line = not closed and "\n" not in text[start:end].strip()
     previous = None
     for first, last in _split(text, start, end, lexicon):
         if section == Section.BACKGROUND and previous is not None:
             gap = text[previous:first]
-            if one_line or _BLANK_LINE.search(gap) or (not closed and "\n" in gap):
+            new_line = "\n" in gap and not _BULLET.match(text, first)
+            if _BLANK_LINE.search(gap) or (new_line and not closed):
                 section = Section.FINDINGS
         previous = last
         yield Sentence(first, last, section)

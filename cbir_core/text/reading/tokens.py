@@ -6,17 +6,18 @@ import Stemmer
 
 from cbir_core.text.words import fold
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])"
-# "non-calcified" is one word, so that it is not found by "calcified".
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""Chinese and Japanese characters, each of which is a word."""
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f])"
+# "BIRADS4" is two words. "non-calcified" is one, so that it is not found by "calcified".
 TOKEN = re.compile(
-    rf"(?:[Nn][Oo][Nn][- \u2010\u2011])?{_LETTER}+|[{_UNSPACED}][\u3099\u309a]?|[,;:()?]"
+    r"[A-Za-z]{0,4}(?:RADS|rads)(?=\d)"
+    rf"|(?:[Nn][Oo][Nn][- \u2010\u2011])?{_LETTER}{{1,64}}|[{UNSPACED}][\u3099\u309a]?|[,;:()?]"
 )
 PUNCTUATION = frozenset(",;:()?")
 STEMMER_VERSION: str = Stemmer.version()
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
-_LONGEST_WORD = 60
 _BRITISH = [
     (re.compile(pattern), american)
     for pattern, american in [
@@ -52,7 +53,7 @@ def plain(token: str) -> str:
 
 def stem(word: str) -> str:
     """What a plain word shares with its plural, its adjective and its British spelling."""
-    if len(word) > _LONGEST_WORD or not word.isalpha():
+    if not word.isalpha():
         return word
     for pattern, american in _BRITISH:
         word = pattern.sub(american, word)
