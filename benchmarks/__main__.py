@@ -11,6 +11,7 @@ NAMES = [
     "spots",
     "scan",
     "search",
+    "reading",
     "words",
     "marked",
     "lesions",

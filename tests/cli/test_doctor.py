@@ -24,6 +24,15 @@ def test_a_script_in_python_path_is_seen_in_another_file(tmp_path, script, passe
     assert passed is passes and "Python.Path" in message and str(tmp_path / "filter.py") in message
 
 
+@pytest.mark.parametrize(("content", "passes"), [("findings.Xanthoma = []", True), ("[", False)])
+def test_a_lexicon_beside_the_configuration_is_read(tmp_path, content, passes):
+    (tmp_path / "ours.toml").write_text(content)
+    (config := tmp_path / "cbir.json").write_text('{"Cbir": {"Lexicons": ["ours.toml"]}}')
+    passed, message = run_checks(config)["Settings"]
+    assert passed is passes
+    assert ("findings" if passes else "ours.toml is not valid TOML") in message
+
+
 def test_serve_takes_python_path_from_beside_its_file(tmp_path):
     (config := tmp_path / "site.json").write_text('{"Python": {"Path": "filter.py"}}')
     assert read_overlay(config)["Python"]["Path"] == str(tmp_path / "filter.py")

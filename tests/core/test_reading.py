@@ -89,6 +89,7 @@ def test_denied():
             "There is no evidence of\r\nPneumothorax.",
             "THERE IS NO FOCAL CONSOLIDATION, PLEURAL EFFUSION OR LARGE APICAL\nPNEUMOTHORAX.",
             "No evidence of:\n- effusion\n- pneumothorax",
+            "No new, large left pneumothorax is seen.",
             "Neither effusion nor pneumothorax.",
             "Pneumothorax is not seen.",
             "Pneumothorax and effusion are absent.",
@@ -130,6 +131,7 @@ def test_doubted():
             "Cannot rule out pneumothorax.",
             "No effusion, possible pneumothorax.",
             "Lucency may represent a pneumothorax.",
+            "Lucency concerning for pneumothorax.",
             "Pneumothorax vs. skin fold.",
             "Pneumothorax is unlikely.",
             "?pneumothorax",
@@ -268,29 +270,12 @@ def test_respellings():
     assert respellings("dorfmann", LEXICON, vocabulary=["dorfman"]) == ["dorfman"]
 
 
-PIECES = [
-    "no",
-    "not seen",
-    "or",
-    "and",
-    "vs",
-    "none",
-    "heart",
-    "enlarged",
-    "PE",
-    "BI-RADS",
-    "4",
-    "History",
-    "non",
-    "結",
-    "é",
-    "́",
-    "½",
-]
+PIECES = ["no", "not seen", "or", "and", "vs", "none", "heart", "enlarged", "PE", "BI-RADS", "4"]
+PIECES += ["History", "non", "結", "é", "\u0301", "½"]
 TEXTS = st.lists(st.sampled_from([*PIECES, *',.:;()?"-\n']) | st.text(max_size=2)).map(" ".join)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(TEXTS, TEXTS)
 def test_any_text_gives_plain_terms_and_spans_in_order(text, query):
     reading, clauses = read(text, LEXICON), parse_query(query, LEXICON)

@@ -74,6 +74,7 @@ class Language:
     plural_verbs: set[str] = field(default_factory=set)
     seen: set[str] = field(default_factory=set)
     specific: set[str] = field(default_factory=set)
+    adjectives: set[str] = field(default_factory=set)
 
 
 class Lexicon:
@@ -160,6 +161,7 @@ class Lexicon:
         language.common.update(map(plain, grammar.common), language.verbs)
         language.seen.update(map(plain, grammar.seen))
         language.specific.update(map(plain, grammar.specific))
+        language.adjectives.update(map(plain, grammar.adjectives + grammar.specific))
         self.before_grade.update(map(plain, grammar.before_grade))
         in_cues = {word for alike in language.cues.values() for cue, _ in alike for word in cue}
         for word in in_cues | language.common | language.seen | language.specific:

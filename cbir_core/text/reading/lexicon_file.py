@@ -86,6 +86,7 @@ class Grammar(_Table):
     plural_verbs: Words = []
     seen: Words = []
     specific: Words = []
+    adjectives: Words = []
     before_grade: Words = []
 
 

@@ -127,6 +127,9 @@ class _Scopes:
         return any(word in self._language.specific or word.isdigit() for word in self._bodies[at])
 
     def _continues_list(self, at: int) -> bool:
+        before = self._bodies[at - 1]
+        if before and self._bodies[at] and self._language.adjectives.issuperset(before):
+            return True  # "no acute, displaced fracture"
         if self._has_own_verb(at):
             return False
         following = self._parts[at + 1 : at + _MOST_PARTS]

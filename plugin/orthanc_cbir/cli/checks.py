@@ -73,7 +73,9 @@ class Checks:
         self._settings = read_settings(read_section(self._config), self._config.parent)
         if (python := self._settings.Python) and not shutil.which(python):
             raise CommandError(f"Cbir.Python is {python}, which cannot be run.")
-        return f"{self._config} is valid{self._scripts()}"
+        findings = len(self._settings.lexicon.findings)
+        lexicons = f", and its lexicons make {findings} findings" if self._settings.Lexicons else ""
+        return f"{self._config} is valid{lexicons}{self._scripts()}"
 
     def _scripts(self) -> str:
         """Check that `Python.Path` runs, which Orthanc silently ignores beside `PythonScript`."""
