@@ -17,6 +17,7 @@ NAMES = [
     "lesions",
     "teaching",
     "ingestion",
+    "report_import",
     "overload",
     "memory",
     "disk",

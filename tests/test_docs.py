@@ -45,7 +45,7 @@ def test_the_commands_against_a_running_orthanc(launch, tmp_path):
 def test_every_other_command_has_the_options_shown():
     shown = {}
     for block in (b for text in PAGES.values() for b in blocks("sh", text)):
-        pattern = r"orthanc-cbir ((?:diagnoses )?[a-z]+)\b([^|\n]*)"
+        pattern = r"orthanc-cbir ((?:diagnoses |reports )?[a-z]+)\b([^|\n]*)"
         for command, rest in re.findall(pattern, block.replace("\\\n", " ")):
             shown.setdefault(command, set()).update(re.findall(r"--[a-z-]+", rest))
     assert len(shown) >= 6

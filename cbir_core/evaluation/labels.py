@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cbir_core.pixels import FileKind, file_kind
 from cbir_core.pixels.framing import Box
-from cbir_core.spreadsheet import Sheet, TableError
+from cbir_core.spreadsheet import UNICODE_TEXT, Sheet, TableError
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
 _EXTRAS = ("region", "fold", "diameter_mm")
@@ -68,10 +68,8 @@ def parse_region(cell: str) -> Box:
 
 
 def find_labels_file(folder: Path) -> Path | None:
-    """The folder's labels.csv, in whatever case it is spelled."""
-    return min(
-        (file for file in folder.iterdir() if file.name.lower() == "labels.csv"), default=None
-    )
+    """The folder's labels.csv, or else its labels.txt or labels.xlsx, in whatever case."""
+    return min(filter(_is_table, folder.iterdir()), key=lambda f: f.name.lower(), default=None)
 
 
 def image_name(path: Path, folder: Path) -> str:
@@ -82,6 +80,14 @@ def image_name(path: Path, folder: Path) -> str:
 def is_hidden(path: Path, folder: Path) -> bool:
     """Whether the file, or a folder between it and `folder`, has a name that begins with a dot."""
     return any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+
+def _is_table(file: Path) -> bool:
+    """A labels.txt counts only as Excel's Unicode text: data sets list their classes in one."""
+    if file.name.lower() == "labels.txt" and file.is_file():
+        with file.open("rb") as content:
+            return content.read(2) in UNICODE_TEXT
+    return file.name.lower() in ("labels.csv", "labels.xlsx")
 
 
 def _read_class_folders(folder: Path) -> list[LabelledImage]:

@@ -25,6 +25,7 @@ def read(folder, content):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\n,,,,\n\n"),
         CLEAN.replace("img/", ".\\img\\"),
         'Our cases,,\n"Exported" today\n\n' + CLEAN,
@@ -44,7 +45,6 @@ def test_reads_a_table_however_a_spreadsheet_saved_it(folder, text):
     ("content", "message"),
     [
         (CLEAN.encode("cp1252"), "line 2: not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
         ("file,label\nimg/a.png,x", "no header with a 'path' column"),
         ("path,label\n", "lists no images"),
         ("path,Patient ID\nimg/a.png,1", "line 1: unknown column 'patient id'"),

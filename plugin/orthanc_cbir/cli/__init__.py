@@ -2,7 +2,7 @@
 
 import typer
 
-from orthanc_cbir.cli import diagnoses
+from orthanc_cbir.cli import diagnoses, reports
 from orthanc_cbir.cli.config import config
 from orthanc_cbir.cli.doctor import doctor
 from orthanc_cbir.cli.engine import engine
@@ -23,6 +23,7 @@ app.command()(config)
 app.command()(weights)
 app.command("import")(import_)
 app.add_typer(diagnoses.app, name="diagnoses")
+app.add_typer(reports.app, name="reports")
 app.command()(engine)
 app.command()(evaluate)
 app.command()(doctor)

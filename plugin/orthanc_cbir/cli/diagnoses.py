@@ -15,7 +15,7 @@ app = typer.Typer(help="Move diagnoses and saved findings in and out as CSV.", n
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV file.")],
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A CSV or xlsx file.")],
     url: Url = DEFAULT_URL,
     user: User = None,
     dry_run: Annotated[

@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cbir_core.spreadsheet import Sheet, TableError
+from cbir_core.spreadsheet import EXPONENTIAL, Sheet, TableError
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.rows import Row
 
@@ -29,7 +29,6 @@ _FINDING, _FINDING_KEYS = "SavedFinding", ("ID", "Region", "Image")
 """The column that makes a row a finding's, and the keys of the JSON in it."""
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_EXPONENTIAL = re.compile(r"\d(?:[.,]\d+)?E\+(?P<exponent>\d+)", re.IGNORECASE)
 
 Cells = Mapping[str, str]
 
@@ -116,7 +115,7 @@ def _has_checksum(record: Cells | str) -> bool:
 
 def _is_cut_off(sheet: Sheet) -> bool:
     """Whether it has an export's columns, but not the line break that an export ends with."""
-    return {*_ORIGIN, "Checksum"} <= set(sheet.names) and sheet.content[-1] not in b"\r\n"
+    return {*_ORIGIN, "Checksum"} <= set(sheet.names) and sheet.lacks_last_line_break()
 
 
 def _exported_rows(sheet: Sheet) -> dict[int, Cells]:
@@ -151,7 +150,7 @@ def _may_be_mangled(cells: Cells) -> bool:
 
     Spreadsheets write at least two digits of an exponent, so `1E+5` is none of their doing.
     """
-    number = _EXPONENTIAL.fullmatch(cells["PatientID"].removeprefix("'"))
+    number = EXPONENTIAL.fullmatch(cells["PatientID"].removeprefix("'"))
     return bool(number and len(number["exponent"]) > 1)
 
 
@@ -173,12 +172,12 @@ def _finding_row(cells: Cells) -> dict[str, Any]:
 def _typed_row(cells: Cells) -> dict[str, Any]:
     row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _COLUMNS}
     for name in _IDENTIFIERS:
-        if _EXPONENTIAL.fullmatch(row[name]):
+        if EXPONENTIAL.fullmatch(row[name]):
             raise _BadRow(
                 f"A spreadsheet has turned {name} into {row[name]}. Format that column as text, "
                 "and type it again. If it is right as it is, put an apostrophe before it"
             )
-        if _EXPONENTIAL.fullmatch(row[name].removeprefix("'")):
+        if EXPONENTIAL.fullmatch(row[name].removeprefix("'")):
             row[name] = row[name][1:]
     return _without_empty_cells(row | {"Labels": _labels(row["Labels"])})
 
