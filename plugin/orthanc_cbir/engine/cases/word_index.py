@@ -197,7 +197,8 @@ def _score(strengths: Scores, weights: Scores) -> Scores:
     """From a table of (studies, clauses): all affirmed come first, then all met, then the rest."""
     weakest = strengths.min(axis=1)
     whole = 0.5 + 0.25 * (weakest >= _SURE) + 0.23 * strengths.mean(axis=1)
-    return np.where(weakest > 0, whole, _SOME * strengths @ weights / weights.sum())
+    scores: Scores = np.where(weakest > 0, whole, _SOME * strengths @ weights / weights.sum())
+    return scores
 
 
 def _best(found: Iterable[tuple[Rows, Scores]]) -> tuple[Rows, Scores]:

@@ -78,7 +78,9 @@ class Searcher:
         index = pipeline.generation.index
         _require_filters(pipeline, request)
         resolver = ExampleResolver(
-            *(self._archive, self._describer, self._findings),
+            self._archive,
+            self._describer,
+            self._findings,
             *(pipeline, caller, request, self._settings.identifies),
         )
         like, unlike = (

@@ -61,7 +61,7 @@ class WordSearch:
             return any_readable(partial(index.mentioning, term))
 
         typed = list(dict.fromkeys(words(self._text)))[:_MOST_CORRECTED]
-        vocabulary = []
+        vocabulary: list[str] = []
         for word in typed:
             if word not in lexicon.spellings and not is_used(lexicon.word(word).term):
                 near = index.spellings_near(word)
