@@ -57,7 +57,25 @@ class Database:
             with self._connection() as connection, connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield
-            self._checkpoint()
+            if getattr(self._threads, "unsynced", None) is None:
+                self._checkpoint()
+            else:
+                self._threads.unsynced += 1
+
+    @contextmanager
+    def synced_once(self) -> Iterator[None]:
+        """Let this thread's transactions reach the disk together at the end. It holds no lock."""
+        [(usual,)] = self.query("PRAGMA synchronous")
+        self.query("PRAGMA synchronous=NORMAL")
+        self._threads.unsynced = 0
+        try:
+            yield
+        finally:
+            unsynced, self._threads.unsynced = self._threads.unsynced, None
+            self.query(f"PRAGMA synchronous={usual}")
+            if unsynced:
+                with self._writing:
+                    self._checkpoint()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Reads a study from Orthanc into its document for the text index."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
@@ -33,6 +34,10 @@ class StudyReader:
         self._diagnoses, self._identities = diagnoses, identities
         self._saved, self._findings = saved, findings
         self._lexicon = settings.lexicon
+
+    def batch(self) -> AbstractContextManager[None]:
+        """Read many studies, and wait for the disk only once for what the store learns of them."""
+        return self._store.file.synced_once()
 
     def read(self, study: Study) -> StudyDocument:
         """Show the study to the diagnoses, and make its document."""

@@ -28,11 +28,17 @@ class IdentityStore:
     def remember(self, study: Study, texts: Sequence[str]) -> None:
         """Keep all identities if the study has a record, or else those that its `texts` hold."""
         known = self._of_study(study)
-        in_texts = {each for each in known if any(Masker([each])(text) != text for text in texts)}
-        if (known if self.are_needed(study.uid) else in_texts) != self.of(study.uid):
+
+        def wanted() -> set[Identity]:
+            if self.are_needed(study.uid):
+                return known
+            maskers = ((each, Masker([each])) for each in known)
+            return {each for each, mask in maskers if any(mask(text) != text for text in texts)}
+
+        if wanted() != self.of(study.uid):
             with self._store.transaction():
                 self.delete(study.uid)
-                self.add(study.uid, study.id, known if self.are_needed(study.uid) else in_texts)
+                self.add(study.uid, study.id, wanted())
 
     def are_needed(self, study_uid: str) -> bool:
         """Whether a diagnosis, a finding or a report is stored for the UID."""

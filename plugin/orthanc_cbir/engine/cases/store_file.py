@@ -159,7 +159,7 @@ class StoreFile:
         check_store(data)
         self._database = Database(_path(data), _MIGRATIONS, durable=True)
         self._opened = _path(data).stat()
-        self.query = self._database.query
+        self.query, self.synced_once = self._database.query, self._database.synced_once
         with self.transaction():
             pass
 

@@ -117,7 +117,8 @@ class TextIndexUpdater:
         return 0.0 if studies or self._moves.take_due_fingerprints() else 1.0
 
     def _update(self, studies: Iterable[str]) -> None:
-        documents = {study: self._read(study) for study in dict.fromkeys(studies)}
+        with self._reader.batch():
+            documents = {study: self._read(study) for study in dict.fromkeys(studies)}
         # Whether a diagnosis is withheld depends on the other studies with the same UID.
         known = [document or self.index.get(study) for study, document in documents.items()]
         for uid in {document.uid for document in known if document}:
