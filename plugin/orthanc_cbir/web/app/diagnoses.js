@@ -49,13 +49,29 @@ export async function writtenDiagnosis(result) {
   const { Diagnosis } = result;
   if (![...Diagnosis.Labels, Diagnosis.Text].some((text) => text.includes("***"))) return Diagnosis;
   const record = await queued(THUMBNAIL, () => get(routeOf(result))).catch(() => null);
-  return record ? { Labels: record.Labels, Text: sameExcerpt(Diagnosis.Text, record.Text) } : Diagnosis;
+  return record ? { Labels: record.Labels, ...sameExcerpt(Diagnosis, record.Text) } : Diagnosis;
 }
 
-function sameExcerpt(masked, written) {
+/** The passage of `written` that the masked excerpt was cut from, with the same words marked. */
+function sameExcerpt({ Text, Highlights = [] }, written) {
   const text = written.trim().replace(/\s+/g, " ");
-  const opening = masked.startsWith("…") ? masked.slice(1).split("***").find((piece) => piece.length > 12) : null;
-  const start = opening ? Math.max(text.indexOf(opening.slice(0, 40)), 0) : 0;
-  const end = start + masked.length + 80;
-  return `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+  const [, before, passage, after] = Text.match(/^(…?)(.*?)(…?)$/s);
+  const pieces = passage.split("***");
+  const longest = pieces.indexOf(pieces.reduce((a, b) => (b.length > a.length ? b : a)));
+  let start = text.indexOf(pieces[longest]);
+  let end = start + pieces[longest].length;
+  if (pieces.length === 1 || start < 0) return { Text, Highlights };
+  // A mask at either end stands for one word.
+  for (const piece of pieces.slice(0, longest).reverse()) start = piece ? text.lastIndexOf(piece, start - piece.length - 1) : text.lastIndexOf(" ", start - 1) + 1;
+  for (const piece of pieces.slice(longest + 1)) end = piece ? text.indexOf(piece, end + 1) + piece.length : `${text} `.indexOf(" ", end + 1);
+  const shown = before + text.slice(Math.max(start, 0), end > start ? end : undefined) + after;
+  let done = 0;
+  const spans = Highlights.flatMap((span) => {
+    const word = Array.from(Text).slice(...span).join("");
+    const at = shown.indexOf(word, done);
+    if (at < 0) return [];
+    done = at + word.length;
+    return [[at, done].map((place) => Array.from(shown.slice(0, place)).length)];
+  });
+  return { Text: shown, Highlights: spans };
 }
