@@ -12,6 +12,7 @@ from cbir_core.text.reading.tokens import TOKEN, UNSPACED
 MOST_WORDS = 64
 _QUOTE = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
 _UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
+_FULL_STOP = re.compile(r"(?<=\w{4})\.(?=\s)")
 _NAMING = Role.NAME, Role.SCALE
 
 
@@ -55,7 +56,7 @@ def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
 
 def _pieces(text: str) -> Iterator[tuple[str, bool]]:
     """The stretches of the text, and whether each is a phrase. A Chinese word is one."""
-    pieces = _QUOTE.split(text)
+    pieces = _QUOTE.split(_FULL_STOP.sub(";", text))
     for number, piece in enumerate(pieces):
         if number % 2 and number < len(pieces) - 1:
             yield piece, True

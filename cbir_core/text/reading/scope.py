@@ -162,7 +162,7 @@ class _Scopes:
             found = found or not self._language.common.issuperset(self._bodies[back])
             if mark == ")" or bracketed:
                 bracketed = mark != "("
-            elif not found or part.cue == Cue.PAUSES_SCOPE:
+            elif (not found and mark != ";") or part.cue == Cue.PAUSES_SCOPE:
                 continue
             elif part.cue == Cue.OR:
                 listed = True
