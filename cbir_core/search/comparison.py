@@ -63,8 +63,9 @@ class Comparison:
                 self._marked[part.images.start] = MarkedExample(
                     index, library, searched, example.features, example.mark[None]
                 )
-        has_saved = library and query.is_marked and len(library.index)
-        self._passed_over = MarkedImages(index, library) if library and has_saved else None
+        self._passed_over = None
+        if library and query.is_marked and len(library.index):
+            self._passed_over = MarkedImages(index, library, query.guarded_studies)
         origins = [name for example in examples for name in example.origins or example.partitions]
         self._weight = _WEIGHTS[query.ranking]
         self._probabilities = self._query_probabilities(origins) if self._weight else {}

@@ -52,6 +52,9 @@ class Query:
     ranking: Ranking = Ranking.BALANCED
     fold_copies: bool = False
     """Whether hits that were found by their looks and have the same pixels make one result."""
+    guarded_studies: frozenset[int] = frozenset()
+    """Their findings may be hidden from one who sees the images. So the hit filter is offered the
+    images too, and drops those for which a finding stands."""
 
     @property
     def is_marked(self) -> bool:

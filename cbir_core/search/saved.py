@@ -1,7 +1,7 @@
 """How saved findings join a search."""
 
 import heapq
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -48,10 +48,11 @@ def merged(saved: Iterable[Hit], unmarked: Iterable[Hit], level: Level) -> Itera
 class MarkedImages:
     """Tells the images that have a saved finding, which stands for them in a marked search."""
 
-    def __init__(self, index: Index, library: Library) -> None:
+    def __init__(self, index: Index, library: Library, but_for_studies: Collection[int]) -> None:
         self._index, self._library = index, library.index
         tables = [partition.table.columns for partition in library.index.partitions.values()]
-        self._studies = StudySet(np.concatenate([columns["study"] for columns in tables]))
+        studies = np.concatenate([columns["study"] for columns in tables])
+        self._studies = StudySet(np.setdiff1d(studies, np.fromiter(but_for_studies, np.uint64)))
 
     def mask(self, candidates: Candidates) -> Mask:
         mask = self._studies.mask(np.ascontiguousarray(candidates["study"]))

@@ -135,8 +135,13 @@ def test_a_finding_is_saved_searched_with_changed_and_erased(pacs, site, page):
     route = f"/cbir/findings/{finding['ID']}"
 
     pacs.store(unreadable_annotation())
+    mistaken = {"Instance": site.query.id, "Region": [0.1, 0.1, 0.2, 0.2], "PatientID": "another"}
+    withheld = pacs.post("/cbir/findings", mistaken)["ID"]
     pacs.settled()
     press(page, "Status")
+    expect(page.locator("#withheld-findings td").first).to_have_text(withheld)
+    expect(page.locator("#withheld-findings td")).to_have_count(3)
+    pacs.delete(f"/cbir/findings/{withheld}")
     expect(page.locator("#problems")).to_contain_text("Graphic Type (0070,0023) is missing")
     expect(page.locator("#finding-counts")).to_contain_text("Indexed2")
     press(page, "Back to the search")

@@ -142,3 +142,24 @@ def test_it_is_hidden_from_whoever_may_not_read_its_source(engine, orthanc):
     assert reader.of_study(caller_of(orthanc), image.study) == []
     with pytest.raises(ApiError, match="no such finding"):
         reader.open(caller_of(orthanc), finding.id)
+
+
+def test_its_words_are_found_after_a_crash_before_the_text_was_updated(engine, orthanc):
+    image = orthanc.store(IMAGE)
+    findings(engine)
+    assert engine.texts.index.get(image.study).stamp
+    orthanc.store(state(StudyInstanceUID="1.9"))
+    engine.follow()
+    engine.process()
+    engine.commit()
+    engine.restart()
+    assert findings(engine) and engine.texts.index.matching("cyst")
+
+
+def test_a_name_that_only_its_own_study_has_is_masked(engine, orthanc):
+    source = state(StudyInstanceUID="1.9", PatientName="Quigley^Ann")
+    source.GraphicAnnotationSequence[0].TextObjectSequence[0].UnformattedTextValue = "Quigley cyst"
+    orthanc.store(IMAGE)
+    orthanc.store(source)
+    [finding] = findings(engine)
+    assert "cyst" in finding.text and "Quigley" not in finding.text

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from cbir_core.features import marks
+from cbir_core.index import number_of
 from cbir_core.pixels import NotSearchable
 from cbir_core.pixels.facts import FrameFacts
 from cbir_core.pixels.framing import Box
@@ -95,14 +96,17 @@ class Shelf:
             self.updater.step()
         return {state.value: count for state, count in self.updater.counts().items() if count}
 
-    def found(self, **options):
+    def hit_filter(self, **options):
         engine, index = self.engine, self.engine.generation.index
         exclusions = QueryExclusions(engine.archive, index, [], engine.settings.identifies)
         freshness = Freshness(engine.generation, lambda _: None, self, self.updater)
-        hit_filter = HitFilter(
+        return HitFilter(
             *(Search([], **options), caller_of(engine.orthanc), freshness, exclusions),
-            *(engine.cases.reader, engine.texts.index, 3600),
+            *(engine.cases.reader, 3600),
         )
+
+    def found(self):
+        index, hit_filter = self.engine.generation.index, self.hit_filter()
         example = Example(features_of([b""])[:, : toy.METHOD.feature_bytes], ["CT"])
         query = Query([example], Filter(marked=True), Level.INSTANCE)
         hits = search(index, query, 100, library=self.updater.library, hit_filter=hit_filter).hits
@@ -231,3 +235,22 @@ def test_a_hit_needs_its_finding_and_the_right_to_its_image_and_source(shelf, fi
     assert shelf.found() == ["a"]
     shelf.findings.clear()
     assert shelf.found() == []
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")  # made-up spots can have a gain of 0
+def test_an_image_is_found_in_place_of_a_finding_that_is_hidden(shelf, file, engine, orthanc):
+    def found():
+        row = features_of([b""])
+        mark = marks.without_mark(row[:, : toy.METHOD.feature_bytes])[0]
+        guarded = frozenset(map(number_of, shelf.updater.backlog.annotated()))
+        query = Query([Example(row, ["CT"], mark)], level=Level.INSTANCE, guarded_studies=guarded)
+        given = {"library": shelf.updater.library, "hit_filter": shelf.hit_filter()}
+        hits = search(engine.generation.index, query, 9, **given).hits
+        return [hit.finding for hit in hits if hit.instance == file.id]
+
+    source = orthanc.store(image(number=2))
+    shelf.save("a", file, source=source.id)
+    shelf.settle()
+    assert found() == ["a"]
+    orthanc.forbidden = {source.id}
+    assert found() == [None]

@@ -29,9 +29,14 @@ def save(pacs, source, **note):
 def test_saved_findings_and_unmarked_images_are_searched_together(pacs):
     pacs.post("/cbir/admin/pause")
     asking = save(pacs, with_sign("bricks", 0))
-    own = save(pacs, with_sign("bricks", 1), Labels=["Wall"], Text="Seen in Secret's wall")
+    own = save(
+        pacs, walled := with_sign("bricks", 1), Labels=["Wall"], Text="Seen in Secret's wall"
+    )
     by_study = save(pacs, source := with_sign("stripes", 2))
-    rows = [{"StudyInstanceUID": source.StudyInstanceUID, "Labels": ["fence"]}]
+    rows = [
+        {"StudyInstanceUID": source.StudyInstanceUID, "Labels": ["fence"]},
+        {"StudyInstanceUID": walled.StudyInstanceUID, "Labels": ["garden"]},
+    ]
     pacs.post("/cbir/diagnoses", {"Rows": rows})
     pacs.store(with_sign("bricks", 3))
     eventually(lambda: pacs.status()["Findings"]["Pending"] == 3)
@@ -54,6 +59,7 @@ def test_saved_findings_and_unmarked_images_are_searched_together(pacs):
 
     assert findings(Marked=True) == findings(Diagnosed=True) == {own, by_study}
     assert (findings(Labels=["wall"]), findings(Labels=["fence"])) == ({own}, {by_study})
+    assert findings(Labels=["wall", "garden"]) == {own}
     whole = {"Instance": used["Images"][0]["Instance"]}
     assert (findings(whole), findings(whole, Marked=True)) == ({None}, {own, by_study})
     assert pacs.search(whole)["MarkMatched"] is None

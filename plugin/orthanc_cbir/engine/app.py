@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -143,14 +144,14 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     files, pause = Files(archive, data, folder.require_room), PauseSwitch(data / "paused")
     decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
     pictures, documents = Pictures(files, decoders), Documents(files, decoders)
+    is_open = threading.Event()
+
+    def live() -> Generation:
+        is_open.wait()  # a pipeline's threads start before the manager has opened them all
+        return generations.live.generation
+
     cases = Cases(
-        settings,
-        archive,
-        data,
-        pictures,
-        documents,
-        lambda: generations.reconcile(),
-        lambda: generations.live.generation,
+        settings, archive, data, pictures, documents, lambda: generations.reconcile(), live
     )
     cases.finding_listeners.append(finding_changes := FindingChanges())
     # At least two, so that a file which hangs one holds up nothing else.
@@ -175,6 +176,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         after_crash=after_crash,
         on_replaced=cases.index_replaced,
     )
+    is_open.set()
     learner = Learner(generations, cases.texts, folder, settings.LearnMinutes, pause.is_on)
     reporter = status.StatusReporter(generations, cases.texts, pause.is_on)
 

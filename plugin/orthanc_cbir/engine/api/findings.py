@@ -98,10 +98,10 @@ def routes(reader: FindingReader, writer: FindingWriter) -> APIRouter:
         limit: Limit = 100,
     ) -> schemas.FindingListing:
         """All that people saved, also on absent images."""
-        page = reader.page(caller, after, limit)
+        page = reader.page(caller, after, limit, state)
         items = [_listed(record) for record, is_permitted in page if is_permitted]
         return schemas.FindingListing(
-            Items=[item for item in items if state in (None, item.State)],
+            Items=items,
             Forbidden=len(page) - len(items),
             NextAfter=page[-1][0].id if len(page) == limit else None,
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from cbir_core.index import number_of
 from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
 from orthanc_cbir.engine.cases.finding_store import FindingStore
@@ -62,6 +63,9 @@ class StudyReader:
         revisions = [record.revision for record in self._store.get(study.uid)]
         revisions += [f"{f.version.revision} {f.file}" for f in self._saved.of_study(study.id)]
         revisions += filter(None, [self._diagnoses.sent.stamp(study)])
+        annotated = (each for each in self._findings.of_study(study.id) if each.source)
+        if notes := [(each.id, each.labels, each.text) for each in annotated]:
+            revisions.append(f"{number_of(repr(notes)):x}")
         labels = self._diagnoses.orthanc_labels(study.labels)
         revisions.append(self._lexicon.version)
         return repr((study.stable_since, len(study.series), revisions, labels))

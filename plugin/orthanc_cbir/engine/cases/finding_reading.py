@@ -62,9 +62,12 @@ class FindingReader:
             raise ApiError(409, "FindingNotSaved", message)
         raise unknown("finding")
 
-    def page(self, caller: Caller, after: str, limit: int) -> list[tuple[StoredFinding, bool]]:
+    def page(
+        self, caller: Caller, after: str, limit: int, state: str | None = None
+    ) -> list[tuple[StoredFinding, bool]]:
         """The saved findings as they are exported, each with whether the caller may have it."""
-        return [(each, self.is_permitted(caller, each)) for each in self._store.page(after, limit)]
+        records = self._store.page(after, limit, state)
+        return [(each, self.is_permitted(caller, each)) for each in records]
 
     def is_permitted(self, caller: Caller, record: StoredFinding) -> bool:
         """Whether the caller may read as much of a finding's image and study as is stored."""

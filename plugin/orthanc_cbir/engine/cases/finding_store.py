@@ -14,6 +14,11 @@ from orthanc_cbir.engine.cases.store_file import StoreFile
 _PAGE = 500
 _VERSION = "revision, region, labels, text, author, time, entered_by"
 _RECORD = f"id, anchor, patient_id, file, absent_since, {_VERSION}"
+_IN_STATE = {
+    None: "1",
+    "Waiting": "file IS NULL",
+    "Conflict": "file IS NOT NULL AND patient_id NOT IN ('', json_extract(anchor, '$.patient_id'))",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,14 +100,14 @@ class FindingStore:
     def studies(self) -> list[str]:
         return [study for (study,) in self._query("SELECT DISTINCT study FROM findings")]
 
-    def page(self, after: str, limit: int) -> list[StoredFinding]:
-        """In the order of their IDs."""
-        return self._where("id > ? ORDER BY id LIMIT ?", after, limit)
+    def page(self, after: str, limit: int, state: str | None = None) -> list[StoredFinding]:
+        """In the order of their IDs. `state` keeps to those `Waiting`, or in `Conflict`."""
+        return self._where(f"{_IN_STATE[state]} AND id > ? ORDER BY id LIMIT ?", after, limit)
 
     def waiting(self) -> Iterator[StoredFinding]:
         """Those without an image. The store may be changed meanwhile."""
         last = ""
-        while records := self._where("file IS NULL AND id > ? ORDER BY id LIMIT ?", last, _PAGE):
+        while records := self.page(last, _PAGE, "Waiting"):
             yield from records
             last = records[-1].id
 

@@ -239,11 +239,15 @@ class TextIndex:
         rows = self._query(f"{statement} ORDER BY uid LIMIT ? OFFSET ?", after, limit, offset)
         return [uid for (uid,) in rows]
 
-    def diagnosed(self, labels: Iterable[str]) -> NDArray[np.uint64]:
-        """The studies that may meet all of the filter's `labels`; or else any with a diagnosis."""
+    def diagnosed(self, labels: Iterable[str], *, or_noted: bool = False) -> NDArray[np.uint64]:
+        """The studies that may meet all of the filter's `labels`; or else any with a diagnosis.
+
+        With `or_noted`, a finding's labels or text count as a diagnosis.
+        """
         if each := [self._meeting(LabelCondition.of(label)) for label in labels]:
             return reduce(np.intersect1d, each)
-        return _numbers(self._query("SELECT number FROM studies WHERE diagnosed"))
+        noted = " UNION SELECT number FROM findings" if or_noted else ""
+        return _numbers(self._query(f"SELECT number FROM studies WHERE diagnosed{noted}"))
 
     def _meeting(self, condition: LabelCondition) -> NDArray[np.uint64]:
         rows = []

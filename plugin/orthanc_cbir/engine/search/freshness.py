@@ -50,6 +50,14 @@ class Freshness:
         # Until its image is indexed, the unknown issuer lets an equal PatientID count as the same.
         return HitOrigin(finding.study, entry.issuer if entry else "", version, finding)
 
+    def searched_on(self, image: Hit, study: str) -> list[Finding]:
+        """The findings on a hit's frame that this search looks among."""
+        if not (held := self.updater and self.updater.library.of_study(study)):
+            return []
+        place = image.instance, image.frame
+        found = self.findings.of_study(study)
+        return [each for each in found if each.id in held and (each.instance, each.frame) == place]
+
     def confirmed(self, caller: Caller, hit: Hit, origin: HitOrigin) -> Instance | None:
         """The hit's instance, if the caller may read it and it is the one that was described."""
         instance, finding = caller.instance(hit.instance), origin.finding

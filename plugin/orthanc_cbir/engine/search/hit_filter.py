@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cbir_core.search import Hit, HitDecision
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
-from orthanc_cbir.engine.cases.findings import Finding
+from orthanc_cbir.engine.cases.findings import Finding, may_read
 from orthanc_cbir.engine.cases.label_filter import LabelCondition
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.orthanc.caller import Caller
@@ -16,6 +16,9 @@ from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.request import Search
 
 MOST_CHECKS = 20_000
+_TRUSTED_AFTER = 64
+"""So many readable findings in a row, and the next stand for their images unchecked. Otherwise a
+search would check all of an archive in which every image is annotated."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class HitFilter:
         self._exclusions, self._diagnoses = exclusions, diagnoses
         self._conditions = list(map(LabelCondition.of, request.labels))
         self._deadline = time.monotonic() + seconds
+        self._readable_in_a_row = 0
 
     def is_budget_spent(self) -> bool:
         return time.monotonic() > self._deadline or self._caller.checks > MOST_CHECKS
@@ -63,6 +67,8 @@ class HitFilter:
     def __call__(self, hit: Hit) -> HitDecision:
         request, exclusions = self._request, self._exclusions
         if (made_from := self._freshness.origin_of(hit)) is None:
+            return HitDecision.DROP_IMAGE
+        if hit.finding is None and self._has_stand_in(hit, made_from.study):
             return HitDecision.DROP_IMAGE
         study = self._caller.study(made_from.study)
         if study is None:
@@ -94,14 +100,24 @@ class HitFilter:
     def authorised(self, taken: Hit) -> AuthorisedHit:
         return self._authorised[taken.finding or taken.instance]
 
+    def _has_stand_in(self, image: Hit, study: str) -> bool:
+        """Whether a finding on the image is searched in its place."""
+        if not (findings := self._freshness.searched_on(image, study)):
+            return False
+        if self._readable_in_a_row >= _TRUSTED_AFTER or not self._caller.instance(image.instance):
+            return True
+        is_readable = any(may_read(self._caller, each) for each in findings)
+        self._readable_in_a_row = self._readable_in_a_row + 1 if is_readable else 0
+        return is_readable
+
     def _meets_filter(self, case: AuthorisedHit) -> bool:
         if self._request.diagnosed and not case.is_diagnosed:
             return False
         if not self._conditions:
             return True
-        mask, labels = self._diagnoses.masker(case.study).label, list(case.labels)
-        if not (case.finding and case.finding.labels):
-            labels += [name for code in case.diagnosis.codes for name in (code.code, code.meaning)]
+        mask = self._diagnoses.masker(case.study).label
+        labels = [*case.labels, *case.diagnosis.labels]
+        labels += [name for code in case.diagnosis.codes for name in (code.code, code.meaning)]
         missing = [each for each in self._conditions if not each.is_met(labels, mask)]
         if not missing or case.finding:
             return not missing

@@ -5,17 +5,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cbir_core.index import number_of
 from cbir_core.search import Hit, Query, Ranking, StudySet, search
 from orthanc_cbir.engine.cases.findings import FindingSource
-from orthanc_cbir.engine.cases.label_filter import LabelCondition
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
 from orthanc_cbir.engine.errors import ApiError
-from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.caller import Caller
@@ -88,8 +84,8 @@ class Searcher:
         )
         is_marked = any(each.example.mark is not None for each in like)
         updater = pipeline.findings if is_marked or request.filter.marked else None
-        if updater and (request.labels or request.diagnosed):
-            words_are_current &= updater.catch_up(_CATCH_UP_SECONDS)
+        if updater:  # or a finding that was just erased would still stand for its image
+            updater.catch_up(_BACKLOG_SECONDS)
         origins = [origin for example in like + unlike for origin in example.origins]
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
         words = WordSearch(request.text, caller, self._texts.index, self._diagnoses)
@@ -97,11 +93,14 @@ class Searcher:
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
             relevance=words.relevance(),
-            filter=replace(request.filter, studies=self._diagnosed_studies(request, updater)),
+            filter=replace(request.filter, studies=self._diagnosed_studies(request, bool(updater))),
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
             fold_copies=not request.include_copies,
+            guarded_studies=frozenset(
+                map(number_of, updater.backlog.annotated() if updater else ())
+            ),
         )
         freshness = Freshness(
             pipeline.generation,
@@ -139,20 +138,11 @@ class Searcher:
         _audit(caller, request, page)
         return page
 
-    def _diagnosed_studies(
-        self, request: Search, updater: LibraryUpdater | None
-    ) -> StudySet | None:
+    def _diagnosed_studies(self, request: Search, among_findings: bool) -> StudySet | None:
         """Those that may meet `Labels` and `Diagnosed`, themselves or by one of their findings."""
         if not (request.labels or request.diagnosed):
             return None
-        conditions = list(map(LabelCondition.of, request.labels))
-        marked = (
-            updater.backlog.diagnosed(lambda labels: all(c.is_met(labels) for c in conditions))
-            if updater
-            else ()
-        )
-        by_findings = np.fromiter(map(number_of, marked), np.uint64)
-        return StudySet(np.concatenate([self._texts.index.diagnosed(request.labels), by_findings]))
+        return StudySet(self._texts.index.diagnosed(request.labels, or_noted=among_findings))
 
 
 def _require_filters(pipeline: Pipeline, request: Search) -> None:

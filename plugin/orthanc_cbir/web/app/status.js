@@ -58,7 +58,7 @@ export class StatusView {
       const counts = String([status, status.Findings].map(({ Failed, Skipped }) => [Failed, Skipped]));
       if (counts !== this.#listedAt) {
         this.#listedAt = counts;
-        await Promise.all([section("learning", "learning", learning), section("problems", "problems?limit=1000", problems), section("conflicts", "diagnoses?state=Conflict", conflicts)]);
+        await Promise.all([section("learning", "learning", learning), section("problems", "problems?limit=1000", problems), section("conflicts", "diagnoses?state=Conflict", conflicts), section("withheld-findings", "findings?state=Conflict", withheldFindings)]);
       }
     } catch (error) {
       trouble = error.message;
@@ -129,10 +129,17 @@ function problems({ Items, Next }) {
 }
 
 function conflicts({ Items, Next }) {
-  if (!Items.length) return element("p.muted", {}, "None. A diagnosis is withheld when it may belong to another patient.");
+  if (!Items.length) return element("p.muted", {}, "No diagnosis. One is withheld when it may belong to another patient.");
   return [
     table(["StudyInstanceUID", "Reason"], Items.map((item) => [item.StudyInstanceUID, item.Reason])),
     Next !== null && element("p.muted", {}, `These are the first ${Items.length}.`),
+  ];
+}
+
+function withheldFindings({ Items, NextAfter }) {
+  return [
+    table(["Finding", "StudyInstanceUID", "Reason"], Items.map(({ Finding, Reason }) => [Finding.ID, Finding.Image.StudyInstanceUID, Reason])),
+    NextAfter !== null && element("p.muted", {}, `These are the first ${Items.length}.`),
   ];
 }
 

@@ -4,12 +4,14 @@ import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cbir_core.annotations import Annotation, Mark, Placed, one_for_each_lesion
 from cbir_core.pixels import PixelError, Unreadable
 from cbir_core.pixels.geometry import plane_from
+from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.indexing.outcomes import Annotated, AnnotatedFinding
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
@@ -44,6 +46,7 @@ class AnnotationReader:
             _finding(stored, number, placed, *search.images[number])
             for number, placed in one_for_each_lesion(search.placed).items()
         ]
+        findings = [each if each.study == study else _masked(each, own) for each in findings]
         problem = annotation.problem or next(iter(search.refused.values()), "")
         missing = len(annotation.marks) - len(search.placed) - len(search.refused)
         is_by_position = not search.awaited <= {mark.image for mark in annotation.marks}
@@ -166,6 +169,12 @@ class _ImageSearch:
             elif isinstance(result, Placed) and not (best and best.misfit <= result.misfit + 0.01):
                 self.placed[number], self.images[number] = result, (image, study)
                 self.refused.pop(number, None)
+
+
+def _masked(finding: AnnotatedFinding, of_source: Study) -> AnnotatedFinding:
+    """Without the name in the annotation's study, which the image's may never have had."""
+    mask = Masker([of_source.identity])
+    return replace(finding, labels=tuple(map(mask.label, finding.labels)), text=mask(finding.text))
 
 
 def _finding(

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -43,12 +43,12 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Known:
-    """What filters and learning ask of a finding."""
+    """What searches and learning ask of a finding."""
 
     study: str
     labels: frozenset[str]
     """Folded."""
-    has_text: bool
+    has_source: bool
 
 
 class Backlog:
@@ -71,10 +71,10 @@ class Backlog:
         with self._lock:
             return self._known.copy()
 
-    def diagnosed(self, are_wanted: Callable[[Iterable[str]], bool]) -> set[str]:
-        """The studies of the findings that have a note, and whose labels are wanted."""
-        noted = (each for each in self.known().values() if each.labels or each.has_text)
-        return {each.study for each in noted if are_wanted(each.labels)}
+    def annotated(self) -> set[str]:
+        """The studies that have a finding which was read from an annotation."""
+        with self._lock:
+            return {each.study for each in self._known.values() if each.has_source}
 
     def task(self, finding: str) -> Task | None:
         return self._tasks.get(finding)
@@ -97,7 +97,7 @@ class Backlog:
                     self._tasks.pop(finding, None)
             for mark in marks:
                 labels = frozenset(map(fold, mark.labels))
-                self._known[mark.id] = Known(study, labels, bool(mark.text))
+                self._known[mark.id] = Known(study, labels, mark.source is not None)
                 self._of_study.setdefault(study, []).append(mark.id)
                 self._tasks.pop(mark.id, None)
             for task in sorted(tasks, key=lambda task: task.mark.instance):
