@@ -18,6 +18,7 @@ from orthanc_cbir.cli.reports.entries import BadEntry, Site
 from orthanc_cbir.cli.reports.files import read_entries
 from orthanc_cbir.cli.reports.oru import read_reports
 from orthanc_cbir.engine.api.fhir import diagnostic_reports
+from orthanc_cbir.engine.api.schemas.reports import Report
 from tests.hl7_messages import framed, message, obr, obx, segment
 
 PLAIN = message(obr(f32="17&Roe&Ann"), obx("No effusion."), obx("Small nodule."))
@@ -86,9 +87,7 @@ def test_escapes(read, written, text):
 
 def test_each_message_has_its_own_character_set(read):
     texts = {"8859/1": "cp1252", "8859/15": "iso8859-15", "UNICODE UTF-8": "utf-8", "": "cp1252"}
-    file = b"".join(
-        message(obr(), obx("Œdème…"[:5]), charset=c).encode(e) for c, e in texts.items()
-    )
+    file = b"".join(message(obr(), obx("Œdème"), charset=c).encode(e) for c, e in texts.items())
     *good, bad = read(file)
     assert [each["Text"] for each in good] == ["Œdème"] * 3
     assert "message 4, line 13: It is not in utf-8" in bad
@@ -109,12 +108,13 @@ def test_codes_sections_and_documents(read):
             ),
         )
     )
+    assert Report(**coded) and Report(**attached)
     assert coded["Text"] == "HISTORY:\nCough\nIMPRESSION:\nMass"
     assert [tuple(code.values()) for code in coded["Codes"]] == [
         ("I10", "C34.1", "Lung cancer"),
         ("SCT", "363358000", ""),
     ]
-    assert (attached["AccessionNumber"], attached["Pdf"]) == ("A2", pdf)
+    assert (attached["AccessionNumber"], attached["PDF"]) == ("A2", pdf)
 
 
 def test_several_orders_share_a_text_only_within_a_patient(read):

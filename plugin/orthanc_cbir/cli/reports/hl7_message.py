@@ -9,7 +9,6 @@ import hl7
 from orthanc_cbir.cli.reports.entries import BadEntry
 
 _MOST_DELIMITERS = 200_000
-"""The parser makes an object for each."""
 _HEADER = re.compile(rb"MSH([!-/:-@[-`{-~])((?:(?!\1)[!-/:-@[-`{-~]){2,5})\1[^\r\n]{0,4096}")
 _CHARACTER_SETS = {  # table 0211, without spaces and hyphens, and what senders write instead
     **{
@@ -33,16 +32,16 @@ _ESCAPES = r"([FSTREHN]|\.(?:br|sp|ce|fi|nf|in|ti|sk))[ +\-\d]*|X((?:[0-9A-Fa-f]
 class Segment:
     """Fields are numbered as in the standard. One that is absent is empty."""
 
-    fields: list[Any]
+    fields: list[str]
     message: "Message"
 
     @property
     def name(self) -> str:
-        return str(self.fields[0])
+        return self.fields[0]
 
     def repetitions(self, field: int) -> list[str]:
         """With their delimiters and escapes."""
-        written = str(self.fields[field]) if field < len(self.fields) else ""
+        written = self.fields[field] if field < len(self.fields) else ""
         return written.split(self.message.repetition)
 
     def components(self, field: int) -> list[list[str]]:
@@ -53,13 +52,14 @@ class Segment:
         ]
 
     def value(self, field: int, component: int = 1) -> str:
-        return self.components(field)[0][component - 1].strip()
+        parts = self.repetitions(field)[0].split(self.message.component)[component - 1 :]
+        return self.message.unescape(parts[0]).strip() if parts else ""
 
 
 class Message:
     def __init__(self, content: bytes, encoding: str) -> None:
         """`encoding` applies where MSH-18 names none."""
-        self.encoding = _encoding(header(content)) or encoding
+        self.encoding = _encoding(start := header(content)) or encoding
         try:
             text = content.decode(self.encoding)
         except UnicodeError:
@@ -67,24 +67,23 @@ class Message:
             raise BadEntry(f"It is not in {self.encoding}. {advice}") from None
         if sum(map(text.count, {*text[3:8], "\r", "\n"})) > _MOST_DELIMITERS:
             raise BadEntry(f"A message may have {_MOST_DELIMITERS:,} fields")
-        _, field, self.repetition, self.component, self.subcomponent = (
-            start := hl7.parse(text[:9])
-        ).separators
-        self._escape = re.compile(f"{re.escape(start.esc)}(?:{_ESCAPES}){re.escape(start.esc)}")
+        _, field, self.repetition, self.component, self.subcomponent = start.separators
+        self._escapes = re.compile(f"{re.escape(start.esc)}(?:{_ESCAPES}){re.escape(start.esc)}")
         delimiters = field, self.component, self.subcomponent, self.repetition, start.esc
         self._meanings = _FORMATTING | dict(zip("FSTRE", delimiters, strict=True))
         # A line that is no segment continues a text whose line break was not escaped.
         starts_segment = f"(?=[A-Z][A-Z0-9]{{2}}{re.escape(field)})"
         lines = re.split(f"\n{starts_segment}", re.sub(r"\r\n?", "\n", text))
-        parsed = hl7.parse("\r".join(line.rstrip() for line in lines))
-        self.segments = [Segment(list(fields), self) for fields in parsed]
+        # `hl7.parse` makes an object of every field, which took most of an import's time.
+        self.segments = [Segment(line.rstrip().split(field), self) for line in lines]
+        self.segments[0].fields.insert(1, field)
 
     def unescape(self, written: str) -> str:
         """The text that a value stands for. An escape character that begins no escape stays.
 
         `hl7.util.unescape` would drop the text after such a one, and write the value to the log.
         """
-        return "" if written == '""' else self._escape.sub(self._meaning, written)
+        return "" if written == '""' else self._escapes.sub(self._meaning, written)
 
     def _meaning(self, escape: re.Match[str]) -> str:
         name, hexadecimal = escape.groups()

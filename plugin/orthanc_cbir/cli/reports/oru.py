@@ -215,7 +215,7 @@ def _document(observations: Sequence[Segment]) -> dict[str, str]:
         if chosen := [p for p in pieces if p.value(5, 3).upper().rpartition("/")[2] in kind]:
             content = _decoded(chosen)
             if content.startswith(b"%PDF"):
-                return {"Pdf": base64.b64encode(content).decode()}
+                return {"PDF": base64.b64encode(content).decode()}
             if "PLAIN" in kind:
                 try:
                     return {"Text": content.decode(chosen[0].message.encoding).strip()}
