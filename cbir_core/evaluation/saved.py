@@ -13,7 +13,7 @@ from cbir_core.evaluation.indexed import encoded, every_score
 from cbir_core.index import Store, partition_of
 from cbir_core.index.library import TABLES, Library
 from cbir_core.learning.training import learn
-from cbir_core.learning.training_set import training_set_of_findings
+from cbir_core.learning.training_set import LabelledStudy, training_set_of_findings
 
 
 class SavedMarks:
@@ -42,7 +42,9 @@ class SavedMarks:
     def learn(self) -> None:
         """Learns from the findings' labels as the engine does."""
         items = self._items
-        labelled = {str(n): (items[n].patient, [items[n].label]) for n in self._places}
+        labelled = {
+            str(n): LabelledStudy(n, items[n].patient, [items[n].label]) for n in self._places
+        }
         for name, partition in self.library.index.partitions.items():
             training_set = training_set_of_findings(self.library, partition, labelled)
             if training_set and (model := learn(training_set).model):

@@ -57,7 +57,7 @@ class RetrievalScores:
     precision_at_10: float
     mean_average_precision: float
     right_label_absent: float
-    """The share of queries whose first ten have none of their labels."""
+    """The share of queries whose first ten lack their label."""
 
 
 @dataclass(frozen=True)

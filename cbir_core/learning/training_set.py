@@ -1,7 +1,7 @@
 """Draws a partition's training set from its stored features."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -55,19 +55,18 @@ def training_set_of(
         return None
     most = min(_IMAGES_PER_STUDY, _MOST_IMAGES // len(studies))
     chosen = [starts[n] + spread(counts[n], most) for n in kept]
-    training_set = _training_set(
+    return _training_set(
         index,
         partition,
         columns["key"][rows[np.concatenate(chosen)]],
         np.repeat(np.arange(len(studies)), list(map(len, chosen))),
-        [(study.patient, study.labels) for study in studies],
+        studies,
         labelled_keys=columns["key"][rows],
     )
-    return replace(training_set, read={n for n, study in enumerate(studies) if study.is_read})
 
 
 def training_set_of_findings(
-    library: Library, partition: Partition, labelled: Mapping[str, tuple[str, Sequence[str]]]
+    library: Library, partition: Partition, labelled: Mapping[str, LabelledStudy]
 ) -> TrainingSet | None:
     """Each finding stands for a study. `labelled` gives the patient and the labels of some."""
     held = set(partition.table.columns["key"].tolist())
@@ -76,7 +75,10 @@ def training_set_of_findings(
     if not cases:
         return None
     keys = np.array(sorted(cases))
-    chosen = keys[spread(len(keys), MOST_STUDIES)]
+    is_read = np.array([cases[key].is_read for key in keys.tolist()])
+    recorded, read = keys[~is_read], keys[is_read]
+    recorded = recorded[spread(len(recorded), MOST_STUDIES)]
+    chosen = np.concatenate([recorded, read[spread(len(read), MOST_STUDIES - len(recorded))]])
     places, about = np.arange(len(chosen)), [cases[key] for key in chosen.tolist()]
     return _training_set(library.index, partition, chosen, places, about, labelled_keys=keys)
 
@@ -86,10 +88,10 @@ def _training_set(
     partition: Partition,
     keys: Positions,
     places: Positions,
-    cases: Sequence[tuple[str, Sequence[str]]],
+    cases: Sequence[LabelledStudy],
     labelled_keys: Positions,
 ) -> TrainingSet:
-    """`places` gives for each key its place in `cases`, which are patients with their labels."""
+    """`places` gives for each key its place in `cases`."""
     features, held = index.features(keys.tolist())
     sample = sample_by_series(partition)[0]
     sampled, still_held = index.features(sample.tolist())
@@ -97,8 +99,9 @@ def _training_set(
     return TrainingSet(
         index.method.vectors(features),
         places[held],
-        [labels for _, labels in cases],
-        [patient for patient, _ in cases],
+        [case.labels for case in cases],
+        [case.patient for case in cases],
         typical.mean(axis=0),
         typical[~np.isin(sample[still_held], labelled_keys)],
+        {place for place, case in enumerate(cases) if case.is_read},
     )

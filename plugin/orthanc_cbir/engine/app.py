@@ -18,6 +18,7 @@ from orthanc_cbir.engine.api import (
     events,
     findings,
     images,
+    read_labels,
     reports,
     search,
     status,
@@ -37,6 +38,7 @@ from orthanc_cbir.engine.cases.finding_writing import FindingWriter
 from orthanc_cbir.engine.cases.findings import AllFindings
 from orthanc_cbir.engine.cases.identities import IdentityStore
 from orthanc_cbir.engine.cases.moves import Moves
+from orthanc_cbir.engine.cases.read_labels import ReadLabels
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.report_store import ReportStore
 from orthanc_cbir.engine.cases.report_writing import ReportWriter
@@ -105,8 +107,9 @@ class Cases:
         texts = self.texts = TextIndexUpdater(
             index, archive, study_reader, sources, moves, finding_moves, request_scan
         )
+        self.read_labels = ReadLabels(settings.lexicon, store.file)
         reader = self.reader = DiagnosisReader(
-            archive, store, sources, identities, index, self.findings, archived
+            archive, store, sources, identities, index, self.findings, archived, self.read_labels
         )
         self.writer = DiagnosisWriter(archive, store, sources, identities, reader, moves, texts)
         self.retention = Retention(
@@ -177,7 +180,9 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         on_replaced=cases.index_replaced,
     )
     is_open.set()
-    learner = Learner(generations, cases.texts, folder, settings.LearnMinutes, pause.is_on)
+    learner = Learner(
+        generations, cases.texts, cases.read_labels, folder, settings.LearnMinutes, pause.is_on
+    )
     reporter = status.StatusReporter(generations, cases.texts, pause.is_on)
 
     def retain() -> float:
@@ -214,6 +219,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         findings.routes(cases.finding_reader, cases.finding_writer),
         status.routes(reporter),
         admin.routes(generations, pause, learner, cases.retention, reporter, cases.findings),
+        read_labels.routes(cases.read_labels, cases.texts),
         events.routes(nodes, generations, cases.texts, reporter, metrics),
     )
 

@@ -92,6 +92,7 @@ class Presenter:
         text, spans = max(passages, key=lambda passage: len(passage[1]), default=("", []))
         return DiagnosisExcerpt(
             Labels=list(map(mask.label, diagnosis.labels)),
+            ReadLabels=list(case.read_labels()),
             Codes=[
                 ShownCode(
                     System=mask.label(each.system),

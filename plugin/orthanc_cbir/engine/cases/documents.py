@@ -10,6 +10,7 @@ from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
 from orthanc_cbir.engine.cases.finding_store import FindingStore
 from orthanc_cbir.engine.cases.findings import Finding, FindingSource
 from orthanc_cbir.engine.cases.identities import IdentityStore
+from orthanc_cbir.engine.cases.read_labels import labels_in
 from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import StudyDocument, label_key
 from orthanc_cbir.engine.cases.word_index import StudyWords
@@ -90,6 +91,8 @@ class StudyReader:
         names = [*labels, *meanings, *(label for each in findings for label in each.labels)]
         texts = list(map(mask, diagnosis.texts))
         searched = [*texts, *(each.text for each in findings)]
+        words = StudyWords.read(self._lexicon, searched, names, [mask(description), *codes])
+        read_labels = labels_in(diagnosis, mask, lambda text: words.findings.get(text, ()))
         return StudyDocument(
             study=study.id,
             uid=study.uid,
@@ -101,8 +104,9 @@ class StudyReader:
             shows_given=diagnosis.given is not None,
             labels=labels,
             text="\n\n".join(texts),
-            words=StudyWords.read(self._lexicon, searched, names, [mask(description), *codes]),
-            names=list(filter(None, [*names, *codes])),
+            words=words,
+            read_labels=read_labels,
+            names=list(filter(None, [*names, *codes, *read_labels])),
             label_keys=list(map(label_key, diagnosis.labels)),
             report_instances=diagnosis.reports.instances,
             archived_codes=[replace(c, meaning=mask(c.meaning)) for c in diagnosis.reports.codes],

@@ -9,6 +9,7 @@ from orthanc_cbir.engine.cases.archived_reports import ArchivedReports, Reports
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses, StudyDiagnosis
 from orthanc_cbir.engine.cases.findings import Finding, FindingSource, may_read
 from orthanc_cbir.engine.cases.identities import IdentityStore
+from orthanc_cbir.engine.cases.read_labels import ReadLabels
 from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis, Version
 from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.errors import ApiError, OperationalError, unknown
@@ -51,8 +52,9 @@ class DiagnosisReader:
         index: TextIndex,
         findings: FindingSource,
         archived: ArchivedReports,
+        read_labels: ReadLabels,
     ) -> None:
-        self._archived = archived
+        self._archived, self._read_labels = archived, read_labels
         self._archive, self._store, self._diagnoses = archive, store, diagnoses
         self._identities, self._index, self._findings = identities, index, findings
 
@@ -67,6 +69,12 @@ class DiagnosisReader:
         elif document:
             reports = Reports([Report(document.reports, document.archived_codes)])
         return self._diagnoses.of(study, reports)
+
+    def read_labels(self, study: Study, diagnosis: StudyDiagnosis) -> list[str]:
+        """The labels read from the reports that `of_study` gave. They are masked."""
+        if not (diagnosis.report_texts or diagnosis.codes):
+            return []
+        return self._read_labels.of(diagnosis, self.masker(study))
 
     def findings_of(self, caller: Caller, study: Study) -> list[Finding]:
         """The study's findings that the caller may read, as they were written."""

@@ -94,6 +94,10 @@ CREATE TABLE finding_history (
     serial INTEGER PRIMARY KEY
 );
 CREATE INDEX by_finding ON finding_history (finding);
+CREATE TABLE excluded_labels (  -- which are not to be read from reports
+    folded TEXT PRIMARY KEY,
+    label TEXT NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE reports (         -- every version of each
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
     digest BLOB NOT NULL UNIQUE,     -- of all that was sent, by which a repeat is known

@@ -51,6 +51,20 @@ _FORMAT_2 = f"""
 {word_index.SCHEMA};
 CREATE TABLE names (name TEXT, number INTEGER, PRIMARY KEY (name, number)) WITHOUT ROWID;
 CREATE INDEX names_by_study ON names (number);
+CREATE TABLE read_labels (
+    number INTEGER, label TEXT, name TEXT NOT NULL, PRIMARY KEY (number, label)
+) WITHOUT ROWID;
+CREATE TABLE read_counts (
+    label TEXT PRIMARY KEY, name TEXT NOT NULL, studies INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE TRIGGER label_read AFTER INSERT ON read_labels BEGIN
+    INSERT INTO read_counts VALUES (new.label, new.name, 1)
+        ON CONFLICT DO UPDATE SET studies = studies + 1;
+END;
+CREATE TRIGGER label_unread AFTER DELETE ON read_labels BEGIN
+    DELETE FROM read_counts WHERE label = old.label AND studies = 1;
+    UPDATE read_counts SET studies = studies - 1 WHERE label = old.label;
+END;
 ALTER TABLE studies ADD COLUMN modified_from TEXT;
 CREATE INDEX by_source ON studies (modified_from) WHERE modified_from IS NOT NULL;
 CREATE TABLE finding_labels (label TEXT, number INTEGER, PRIMARY KEY (label, number)) WITHOUT ROWID;
@@ -87,6 +101,8 @@ class StudyDocument:
     """All that `Filter.Labels` may find it by, with wild cards too."""
     label_keys: Sequence[str] = ()
     """Of the labels before masking, which filters and learning must tell apart."""
+    read_labels: Sequence[str] = ()
+    """From its reports, with the excluded ones."""
     report_instances: Sequence[str] = ()
     """The instances that `reports` was read from."""
     archived_codes: Sequence[Code] = ()
@@ -129,7 +145,10 @@ class TextIndex:
 
     def put(self, document: StudyDocument) -> None:
         self.delete(document.study)
-        number, diagnosed = _signed(document.study), bool(document.labels or document.text)
+        number, diagnosed = (
+            _signed(document.study),
+            bool(document.labels or document.text or document.read_labels),
+        )
         head = (
             number,
             document.study,
@@ -154,6 +173,9 @@ class TextIndex:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
         for key in document.finding_label_keys:
             self._query("INSERT OR IGNORE INTO finding_labels VALUES (?, ?)", key, number)
+        for name in document.read_labels:
+            statement = "INSERT OR IGNORE INTO read_labels VALUES (?, ?, ?)"
+            self._query(statement, number, label_key(name), name)
         for name in document.names:
             self._query("INSERT OR IGNORE INTO names VALUES (?, ?)", fold(name), number)
         for finding in document.findings:
@@ -168,13 +190,13 @@ class TextIndex:
         number = _signed(study)
         for (row,) in self._query("SELECT row FROM rows WHERE number = ?", number):
             self.words.remove(row)
-        for table in "orders", "archived_codes", "names":
+        for table in "orders", "archived_codes", "names", "read_labels":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
         for table in "studies", "labels", "finding_labels", "findings", "documents", "rows":
             self._query(f"DELETE FROM {table} WHERE number = ?", number)
 
     def get(self, study: str) -> StudyDocument | None:
-        """The document, without `labels`, `text`, `words`, `names` and `findings`."""
+        """The document, without its labels, `text`, `words`, `names` and `findings`."""
         rows = self._query(
             "SELECT uid, patient, stamp, tagged, reports, conflict, shows_given,"
             " (SELECT json_group_array(instance) FROM documents WHERE number = studies.number),"
@@ -268,16 +290,33 @@ class TextIndex:
         rows = self._query("SELECT id FROM studies WHERE number = ?", signed)
         return rows[0][0] if rows else None
 
-    def labelled(self, most: int) -> list[LabelledStudy]:
-        """The labelled studies, ordered by hash so that any beginning is a fair sample."""
-        rows = self._query(
-            "SELECT number, patient, json_group_array(label) FROM labels JOIN studies"
-            " USING (number) GROUP BY number ORDER BY number LIMIT ?",
-            most,
+    def labelled(self, most: int, excluded: Iterable[str] = ()) -> list[LabelledStudy]:
+        """The studies with recorded labels, then others with read ones that are not `excluded`.
+
+        Each kind is ordered by hash, so that any beginning is a fair sample.
+        """
+        each = (
+            "SELECT number, patient, json_group_array(label) FROM {} GROUP BY 1 ORDER BY 1 LIMIT ?"
+        )
+        recorded = self._query(each.format("labels JOIN studies USING (number)"), most)
+        read = self._query(
+            each.format(
+                "read_labels CROSS JOIN studies USING (number)"
+                " WHERE label NOT IN (SELECT value FROM json_each(?))"
+                " AND NOT EXISTS (SELECT 1 FROM labels WHERE number = read_labels.number)"
+            ),
+            json.dumps(list(map(label_key, excluded))),
+            most - len(recorded),
         )
         return [
-            LabelledStudy(n % 2**64, patient, json.loads(labels)) for n, patient, labels in rows
+            LabelledStudy(number % 2**64, patient, json.loads(labels), is_read)
+            for is_read, rows in ((False, recorded), (True, read))
+            for number, patient, labels in rows
         ]
+
+    def commonest_read_labels(self, most: int) -> list[tuple[str, int]]:
+        """Each with the number of its studies."""
+        return self._query("SELECT name, studies FROM read_counts ORDER BY 2 DESC, 1 LIMIT ?", most)
 
 
 def label_key(label: str) -> str:

@@ -6,8 +6,8 @@ which rules out FTS5's BM25: that counts all the studies that have a word.
 """
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class StudyWords:
     terms: str = ""
     spellings: str = ""
     """Its words as they were written, from which a misspelt one is corrected."""
+    findings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Those that each text affirms, so that none is read twice. They are not stored here."""
 
     @classmethod
     def read(
@@ -53,10 +55,11 @@ class StudyWords:
         labels: Sequence[str] = (),
         descriptions: Sequence[str] = (),
     ) -> "StudyWords":
-        parts = []
+        parts, findings = [], {}
         for kind, group in (_AFFIRMED, texts), (_LABEL, labels), (_DESCRIPTION, descriptions):
             for text in dict.fromkeys(filter(None, group)):
                 said = read(text, lexicon)
+                findings[text] = said.findings
                 meant = (kind, said.affirmed), (_DOUBTED, said.doubted), (_DENIED, said.denied)
                 parts += [_marked(how, terms.split()) for how, terms in meant if terms]
         spellings = (
@@ -66,7 +69,7 @@ class StudyWords:
             if word.isalpha() and spaced(word) == word
         )
         # No phrase runs across the 0 between two parts.
-        return cls(f" {' 0 '.join(parts)} ", _marked(_SPELLING, sorted(spellings)))
+        return cls(f" {' 0 '.join(parts)} ", _marked(_SPELLING, sorted(spellings)), findings)
 
 
 class WordIndex:

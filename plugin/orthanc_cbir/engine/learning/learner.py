@@ -1,10 +1,11 @@
 """Learns from the site's labels, on request and as they accumulate."""
 
 import datetime
+import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from cbir_core.index import Closed, Damaged, Index, Partition, number_of
@@ -16,6 +17,7 @@ from cbir_core.learning.training_set import (
     training_set_of_findings,
 )
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.cases.read_labels import ReadLabels
 from orthanc_cbir.engine.cases.text_index import label_key
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import explain
@@ -29,14 +31,14 @@ from orthanc_cbir.engine.workers.process import Worker
 logger = logging.getLogger(__name__)
 
 _LOOK_SECONDS, _AFTER_FAILURE_SECONDS = 2.0, 12 * 3600
-_NOTE = "learning"
+_NOTE, _EXCLUDED_NOTE = "learning", "learning-excluded"
 _MOST_STUDIES = 200_000
 _SECONDS, _NICENESS = 3600, 10
 _LEAST_CHANGE, _LEAST_SHARE = 20, 0.1
 _CATCH_UP_SECONDS = 10
 
-_LabelledFindings = dict[str, tuple[str, Sequence[str]]]
-"""The patient and the labels of each."""
+_LabelledFindings = dict[str, LabelledStudy]
+"""Each with its study, whose labels its own replace."""
 
 
 class Learner:
@@ -44,13 +46,14 @@ class Learner:
         self,
         generations: GenerationManager,
         texts: TextIndexUpdater,
+        read_labels: ReadLabels,
         folder: DataFolder,
         minutes: float | None,
         paused: Callable[[], bool],
     ) -> None:
         """`minutes` is how often the labels are counted, to see whether learning is due."""
         self._generations, self._texts, self._folder = generations, texts, folder
-        self._minutes, self._paused = minutes, paused
+        self._read_labels, self._minutes, self._paused = read_labels, minutes, paused
         self._undone = folder.path / "learning-undone"
         self._learnt = folder.path / "learning-in-force"
         """Outlasts the index, so that a new one learns what the old one had."""
@@ -113,38 +116,44 @@ class Learner:
         is_outdated = any(each.model and each.model.is_outdated for each in partitions)
         # A library that was built again has lost its models.
         is_outdated |= _stored_report(live).Findings != last.Findings
+        with live.generation.queue() as view:
+            excluded = json.loads(view.note(_EXCLUDED_NOTE) or "[]")
+        is_outdated |= last.InForce and excluded != self._read_labels.excluded
         labels_are_known = not (live.reconciler.scan_pending or self._texts.backlog)
         if (is_outdated or (is_new and self._learnt.exists())) and labels_are_known:
             return True
         if minutes is None or time.monotonic() - self._counted_at < 60 * minutes:
             return False
         self._counted_at = time.monotonic()
-        change = abs(
-            _count(self._labelled(live.generation.index), self._labelled_findings(live))
-            - last.Labels
-        )
+        change = abs(_count(*self._labelled(live)) - last.Labels)
         return change >= max(_LEAST_CHANGE, _LEAST_SHARE * last.Labels)
 
-    def _labelled(self, index: Index) -> list[LabelledStudy]:
-        return only_indexed(index, self._texts.index.labelled(_MOST_STUDIES))
+    def _labelled(self, pipeline: Pipeline) -> tuple[list[LabelledStudy], _LabelledFindings]:
+        studies = self._texts.index.labelled(_MOST_STUDIES, self._read_labels.excluded)
+        findings = self._labelled_findings(pipeline, studies)
+        return only_indexed(pipeline.generation.index, studies), findings
 
-    def _labelled_findings(self, pipeline: Pipeline) -> _LabelledFindings:
+    def _labelled_findings(
+        self, pipeline: Pipeline, studies: list[LabelledStudy]
+    ) -> _LabelledFindings:
         """Those in the library, each with its own labels or else its study's."""
         if not (updater := pipeline.findings):
             return {}
         updater.catch_up(_CATCH_UP_SECONDS)
         texts, labelled = self._texts.index, _LabelledFindings()
-        of_studies = {each.study: each.labels for each in texts.labelled(_MOST_STUDIES)}
+        of_studies = {each.study: each for each in studies}
         for finding, known in updater.backlog.known().items():
-            labels = sorted(map(label_key, known.labels)) or of_studies.get(number_of(known.study))
-            is_held = labels and updater.library.key_of(finding) is not None
-            if labels and is_held and (document := texts.get(known.study)):
-                labelled[finding] = document.patient, labels
+            study = of_studies.get(number := number_of(known.study))
+            if known.labels and (patient := texts.patient_of(known.study)):
+                study = LabelledStudy(number, patient, sorted(map(label_key, known.labels)))
+            if study and updater.library.key_of(finding) is not None:
+                labelled[finding] = study
         return labelled
 
     def _learn(self, pipeline: Pipeline) -> None:
-        index = pipeline.generation.index
-        studies, findings = self._labelled(index), self._labelled_findings(pipeline)
+        index, excluded = pipeline.generation.index, self._read_labels.excluded
+        self._texts.catch_up(_CATCH_UP_SECONDS)
+        studies, findings = self._labelled(pipeline)
         report, worker = Learning(Labels=_count(studies, findings)), Worker("learner", _NICENESS)
         try:
             of_images = partial(training_set_of, index, labelled=studies)
@@ -157,6 +166,7 @@ class Learner:
             worker.stop()
         report.Time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         pipeline.generation.note(_NOTE, report.model_dump_json())
+        pipeline.generation.note(_EXCLUDED_NOTE, json.dumps(excluded))
         self._problem = None
         if any(each.InForce for each in report.Modalities + report.Findings):
             self._learnt.touch()
@@ -201,8 +211,7 @@ def _is_in_force(index: Index, name: str) -> bool:
 
 
 def _count(studies: list[LabelledStudy], findings: _LabelledFindings) -> int:
-    of_findings = sum(len(labels) for _, labels in findings.values())
-    return sum(len(study.labels) for study in studies) + of_findings
+    return sum(len(each.labels) for each in (*studies, *findings.values()))
 
 
 def _train(training_set: training.TrainingSet) -> Iterator[training.TrainingResult]:

@@ -10,7 +10,7 @@ class Scores(BaseModel, use_attribute_docstrings=True):
     PrecisionAt10: float
     MeanAveragePrecision: float
     RightLabelAbsent: float | None = None
-    """The share of queries whose first ten had none of their labels."""
+    """The share of queries whose first ten lacked their label."""
 
 
 class ModalityReport(BaseModel, use_attribute_docstrings=True):
@@ -18,7 +18,7 @@ class ModalityReport(BaseModel, use_attribute_docstrings=True):
     Studies: int
     Patients: int
     Labels: int
-    """Those common enough to learn."""
+    """Those in the model or, without one, those common enough to learn."""
     Before: Scores | None
     """On patients that the model did not learn from."""
     After: Scores | None

@@ -1,13 +1,15 @@
 """Decides which hits may be shown to the caller."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from cbir_core.search import Hit, HitDecision
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
 from orthanc_cbir.engine.cases.findings import Finding, may_read
 from orthanc_cbir.engine.cases.label_filter import LabelCondition
+from orthanc_cbir.engine.cases.read_labels import CountedLabels
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
@@ -31,15 +33,25 @@ class AuthorisedHit:
     same_patient: bool
     diagnosis: StudyDiagnosis
     finding: Finding | None
+    read_labels: Callable[[], Sequence[str]]
+    """Those of the study's reports, which are read only if need be."""
 
     @property
     def labels(self) -> Sequence[str]:
-        """The finding's, or else the study's."""
+        """What people recorded: the finding's, or else the study's."""
         return (self.finding.labels if self.finding else ()) or self.diagnosis.labels
 
     @property
+    def counted_labels(self) -> CountedLabels:
+        """What people recorded or, only where there is none, what the reports say."""
+        if self.labels:
+            return CountedLabels(self.labels, are_read=False)
+        return CountedLabels(self.read_labels(), are_read=True)
+
+    @property
     def is_diagnosed(self) -> bool:
-        return bool(self.labels or self.diagnosis.text or (self.finding and self.finding.text))
+        noted = self.finding and self.finding.text
+        return bool(self.labels or self.diagnosis.text or self.diagnosis.codes or noted)
 
 
 class HitFilter:
@@ -88,8 +100,9 @@ class HitFilter:
         if request.text and self._diagnoses.hides_words(self._caller, study, diagnosis):
             return HitDecision.DROP_STUDY
         series = self._caller.require_series(instance.series)
+        read_labels = cache(partial(self._diagnoses.read_labels, study, diagnosis))
         authorised = AuthorisedHit(
-            study, series, instance, same_patient, diagnosis, made_from.finding
+            study, series, instance, same_patient, diagnosis, made_from.finding, read_labels
         )
         if not self._meets_filter(authorised):
             # Another finding of the study may have other labels.
@@ -117,7 +130,7 @@ class HitFilter:
             return True
         mask = self._diagnoses.masker(case.study).label
         labels = [*case.labels, *case.diagnosis.labels]
-        labels += [name for code in case.diagnosis.codes for name in (code.code, code.meaning)]
+        labels += [*(code.code for code in case.diagnosis.codes), *case.read_labels()]
         missing = [each for each in self._conditions if not each.is_met(labels, mask)]
         if not missing or case.finding:
             return not missing

@@ -9,6 +9,7 @@ from cbir_core.index import number_of
 from cbir_core.search import Hit, Query, Ranking, StudySet, search
 from orthanc_cbir.engine.cases.findings import FindingSource
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
+from orthanc_cbir.engine.cases.text_index import label_key
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
 from orthanc_cbir.engine.errors import ApiError
@@ -119,7 +120,9 @@ class Searcher:
             end + 1,
             hit_filter=hit_filter,
             library=updater.library if updater else None,
-            labels=lambda hit: hit_filter.authorised(hit).labels,
+            # A model knows labels by their keys.
+            labels=lambda hit: map(label_key, hit_filter.authorised(hit).counted_labels.names),
+            are_read=lambda hit: hit_filter.authorised(hit).counted_labels.are_read,
             is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
             out_of_budget=hit_filter.is_budget_spent,
         )

@@ -62,7 +62,7 @@ export function showFilters(filters) {
 export function suggestFrom(results) {
   const options = (values) => [...new Set(values)].filter(Boolean).sort().map((value) => element("option", { value }));
   fill(byId("body-parts"), options(results.map((result) => result.Tags.BodyPartExamined)));
-  fill(byId("labels"), options(results.flatMap((result) => result.Diagnosis.Labels)));
+  fill(byId("labels"), options(results.flatMap(({ Diagnosis }) => [...Diagnosis.Labels, ...Diagnosis.ReadLabels])));
 }
 
 function open(opened) {

@@ -44,3 +44,10 @@ export function duration(seconds) {
   if (seconds < 5400) return counted(Math.round(seconds / 60), "minute");
   return seconds < 172800 ? counted(Math.round(seconds / 3600), "hour") : counted(Math.round(seconds / 86400), "day");
 }
+
+/** The labels read from a case's reports, less those that a person has also recorded. */
+export function readLabels({ Labels, ReadLabels = [] }) {
+  return ReadLabels.filter((read) => !Labels.some((label) => isSameLabel(label, read)));
+}
+
+export const isSameLabel = (one, other) => one.localeCompare(other, "en", { sensitivity: "base" }) === 0;

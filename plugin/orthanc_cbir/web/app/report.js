@@ -2,7 +2,7 @@
 
 import { EMPTY, erase, isEmpty, read, restore, write } from "./diagnoses.js";
 import { button, byId, element, fill, notice } from "./dom.js";
-import { date, joined, moment } from "./format.js";
+import { date, joined, moment, readLabels } from "./format.js";
 import { writtenTags } from "./studies.js";
 import { authorship, earlierVersions, eraser } from "./versions.js";
 
@@ -41,9 +41,11 @@ export class Report {
 
   #content(diagnosis, hasReports = false) {
     const { Labels = [], Text = "" } = diagnosis ?? {};
+    const read = readLabels({ Labels, ReadLabels: this.#result.Diagnosis.ReadLabels });
     return [
       element("h2", {}, "Diagnosis"),
       Labels.length > 0 && element("ul.labels", {}, Labels.map((label) => element("li", {}, label))),
+      read.length > 0 && element("p.from-report", {}, element("span.muted", {}, "Read from the report by a program: "), read.join(" · ")),
       Text && element("p.text", {}, Text),
       !Labels.length && !Text && element("p.muted", {}, hasReports ? "No note has been recorded." : "None has been recorded."),
     ];
@@ -133,7 +135,7 @@ export class Report {
   }
 
   #changed(result, found, problem) {
-    result.Diagnosis = found.record?.Masked ?? EMPTY;
+    result.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels: result.Diagnosis.ReadLabels };
     this.#saved(result);
     if (this.#result === result) this.#read(found, problem).focus();
   }

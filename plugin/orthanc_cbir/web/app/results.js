@@ -4,7 +4,7 @@ import { matchPictures } from "./closeups.js";
 import { writtenDiagnosis } from "./diagnoses.js";
 import { button, byId, element, fill, highlighted } from "./dom.js";
 import { wholeNote } from "./findings/requests.js";
-import { ageAndSex, date, description, joined, noteOf, number } from "./format.js";
+import { ageAndSex, date, description, joined, noteOf, number, readLabels } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
 import { nameOf, writtenTags } from "./studies.js";
 import { thumbnail } from "./thumbnails.js";
@@ -110,6 +110,7 @@ export class Results {
     const name = element("span.name", { hidden: !this.#names });
     if (this.#names) this.#naming.observe(name);
     const labels = Diagnosis.Labels.join(" · ");
+    const read = readLabels(Diagnosis).join(" · ");
     const noted = noteOf(FindingNote);
     const open = fill(
       button("", () => this.#actions.open(result), ".open"),
@@ -122,6 +123,7 @@ export class Results {
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
       noted && element("span.note", { title: noted }, noted),
       labels && element("span.diagnosis", { title: labels }, labels),
+      read && element("span.read", { title: `Read from the report by a program: ${read}` }, element("span.muted", {}, "From the report: "), read),
       Diagnosis.Text && element("span.excerpt", {}, highlighted(Diagnosis.Text, Diagnosis.Highlights)),
     );
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");

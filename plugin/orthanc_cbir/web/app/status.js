@@ -2,10 +2,11 @@
 
 import { addressOf, get, post } from "./api.js";
 import { button, byId, element, fill, notice } from "./dom.js";
-import { counted, duration, joined, number } from "./format.js";
+import { counted, duration, isSameLabel, joined, number } from "./format.js";
 
 const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;
+const MOST_LABELS = 40;
 const REINDEX = "Encode every image again? Searches go on meanwhile, but on a large archive it takes days.";
 
 export class StatusView {
@@ -20,6 +21,11 @@ export class StatusView {
     byId("pause").onclick = () => this.#order("pause", this.#status?.Paused ? "resume" : "pause");
     byId("reindex").onclick = () => confirm(REINDEX) && this.#order("reindex");
     for (const id of ["reconcile", "retry", "learn", "unlearn"]) byId(id).onclick = () => this.#order(id);
+    byId("exclude-label").onsubmit = async (event) => {
+      event.preventDefault();
+      await this.#exclude(event.target.elements.label.value, true);
+      if (!this.#refusal) event.target.reset();
+    };
     document.addEventListener("visibilitychange", () => this.#refresh());
   }
 
@@ -30,6 +36,7 @@ export class StatusView {
     byId("status").hidden = !shown;
     byId("show-status").ariaPressed = String(shown);
     if (shown) byId("status").focus();
+    if (shown) this.#listLabels();
     this.#refresh();
   }
 
@@ -42,6 +49,18 @@ export class StatusView {
     this.#listedAt = null;
     await this.#refresh();
     if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
+  }
+
+  #listLabels() {
+    return section("read-labels", `read-labels?limit=${MOST_LABELS}`, (answer) => readLabels(answer, (label, excluded) => this.#exclude(label, excluded)));
+  }
+
+  async #exclude(label, excluded) {
+    const change = { [excluded ? "Exclude" : "Include"]: [label] };
+    this.#refusal = await post("cbir/admin/read-labels", change).then(() => null, (error) => error.message);
+    await Promise.all([this.#listLabels(), this.#refresh()]);
+    if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
+    else [...byId("read-labels").querySelectorAll("input")].find((box) => box.value === label)?.focus();
   }
 
   async #refresh() {
@@ -105,6 +124,21 @@ function learning({ Time, Modalities, InForce, Undone }) {
   return [
     element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Figures go from looks alone to the default order, on patients that it did not learn from." : "No case had a label."),
     table(["Modality", "Studies", "Labels", "Precision at 10", "Mean average precision", "Right label absent from ten", "In force", "Verdict"], Modalities.map(row)),
+  ];
+}
+
+function readLabels({ Items, More, Excluded }, exclude) {
+  const rarer = Excluded.filter((label) => !Items.some((item) => isSameLabel(item.Label, label)));
+  const all = [...Items, ...rarer.map((Label) => ({ Label, Excluded: true }))];
+  if (!all.length) return element("p.muted", {}, "None yet. The findings that reports affirm, and their codes, will be listed here.");
+  const item = ({ Label, Studies, Excluded: excluded }) =>
+    element("li", {}, element("label", {},
+      element("input", { type: "checkbox", value: Label, checked: !excluded, onchange: ({ target }) => exclude(Label, !target.checked) }),
+      element("span", {}, Label),
+      Studies && element("span.muted", {}, number(Studies))));
+  return [
+    element("p.muted", {}, `${More ? `The ${Items.length} commonest` : "Each"}, with the number of studies. Untick one to leave it out of cards, filters and learning. Its words are still found.`),
+    element("ul.read-labels", {}, all.map(item)),
   ];
 }
 

@@ -49,6 +49,8 @@ class ShownCode(Answer):
 class DiagnosisExcerpt(Excerpt):
     """A case's labels and codes, and the sentence that matches the words or else its impression."""
 
+    ReadLabels: list[str]
+    """Read from its reports by a program. `Labels`, which people recorded, outrank them."""
     Codes: list[ShownCode]
     Highlights: list[tuple[int, int]]
     """The start and end of each matching word in `Text`, in Unicode code points from 0."""
