@@ -172,6 +172,11 @@ class Pacs:
     def found(self, *like, field="Study", **options):
         return [result[field] for result in self.search(*like, **options)["Results"]]
 
+    def excerpts(self, *like, **options):
+        """The recorded labels and the text that each result shows."""
+        shown = self.found(*like, field="Diagnosis", **options)
+        return [{"Labels": each["Labels"], "Text": each["Text"]} for each in shown]
+
     def empty(self):
         for patient in self.get("/patients"):
             self.delete(f"/patients/{patient}")

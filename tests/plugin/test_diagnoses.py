@@ -52,7 +52,7 @@ def test_a_diagnosis_waits_for_its_study_and_outlasts_it(pacs):
     stored = pacs.store(source)
     expected = {"Labels": ["Meningioma"], "Text": "Calcified mass"}
     assert by_text(pacs, "meningioma") == [stored["ParentStudy"]]
-    assert pacs.found(query, field="Diagnosis") == [expected]
+    assert pacs.excerpts(query) == [expected]
 
     pacs.delete(f"/studies/{stored['ParentStudy']}")
     assert pacs.http.get(route(source)).status_code == 404
@@ -209,7 +209,7 @@ def test_a_report_is_kept_from_whoever_may_not_read_it(launch, tmp_path):
     pacs.http.headers["X-Forbidden"] = document
     assert pacs.http.get(route(source)).json()["Error"] == "NoDiagnosis"
     assert by_text(pacs, "carcinoma") == []
-    assert pacs.found(query, field="Diagnosis") == [{"Labels": [], "Text": ""}]
+    assert pacs.excerpts(query) == [{"Labels": [], "Text": ""}]
 
 
 def test_a_long_report_is_read_and_forgotten_even_while_it_waits(pacs):
@@ -252,8 +252,8 @@ def test_reports_are_picked_up_masked_and_kept_apart(pacs):
     for text in "PNEUMOTHORAX", "epanchement", "effusions":
         assert by_text(pacs, text) == [study]
     assert by_text(pacs, "dosimetry keynote watson müller mueller zoe ab1234 1234") == []
-    [shown] = pacs.found(Text="effusion", field="Diagnosis")
-    assert shown["Text"] == "*** ***, ***: effusion Mrs *** (***) has a pneumothorax."
+    [shown] = pacs.excerpts(Text="effusion")
+    assert shown["Text"] == "*** ***, ***: effusion"
 
     pacs.delete(route(source))
     assert not any(b"effusion" in file.read_bytes() for file in pacs.data.glob("diagnoses/*"))

@@ -49,7 +49,7 @@ def test_a_patient_named_like_a_finding_keeps_the_finding(pacs):
     route = diagnose(pacs, source, "Small cell carcinoma", text=text)
     masked = {"Labels": ["Small cell carcinoma"], "Text": "Mrs *** has small cell carcinoma."}
     assert pacs.found(Text="small") == [study]
-    assert pacs.found(Text="small", field="Diagnosis") == [masked]
+    assert pacs.excerpts(Text="small") == [masked]
     assert pacs.get(route)["Text"] == text
 
 
@@ -60,7 +60,7 @@ def test_an_imported_folder_does_not_mask_its_own_subject(pacs, tmp_path):
     pacs.import_folder(folder, "--diagnoses")
     pacs.settled()
     expected = [{"Labels": ["fracture"], "Text": "Wrist fracture"}]
-    assert pacs.found(Text="fracture", field="Diagnosis") == expected
+    assert pacs.excerpts(Text="fracture") == expected
 
 
 @pytest.mark.parametrize("change", ["anonymised", "corrected"])
