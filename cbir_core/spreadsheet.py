@@ -26,6 +26,9 @@ _MOST_TITLE_ROWS, _MOST_COLUMNS = 100, 1024
 EXPONENTIAL = re.compile(r"\d(?:[.,]\d+)?E\+(?P<exponent>\d+)", re.IGNORECASE)
 """What a spreadsheet makes of a long identifier."""
 
+# The default is less than a long report, which would end the table rather than be refused alone.
+csv.field_size_limit(_LONGEST_LINE)
+
 
 class TableError(Exception):
     """The file as a whole cannot be read. The message begins with the line."""

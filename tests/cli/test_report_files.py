@@ -145,6 +145,14 @@ def test_what_differs_by_site(read):
     assert [report[name] for name in names] == ["PL", "W5", "Amended", "2025-01-15T17:00:00Z"]
 
 
+def test_nothing_in_a_file_is_dropped_in_silence(read):
+    pointer = message(obr(), obx("See below.\nBTS/Fleischner"), obx("^TEXT^PLAIN^A^Mass", "ED"))
+    headless, report = read(PLAIN.partition("\r")[2] + pointer)
+    assert "does not begin with an MSH" in headless
+    assert report["Text"] == "See below.\nBTS/Fleischner\nMass"
+    assert len(read(f"AccessionNumber,Text\n1,{'x' * 200_000}\n2,x\n")) == 2
+
+
 def test_statuses(read):
     found = read(
         "".join(message(obr(status=code), obx("x", status="P")) for code in [*"PFCXI", ""])
@@ -166,6 +174,7 @@ def test_a_bad_message_is_named_and_the_others_go_on(read, monkeypatch):
         "no patient ID": message(obr(), obx("x"), patient='""'),
         "no accession number": message(obr("", f3=""), obx("x")),
         "may have 32 MiB": message(obr(), obx("x" * 3000)),
+        "100 OBR": message(*["OBR|"] * 101),
         "cut off": "\x0b" + PLAIN[:-20],
     }
     file = message(kind="ADT^A08") + "".join(bad.values())

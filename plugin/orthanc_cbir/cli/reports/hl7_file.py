@@ -6,11 +6,15 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from orthanc_cbir.cli.reports.entries import MOST_BYTES, Entry, Site
+from orthanc_cbir.cli.reports.entries import MOST_BYTES, Entry, Report, Site
 from orthanc_cbir.cli.reports.oru import OtherMessage, read_reports
 
 TOO_LARGE = f"A message may have {MOST_BYTES >> 20} MiB"
-_BOUNDARY = re.compile(r"(?:\xef\xbb\xbf|[\x0b\x1c\x1a \t])*(MSH|[BF][HT]S)(?=[^\w\s:.,]|$)")
+_BOUNDARY = re.compile(
+    r"(?:\xef\xbb\xbf|[\x0b\x1c\x1a \t])*"
+    r"((?:MSH|[BF]HS)(?=\||[^\w\s]{4})|[BF]TS(?=\||[^\w\s]\d*$|$))"
+)
+_SEGMENT = re.compile(r"\x0b?[A-Z][A-Z0-9]{2}\|")
 _START_BLOCK, _END_BLOCK = "\x0b", "\x1c"
 
 
@@ -24,7 +28,7 @@ def hl7_entries(file: BinaryIO, site: Site) -> Iterator[Entry]:
         )
 
 
-def _reports(content: bytes, site: Site) -> list[dict[str, object]]:
+def _reports(content: bytes, site: Site) -> list[Report]:
     try:
         return read_reports(content, site)
     except OtherMessage:
@@ -55,8 +59,10 @@ def _messages(file: BinaryIO) -> Iterator[tuple[int, bytes, str | None]]:
                     continue
                 piece = piece[boundary.start(1) :]
             elif not lines:
-                continue
-            if (size := size + len(piece)) <= MOST_BYTES:
+                if not _SEGMENT.match(piece):
+                    continue
+                size, first, in_frame = 0, number, False  # a message that has lost its start
+            if (size := size + len(piece)) <= MOST_BYTES or not lines:
                 lines.append(piece.removesuffix(_END_BLOCK))
             if piece.endswith(_END_BLOCK):
                 yield finished(False)

@@ -22,9 +22,14 @@ from orthanc_cbir.cli.reports.sending import Outcome, send
 
 BATCH, _BATCH_BYTES = 500, 8 << 20
 _PATIENCE = 120
-_WORDS = {
-    **{change: change.lower() for change in ("Added", "Replaced", "Cancelled", "Unchanged")},
-    **{None: "stored", "Conflict": "withheld", "Refused": "refused"},
+_WORDS: dict[str | None, str] = {
+    "Added": "added",
+    "Replaced": "replaced",
+    "Cancelled": "cancelled",
+    "Unchanged": "unchanged",
+    None: "stored",
+    "Conflict": "withheld",
+    "Refused": "refused",
 }
 
 

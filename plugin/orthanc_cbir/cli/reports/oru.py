@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import hl7
 
-from orthanc_cbir.cli.reports.entries import BadEntry, Report, Site
+from orthanc_cbir.cli.reports.entries import MOST_BYTES, BadEntry, Report, Site
 from orthanc_cbir.cli.reports.hl7_message import Message, Segment
 
 STATUS_CODES = {  # tables 0123 and 0085
@@ -23,6 +23,9 @@ _STUDY_UID = "113014"
 """The code of an OBX that holds the StudyInstanceUID."""
 _HEADINGS = {"IMP": "Impression", "ADT": "Addendum", "REC": "Recommendation", "GDT": "Findings"}
 """By the suffix of OBX-3 (7.2.3)."""
+_MOST_ORDERS = 100
+_POINTER_CHARACTERS = 200
+"""A text this short may only point to the document beside it."""
 _TIME = re.compile(r"\d{8}(\d\d(\d\d(\d\d(\.\d+)?)?)?)?([+-]\d{4})?")
 
 
@@ -48,6 +51,8 @@ def read_reports(content: bytes, site: Site) -> list[Report]:
         raise BadEntry("It is continued in another message. Send it in one piece")
     if not (orders := _orders(message)):
         raise BadEntry("It has no OBR segment")
+    if len(orders) * len(content) > 8 * MOST_BYTES:  # since they may all share one text
+        raise BadEntry("It has too many OBR for its size. Send each in a message of its own")
     reports: dict[tuple[str | None, ...], Report] = {}
     for report in filter(None, (_report(order, site) for order in orders)):
         names = "PatientID", "AccessionNumber", "StudyInstanceUID", "ReportID"
@@ -70,9 +75,13 @@ def _orders(message: Message) -> list[_Order]:
                 orders[-1].observations.append(segment)
             else:
                 orders[-1].segments.setdefault(segment.name, segment)
+    if len(orders) > _MOST_ORDERS:
+        raise BadEntry(f"A message may have {_MOST_ORDERS} OBR segments")
     # One report on several examinations lists their orders first, and then its text once.
     for order, following in reversed(list(itertools.pairwise(orders))):
-        if not order.observations and order.segments.get("PID") is following.segments.get("PID"):
+        is_same_patient = order.segments.get("PID") is following.segments.get("PID")
+        is_same_status = order.segments["OBR"].value(25) == following.segments["OBR"].value(25)
+        if is_same_patient and is_same_status and not order.observations:
             order.observations = [o for o in following.observations if o.value(3) != _STUDY_UID]
     return orders
 
@@ -83,7 +92,10 @@ def _report(order: _Order, site: Site) -> Report | None:
         return None
     valid = [each for each in order.observations if each.value(11) not in ("D", "W", "X")]
     text = _text([each for each in valid if each.value(3) != _STUDY_UID])
-    content = {"Text": text, "Codes": list(_codes(valid))} | ({} if text else _document(valid))
+    content = {"Text": text, "Codes": list(_codes(valid))}
+    if len(text) < _POINTER_CHARACTERS and status != "Cancelled":
+        document = _document(valid)
+        content |= document | {"Text": f"{text}\n{document.get('Text', '')}".strip()}
     if status != "Cancelled" and not any(content.values()):
         raise BadEntry("It has no text, code or PDF in an OBX of type TX, FT, ST, CE, CWE or ED")
     return {
@@ -105,7 +117,9 @@ def _join(first: Report, second: Report) -> None:
         first.update(second)
     elif second["Text"] != first["Text"]:
         first["Text"] = f"{first['Text']}\n\n{second['Text']}".strip()
-    first["Codes"] += [code for code in second["Codes"] if code not in first["Codes"]]
+    if second["Codes"] != first["Codes"]:
+        first["Codes"] += second["Codes"]
+    first["PDF"] = first.get("PDF") or second.get("PDF")
     first["Issued"] = max(first["Issued"], second["Issued"])
     if second["Status"] == "Amended":
         first["Status"] = "Amended"
