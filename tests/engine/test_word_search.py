@@ -15,6 +15,7 @@ from orthanc_cbir.engine.cases.text_index import StudyDocument, TextIndex
 from orthanc_cbir.engine.cases.word_index import StudyWords
 from orthanc_cbir.engine.cases.writing import Submission
 from orthanc_cbir.engine.search.words import WordSearch
+from orthanc_cbir.engine.settings import Settings
 from tests.engine.memory_orthanc import caller_of
 from tests.engine.stepped import image
 
@@ -153,3 +154,16 @@ def test_wild_cards_cannot_spell_out_a_masked_name(engine):
     record(engine, "A", "", ["Ann Quigley gout"], PatientName="Quigley^Ann")
     index = engine.texts.index
     assert len(index.diagnosed(["*gout"])) == 1 and not len(index.diagnosed(["*quig*"]))
+
+
+def test_studies_are_read_again_when_the_lexicon_changes(engine, tmp_path):
+    study = record(engine, "A", "Zero trace of gout.")
+    engine.walk()
+    engine.settle()
+    assert found(engine.texts.index, "gout") == [study]
+    (site := tmp_path / "site.toml").write_text('[cues]\ndenies_next = "zero trace of"')
+    engine.settings = Settings(Lexicons=[site])
+    engine.restart()
+    assert found(engine.texts.index, "gout") == [study]
+    engine.settle()
+    assert [found(engine.texts.index, typed) for typed in ("gout", "no gout")] == [[], [study]]

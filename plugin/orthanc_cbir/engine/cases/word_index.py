@@ -25,6 +25,8 @@ CREATE TABLE spellings (word TEXT PRIMARY KEY, studies INTEGER NOT NULL) WITHOUT
 MOST_MATCHES = 20_000
 _MOST_WORDS = 64
 _SCORED_IN_FULL = 1000
+_USUAL_LENGTH = 500
+"""Of a study's terms, in characters."""
 _SHORTEST_SPELLING, _LONG_SPELLING, _LONGEST_SPELLING = 4, 8, 32
 
 _LABEL, _AFFIRMED, _DOUBTED, _DESCRIPTION, _DENIED, _SPELLING = "l", "a", "d", "e", "n", "s"
@@ -171,7 +173,7 @@ class WordIndex:
     def _scored(
         self, rows: Rows, clauses: Sequence[Clause], weights: Scores
     ) -> tuple[Rows, Scores]:
-        """The scores of these rows from their terms. A finding said twice gains a little."""
+        """The scores of these rows from their terms. Repeats and brevity gain a little."""
         statement = "SELECT rowid, said FROM terms WHERE rowid IN (SELECT value FROM json_each(?))"
         stored = self._query(statement, json.dumps(rows.tolist()))
         strengths, mentions = np.zeros((2, len(stored), len(clauses)))
@@ -181,7 +183,8 @@ class WordIndex:
                 counts = np.array([terms.count(phrase) for _, terms in stored])
                 strengths[:, place] = np.maximum(strengths[:, place], strength * (counts > 0))
                 mentions[:, place] += strength * counts
-        repeated = (mentions / (mentions + 1)).mean(axis=1)
+        lengths = np.array([len(terms) for _, terms in stored]) / _USUAL_LENGTH
+        repeated = (mentions / (mentions + 0.75 + 0.25 * lengths[:, None])).mean(axis=1)
         rows = np.array([row for row, _ in stored], np.int64)
         return rows, _score(strengths, weights) + _REPEATED * repeated
 
