@@ -36,7 +36,7 @@ OTHERS = {
     "kyphosis": "Kyphosis",
     "chronic obstructive pulmonary disease": "Pulmonary Disease, Chronic Obstructive",
 }
-PAGE, BATCH = 100, 500
+MOST_HITS, BATCH = 1000, 500
 
 
 def indiana():
@@ -54,11 +54,10 @@ def indiana():
 
 
 def send(pacs, reports):
-    """Store a study without pixels for each report, and return Orthanc's identifiers."""
+    """Store a study of one small picture for each report, and return Orthanc's identifiers."""
     studies, sent = [], []
     for text, _ in reports:
         source = scene()
-        del source.PixelData
         studies.append(pacs.store(source)["ParentStudy"])
         sent.append({"StudyInstanceUID": source.StudyInstanceUID, "Text": text})
     for first in range(0, len(sent), BATCH):
@@ -69,14 +68,10 @@ def send(pacs, reports):
 
 def hits(pacs, typed):
     """Every study that the words find, in order, and whether they are among its read labels."""
-    found = {}
-    while True:
-        results = pacs.search(Text=typed, Limit=PAGE, Offset=len(found))["Results"]
-        for result in results:
-            labels = result["Diagnosis"]["ReadLabels"]
-            found[result["Study"]] = typed in map(str.lower, labels)
-        if len(results) < PAGE:
-            return found
+    return {
+        result["Study"]: typed in map(str.lower, result["Diagnosis"]["ReadLabels"])
+        for result in pacs.search(Text=typed, Limit=MOST_HITS)["Results"]
+    }
 
 
 def quality(found, terms, truth):

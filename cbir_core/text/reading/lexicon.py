@@ -19,7 +19,7 @@ from cbir_core.text.reading.lexicon_file import (
 from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
 
 # Raise this when a change of the code reads the same text differently.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 _SHIPPED = sorted((Path(__file__).parent / "data").glob("*.toml"))
 _REMEMBERED_WORDS = 50_000
 _LONGEST_AMBIGUOUS_ABBREVIATION = 3
@@ -74,6 +74,8 @@ class Language:
     plural_verbs: set[str] = field(default_factory=set)
     seen: set[str] = field(default_factory=set)
     specific: set[str] = field(default_factory=set)
+    adverbs: set[str] = field(default_factory=set)
+    ordinals: set[str] = field(default_factory=set)
     adjectives: set[str] = field(default_factory=set)
 
 
@@ -162,6 +164,8 @@ class Lexicon:
         language.seen.update(map(plain, grammar.seen))
         language.specific.update(map(plain, grammar.specific))
         language.adjectives.update(map(plain, grammar.adjectives + grammar.specific))
+        language.adverbs.update(map(plain, grammar.adverbs))
+        language.ordinals.update(map(plain, grammar.ordinals))
         self.before_grade.update(map(plain, grammar.before_grade))
         in_cues = {word for alike in language.cues.values() for cue, _ in alike for word in cue}
         for word in in_cues | language.common | language.seen | language.specific:

@@ -87,6 +87,8 @@ class Grammar(_Table):
     seen: Words = []
     specific: Words = []
     adjectives: Words = []
+    adverbs: Words = []
+    ordinals: Words = []
     before_grade: Words = []
 
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from cbir_core.text.reading.lexicon import Concept, Language, Lexicon, Pattern, Role, Word
 from cbir_core.text.reading.lexicon_file import Cue
-from cbir_core.text.reading.scope import Certainty, parts_of
+from cbir_core.text.reading.scope import Certainty, Part, parts_of
 
 _GRADE = re.compile(r"(10|\d|iv|vi?|i{1,3})([a-fmsx]?)|([a-e])")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
 _UNITS = {"mm", "cm"}
 _PAIR_REACH = 7
-_DIVIDING = {Cue.AND, Cue.OR, Cue.ENDS_SCOPE, Cue.PAUSES_SCOPE}
+_DIVIDING = {Cue.OR, Cue.ENDS_SCOPE, Cue.PAUSES_SCOPE}
 
 
 class Term(NamedTuple):
@@ -42,7 +42,7 @@ def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Te
     for part in parts_of(words, language):
         if part.cue:
             first = words[part.start]
-            statement += part.cue in _DIVIDING or (part.cue == Cue.NEUTRAL and bool(first.term))
+            statement += _divides(part, words, language)
             # "No change" denies nothing that follows, but it does deny a change.
             own = Certainty.DENIED if first.plain in language.negations else least
             for at in range(part.start, part.body):
@@ -54,6 +54,14 @@ def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Te
             if word.term and word.plain not in common:
                 terms.append(Term(word.term, at, certainty, statement, None))
     return terms
+
+
+def _divides(part: Part, words: list[Word], language: Language) -> bool:
+    """Whether a cue stands between two things, as the "and" of "5th and 6th ribs" does not."""
+    if part.cue == Cue.AND:
+        before = [word.plain for word in words[max(part.start - 2, 0) : part.start] if word.term]
+        return not (before and (before[-1][0].isdigit() or before[-1] in language.ordinals))
+    return part.cue in _DIVIDING or (part.cue == Cue.NEUTRAL and bool(words[part.start].term))
 
 
 @dataclass
@@ -75,7 +83,7 @@ class MentionFinder:
                     continue
                 if pattern.role == Role.SCALE:
                     found += self._grades(words, terms, at, pattern)
-                elif not _is_interrupted(words, terms[at], terms[end - 1]) and (
+                elif terms[at].statement == terms[end - 1].statement and (
                     self.any_case or not pattern.capitals or words[terms[at].token].capitals
                 ):
                     found.append(_mention(pattern, tuple(range(at, end)), terms))
@@ -164,12 +172,6 @@ def _site_before(terms: list[Term], at: int, sites: set[str]) -> str | None:
     if at and terms[at - 1].statement == terms[at].statement and terms[at - 1].text in sites:
         return terms[at - 1].text
     return None
-
-
-def _is_interrupted(words: list[Word], first: Term, last: Term) -> bool:
-    return first.statement != last.statement and any(
-        not word.term for word in words[first.token : last.token]
-    )
 
 
 def _mention(pattern: Pattern, places: tuple[int, ...], terms: list[Term]) -> Mention:

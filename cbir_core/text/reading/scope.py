@@ -57,11 +57,22 @@ def _split(words: list[str], language: Language) -> list[Part]:
             continue
         mark = [((word,), _MARKS[word])] if word in _MARKS else []
         for phrase, cue in (*cues.get(word, ()), *mark):
-            if tuple(words[at : at + len(phrase)]) == phrase:
-                parts[-1].end, resume = at, at + len(phrase)
-                parts.append(Part(cue, at, resume, len(words)))
+            if end := _cue_end(words, at, phrase, language.adverbs):
+                parts[-1].end, resume = at, end
+                parts.append(Part(cue, at, end, len(words)))
                 break
     return parts
+
+
+def _cue_end(words: list[str], at: int, phrase: tuple[str, ...], adverbs: set[str]) -> int | None:
+    """Where the phrase ends, if it begins `at`. "Not clearly seen" is "not seen"."""
+    for wanted in phrase:
+        if at < len(words) and words[at] != wanted and words[at] in adverbs:
+            at += 1
+        if at == len(words) or words[at] != wanted:
+            return None
+        at += 1
+    return at
 
 
 class _Scopes:
