@@ -69,7 +69,7 @@ def _read(
         problem = error.errors()[0]
         where = ".".join(str(part)[:80] for part in problem["loc"])
         message = problem["msg"].removeprefix("Value error, ")
-        reason = f"{where}: {message}" if where else f"It {message}"
+        reason = f"{where}: {message}" if where else message
         if problem["type"] == "extra_forbidden":
             reason = f"{where} is not a known key"
     except (_Refused, fhir.BadResource, PixelError) as error:

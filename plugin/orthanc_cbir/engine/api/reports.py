@@ -88,7 +88,7 @@ def shown(report: Report, mask: Masker) -> schemas.ShownReport:
     return schemas.ShownReport(
         Source=report.source,
         ReportID=mask.accession_number(report.id) or None,
-        Status=report.status,
+        Status=report.status.value if report.status else None,
         Issued=report.issued,
         Author=report.author and mask(report.author),
         Text=mask(report.text),

@@ -67,7 +67,7 @@ class Report(Body):
     @model_validator(mode="after")
     def _names_a_study(self) -> Self:
         if not (self.AccessionNumber or self.StudyInstanceUID):
-            raise ValueError("needs an AccessionNumber or a StudyInstanceUID")
+            raise ValueError("It needs an AccessionNumber or a StudyInstanceUID")
         return self
 
     def parsed(self, text: str) -> SentReport:
@@ -122,7 +122,7 @@ class ReportListing(Answer):
 class ShownReport(Answer):
     Source: reports.Source
     ReportID: str | None
-    Status: reports.Status | None
+    Status: StatusName | None
     Issued: str | None
     Author: str | None
     Text: str
