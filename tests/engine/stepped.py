@@ -136,10 +136,11 @@ class SteppedEngine:
     def _held_locks(self):
         generation = self.generation
         databases = self.cases.store.file._database, self.texts.index._database
+        connections = [getattr(each._threads, "connection", None) for each in databases]
         held = {
             "the generation's lock": generation._lock.locked(),
             "an index transaction": generation.store._writing.locked() or generation.store._readers,
-            "an SQLite transaction": any(d._threads.connection.in_transaction for d in databases),
+            "an SQLite transaction": any(c and c.in_transaction for c in connections),
         }
         return [name for name, is_held in held.items() if is_held]
 

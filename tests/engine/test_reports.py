@@ -181,6 +181,15 @@ def test_a_writer_learns_and_changes_nothing_of_a_forbidden_study(site):
     assert site.shown(study) == ["mass"]
 
 
+def test_a_forbidden_study_does_not_show_through_a_shared_number(site):
+    site.store()
+    site.store("P1", "1.2", "A2")
+    site.orthanc.forbidden.add(site.store("P2", "1.3"))
+    site.filter(True)
+    for keys in {}, {"PatientID": "P1"}, {"PatientID": "P2"}:
+        assert site.send(**keys) == site.send(**keys, AccessionNumber="A2")
+
+
 def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
     site.store()
     asked, good = [], {"AccessionNumber": "A1", "Text": "mass"}

@@ -132,6 +132,10 @@ def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
         assert "DiagnosisWriters" in alice.post(routes["alice"] + "/restore", json={}).text
         assert "DiagnosisWriters" in alice.post("/cbir/findings", json={}).text
         assert "DiagnosisWriters" in alice.delete("/cbir/findings/any").text
+        assert "DiagnosisWriters" in alice.post("/cbir/reports", json={}).text
+        planted = [{"AccessionNumber": n, "Text": "planted"} for n in ("alice1", "nobody's")]
+        forbidden, unknown = bob.post("/cbir/reports", json=planted).json()["Reports"]
+        assert forbidden == unknown and alice.get(routes["alice"]).json()["Reports"] == []
         forbidden, unknown = alice.get(routes["bob"]), alice.get("/cbir/diagnoses/1.2.3")
         assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
         [hit] = alice.post("/cbir/search", json={"Text": "gout"}).json()["Results"]

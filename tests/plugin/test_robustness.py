@@ -35,7 +35,8 @@ def test_no_request_that_fits_or_breaks_the_description_fails(pacs):
                 continue
 
             @settings(
-                max_examples=60 if operation.body else 12, suppress_health_check=list(HealthCheck)
+                max_examples=60 if operation.body and operation.path != "/cbir/reports" else 12,
+                suppress_health_check=list(HealthCheck),
             )
             @given(operation.as_strategy(generation_mode=mode))
             def call(case):

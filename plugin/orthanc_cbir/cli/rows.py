@@ -28,15 +28,19 @@ class Row:
 
 def listed(client: Client, route: str) -> tuple[list[Any], int]:
     """All items of a listing that this user may read, and the number of those they may not."""
-    items, forbidden, after = [], 0, ""
+    found = list(pages(client, route))
+    return [item for page in found for item in page["Items"]], sum(p["Forbidden"] for p in found)
+
+
+def pages(client: Client, route: str) -> Iterator[dict[str, Any]]:
+    after = ""
     while after is not None:
         query = urlencode({"after": after, "limit": _PAGE})
         _, page = _call(client, "GET", f"{route}?{query}")
         if "NextAfter" not in page:
             raise CommandError("The plugin is older than this command. Use the one it came with.")
-        items += page["Items"]
-        forbidden, after = forbidden + page["Forbidden"], page["NextAfter"]
-    return items, forbidden
+        yield page
+        after = page["NextAfter"]
 
 
 class Report:

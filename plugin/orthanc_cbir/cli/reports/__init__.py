@@ -1,4 +1,4 @@
-"""`orthanc-cbir reports import` and `listen`"""
+"""`orthanc-cbir reports import`, `export` and `listen`"""
 
 import contextlib
 import functools
@@ -54,6 +54,23 @@ def import_(
             raise CommandError(f"{error} To resume, run the same command again.") from None
     typer.echo(summary(counts))
     raise typer.Exit(counts["refused"] + counts["withheld"] > 0)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A new file, such as all.ndjson.")],
+    url: Url = DEFAULT_URL,
+    user: User = None,
+) -> None:
+    """Write every version of every report, as a backup that `import` restores."""
+    from orthanc_cbir.cli.reports.exporting import export_reports
+
+    with reported():
+        written, forbidden = export_reports(connect(url, user), file)
+    typer.echo(f"{written:,} versions of reports exported.", err=True)
+    if forbidden:
+        typer.echo(f"{forbidden:,} more are on studies that this user may not read.", err=True)
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -64,10 +64,12 @@ def routes(writer: ReportWriter, documents: Documents) -> APIRouter:
 
     @router.get("/cbir/admin/reports")
     def list_reports(
-        caller: TheCaller, after: Annotated[int, Query(ge=0, lt=2**63)] = 0, limit: Limit = 100
+        caller: TheCaller,
+        after: Annotated[str, Query(pattern="^[0-9]{0,18}$")] = "",
+        limit: Limit = 100,
     ) -> schemas.ReportListing:
         """Every version that was sent, also for absent studies, in order of arrival."""
-        page = writer.page(caller, after, limit)
+        page = writer.page(caller, int(after or 0), limit)
         items = [
             schemas.ListedReport(
                 Report=_as_sent(each), State=_state(standing), Reason=standing.conflict

@@ -31,11 +31,12 @@ Change = Literal["Added", "Replaced", "Cancelled", "Unchanged"]
 
 @dataclass(frozen=True)
 class Standing:
-    """Where a version stands with the studies that it names."""
+    """Where a version stands with those of the studies that it names that the caller may read."""
 
-    is_stored: bool = False
-    conflict: str | None = None
-    is_forbidden: bool = False
+    is_stored: bool
+    conflict: str | None
+    is_forbidden: bool
+    """It may be for a patient of whose studies under that name the caller may read none."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class ReportWriter:
                     change = self._change(version)
                     if standing.conflict == SEVERAL_PATIENTS:
                         self._store.set_owner(version, NOBODY, "")
-                may_know = standing.is_stored or not caller.is_filtered
+                may_know = not caller.is_filtered or (standing.is_stored and version.patient_id)
                 receipts.append(
                     Receipt(standing, change if may_know and not standing.conflict else None)
                 )
@@ -137,20 +138,20 @@ class ReportWriter:
         patients = {s: index.patient_of(s) for s in self._sent.studies_named_by(version)}
         wanted = identifier_of(version.patient_id) if version.patient_id else None
         meant = [study for study, patient in patients.items() if wanted in (None, patient)]
+        is_forbidden = False
         if caller.is_filtered:
-            if any(not caller.study(study) and self._archive.study(study) for study in meant):
-                return Standing(is_forbidden=True)
+            hidden = {patients[s] for s in meant if not caller.study(s) and self._archive.study(s)}
             patients = {s: patient for s, patient in patients.items() if caller.study(s)}
-        if not patients:
-            return Standing()
-        if not meant:
-            return Standing(True, OTHER_PATIENT)
-        is_shared = version.owner == NOBODY or (
-            len({patients.get(study) for study in meant}) > 1
+            meant = [study for study in meant if study in patients]
+            is_forbidden = not hidden <= set(patients.values())
+        conflict = OTHER_PATIENT if patients and not meant else None
+        if version.owner == NOBODY or (
+            len({patients[study] for study in meant}) > 1
             and not (version.report.status is Status.CANCELLED and version.report.id)
             and self._sent.is_shared(version, meant)
-        )
-        return Standing(True, SEVERAL_PATIENTS if is_shared else None)
+        ):
+            conflict = SEVERAL_PATIENTS
+        return Standing(bool(patients), conflict, is_forbidden)
 
     def _change(self, new: SentReport) -> Change:
         versions = [
