@@ -78,7 +78,7 @@ class ReportWriter:
                 change: Change = "Unchanged"
                 if serial := self._store.add(version):
                     added.append(version := replace(version, serial=serial))
-                    change = self._change(version)
+                    change = self._change(caller, version)
                     if standing.conflict == SEVERAL_PATIENTS:
                         self._store.set_owner(version, NOBODY, "")
                 may_know = not caller.is_filtered or (standing.is_stored and version.patient_id)
@@ -153,11 +153,14 @@ class ReportWriter:
             conflict = SEVERAL_PATIENTS
         return Standing(bool(patients), conflict, is_forbidden)
 
-    def _change(self, new: SentReport) -> Change:
+    def _change(self, caller: Caller, new: SentReport) -> Change:
+        """Under a filter, versions without a PatientID are left out: they may be another's."""
         versions = [
             each
             for each in self._store.under(new.accession_number, new.study_uid)
-            if not each.withheld and each.may_share_patient(new)
+            if not each.withheld
+            and each.may_share_patient(new)
+            and (each.patient_id or not caller.is_filtered)
         ]
         before = in_force(each for each in versions if each.serial != new.serial)
         after = in_force(versions)
