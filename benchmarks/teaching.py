@@ -24,7 +24,7 @@ from cbir_core.text.reading import Lexicon, read
 from tests.shared import DATA
 from tests.written_reports import NAMES, written_report
 
-QUERIES = 60
+QUERIES = 200
 """Of each fold, for the first ten hits."""
 
 

@@ -137,7 +137,7 @@ function readLabels({ Items, More, Excluded }, exclude) {
       element("span", {}, Label),
       Studies && element("span.muted", {}, number(Studies))));
   return [
-    element("p.muted", {}, `${More ? `The ${Items.length} commonest` : "Each"}, with the number of studies. Untick one to leave it out of cards, filters and learning. Its words are still found.`),
+    element("p.muted", {}, `${More ? `The ${Items.length} commonest` : "The commonest first"}, each with its number of studies. Untick one to leave it out of cards, filters and learning. Its words are still found.`),
     element("ul.read-labels", {}, all.map(item)),
   ];
 }
