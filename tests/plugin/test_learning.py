@@ -7,6 +7,8 @@ from tests.pacs import Pacs, eventually
 from tests.scenes import picture, scene
 from tests.shared import shared
 
+SIGNS = "Pneumothorax", "Cardiomegaly"
+
 
 def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again(launch):
     pacs = launch(Cbir={"LearnMinutes": None})
@@ -17,8 +19,16 @@ def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again
         pixels, sign = picture(["rings", "blobs"][number % 2], number), number // 2 % 2
         pixels[:40, :40] = picture(["stripes", "bricks"][sign], number)[:40, :40]
         images.append(pacs.store(source := scene(pixels=pixels))["ID"])
-        rows.append({"StudyInstanceUID": source.StudyInstanceUID, "Labels": [f"sign {sign}"]})
-    pacs.post("/cbir/diagnoses", {"Rows": rows})
+        rows.append({"StudyInstanceUID": source.StudyInstanceUID, "Labels": [SIGNS[sign]]})
+    # People label a third. The others have only a report, which denies the other sign.
+    pacs.post("/cbir/diagnoses", {"Rows": rows[::3]})
+    reports = [
+        {"StudyInstanceUID": row["StudyInstanceUID"], "Text": f"No {other}. {own} is present."}
+        for row in rows[1::3] + rows[2::3]
+        for own, other in (SIGNS, SIGNS[::-1])
+        if own in row["Labels"]
+    ]
+    pacs.post("/cbir/reports", reports)
     assert pacs.post("/cbir/admin/learn")["Labels"] == 0
     pacs.post("/cbir/admin/resume")
     pacs.settled()
@@ -37,6 +47,8 @@ def test_labels_count_once_their_images_are_indexed_and_a_new_index_learns_again
     [of_findings] = eventually(lambda: pacs.get("/cbir/admin/learning")["Findings"])
     assert (of_findings["Studies"], of_findings["InForce"]) == (20, True), of_findings
     assert pacs.search(query, Filter={"Marked": True})["Ranking"] == "Balanced"
+    pacs.post("/cbir/admin/read-labels", {"Exclude": SIGNS})
+    eventually(lambda: pacs.get("/cbir/admin/learning")["Modalities"][0]["Studies"] == 16)
     assert not pacs.post("/cbir/admin/unlearn")["InForce"]
     assert pacs.search(query, Filter={"Marked": True})["Ranking"] == "Looks"
 
