@@ -4,6 +4,9 @@
 // "More" or "Less" if it is a hit that they judged. Its key is one of KEYS. A saved finding has
 // its own frame and region, which the answer tells.
 
+/** @typedef {{ kind: string, key: string, value: string, frame?: number | null, region?: number[] | null }} Example */
+/** @typedef {ReturnType<typeof readAddress>} State */
+
 const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber", "Finding"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
@@ -21,7 +24,7 @@ export function readAddress() {
   return {
     examples,
     text: given.get("Text")?.trim() ?? "",
-    filters: Object.fromEntries(FILTERS.filter((name) => given.get(name)).map((name) => [name, given.get(name)])),
+    filters: Object.fromEntries(FILTERS.filter((name) => given.get(name)).map((name) => [name, given.get(name) ?? ""])),
     looksAlone: given.get("Ranking")?.toLowerCase() === "looks",
     hit: given.get("Hit"),
     rank: Number.parseInt(given.get("Rank"), 10) || 0,
@@ -51,6 +54,7 @@ export function writeAddress(state, { replace = false } = {}) {
   if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
 }
 
+/** @returns {Example} */
 function example(kind, key, frame, region, value) {
   const one = ONE_IMAGE.includes(key);
   const box = region?.split(",").map(Number);

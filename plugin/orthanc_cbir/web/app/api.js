@@ -12,6 +12,9 @@ export class Failure extends Error {
   }
 }
 
+/** Whether the network, Orthanc or the engine is away, so that the same request may work later. */
+export const isOutage = (error) => error instanceof Failure && [0, 502, 503, 504].includes(error.status);
+
 /** The full address of a route or of a link in an answer, with the page's token. */
 export function addressOf(route) {
   const url = new URL(route, ROOT);

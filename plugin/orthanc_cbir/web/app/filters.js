@@ -27,7 +27,7 @@ export function watchFilters(changed, cleared) {
   toggle.onclick = () => open(form.hidden);
 }
 
-/** Whether any filter narrows the cases, so that it can list them by itself. */
+/** Whether any filter narrows the cases, so that it can list them by itself. @param {Record<string, string>} filters */
 export function isFiltered({ IncludeSamePatient, Modality, ...narrowing }) {
   return Object.keys(narrowing).length > 0 || Boolean(Modality && Modality !== "*");
 }

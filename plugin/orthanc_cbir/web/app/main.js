@@ -1,25 +1,20 @@
-// Ties the parts together. Every change goes through the address, and the page is drawn from it.
+// Ties the parts together, and draws the page from the state.
 
-import { readAddress, writeAddress } from "./address.js";
 import { byId } from "./dom.js";
-import { focusFilters, isFiltered, showFilters, suggestFrom, watchFilters } from "./filters.js";
+import { focusFilters, showFilters, suggestFrom, watchFilters } from "./filters.js";
 import { HitPane } from "./hit.js";
+import { retryFailed } from "./loading.js";
 import { QueryPane } from "./query.js";
 import { Results } from "./results.js";
-import { Search } from "./search.js";
 import { watchShortcuts } from "./shortcuts.js";
+import { ask as askState, go, MOST_EXAMPLES, remark, remarks, search, searchAgain, start, state, watchState } from "./state.js";
 import { StatusView } from "./status.js";
 import { showSummary } from "./summary.js";
-import { hold, upload, watchForFiles } from "./uploads.js";
+import { hold, watchForFiles } from "./uploads.js";
 import { LesionZoom } from "./zoom.js";
 
-const MOST_EXAMPLES = 32;
-const FILE_GONE = "A file from outside the archive is not kept in the address, so it has been left out. Open it again to search with it.";
-
-let state;
-let search = null;
-let searched = null;
-let remarks = [];
+/** The search whose words are in the box. */
+let worded;
 
 const words = byId("words").elements.Text;
 const query = new QueryPane((examples) => ask({ examples }), () => zoom.update());
@@ -28,34 +23,17 @@ const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.red
 const zoom = new LesionZoom(query.viewer, hit.viewer);
 const status = new StatusView();
 const actions = {
-  again() {
-    searched = null;
-    render();
-  },
-  more: () => search.extend(),
+  again: searchAgain,
+  retry: retryFailed,
   widen: () => ask({ filters: { ...state.filters, Modality: "*" } }),
   reword: (text) => ask({ text }),
   rank: (looksAlone) => ask({ looksAlone }),
   unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient } }),
 };
 
-function go(change, options) {
-  writeAddress({ ...state, ...change }, options);
-  render();
-}
-
-/** Changes the question, which takes in any words typed and closes whatever answered the old one. */
-function ask(change) {
-  const { examples = state.examples } = change;
-  const liked = examples.filter(({ kind }) => kind !== "Less");
-  if (Math.max(liked.length, examples.length - liked.length) > MOST_EXAMPLES) return remark(`A search takes at most ${MOST_EXAMPLES} examples.`);
-  remarks = [];
-  go({ text: words.value.trim(), ...change, examples: liked.length ? examples : [], hit: null, status: false });
-}
-
-function remark(text) {
-  remarks = [text];
-  go({ hit: null, status: false });
+/** A new question takes in any words that are typed. */
+function ask(change, told) {
+  askState({ text: words.value.trim(), ...change }, told);
 }
 
 function judge(result, kind) {
@@ -97,20 +75,8 @@ async function takeFiles(files, adds) {
 }
 
 function render() {
-  state = readAddress();
-  const present = state.examples.filter(({ key, value }) => key !== "File" || upload(value));
-  if (present.length < state.examples.length) {
-    remarks = [FILE_GONE];
-    return go({ examples: present.some(({ kind }) => kind === "Also") ? present : [], hit: null }, { replace: true });
-  }
-  const question = JSON.stringify([state.examples, state.text, state.filters, state.looksAlone]);
-  if (question !== searched) {
-    searched = question;
-    words.value = state.text;
-    search?.cancel();
-    search = state.examples.length || state.text || isFiltered(state.filters) ? new Search(state, draw) : null;
-    search?.extend(state.hit ? state.rank : 0);
-  }
+  if (search !== worded) words.value = state.text;
+  worded = search;
   showFilters(state.filters);
   byId("same-patient").hidden = !state.examples.some(({ kind }) => kind === "Also");
   byId("search").hidden = state.status;
@@ -171,8 +137,5 @@ byId("show-status").onclick = () => go({ status: !state.status });
 byId("leave-status").onclick = () => go({ status: false });
 byId("show-help").onclick = () => byId("help").showModal();
 byId("close-help").onclick = () => byId("help").close();
-addEventListener("popstate", () => {
-  remarks = [];
-  render();
-});
-render();
+watchState(render);
+start();

@@ -2,6 +2,7 @@
 
 import { post } from "./api.js";
 import { labelsIn } from "./format.js";
+import { load } from "./loading.js";
 import { upload } from "./uploads.js";
 
 export const MOST_RESULTS = 1000;
@@ -47,26 +48,38 @@ export class Search {
 
   /** Loads the next page, long enough to reach `rank`. */
   extend(rank = 0) {
-    if (this.more) this.#loading ??= this.#load(rank);
+    // A page that failed is asked for again by the loader.
+    if (this.more && !this.failure) this.#loading ??= this.#load(rank);
     return this.#loading;
   }
 
-  async #load(rank) {
+  #load(rank) {
     const Offset = this.#offset;
     const Limit = Math.min(Math.max(FIRST_PAGE, Math.min(Offset, LONGEST_PAGE), rank - Offset), MOST_RESULTS - Offset);
-    try {
-      this.answer = await post("cbir/search", { ...this.#body, Offset, Limit }, this.#abort.signal);
-      // An arrival between two pages pushes a case from one into the next.
-      const seen = new Set(this.results.map((result) => result.Study));
-      this.results.push(...this.answer.Results.filter((result) => !seen.has(result.Study)));
-      this.#offset += this.answer.Results.length;
-      this.more = this.answer.More && this.answer.Results.length > 0 && this.#offset < MOST_RESULTS;
-      this.failure = null;
-    } catch (error) {
-      this.failure = error;
-    }
+    const { signal } = this.#abort;
+    return load(() => post("cbir/search", { ...this.#body, Offset, Limit }, signal), {
+      wanted: () => !signal.aborted,
+      done: (answer) => {
+        this.#take(answer);
+        this.#settle(null);
+      },
+      failed: (error) => this.#settle(error),
+    });
+  }
+
+  #take(answer) {
+    this.answer = answer;
+    // An arrival between two pages pushes a case from one into the next.
+    const seen = new Set(this.results.map((result) => result.Study));
+    this.results.push(...answer.Results.filter((result) => !seen.has(result.Study)));
+    this.#offset += answer.Results.length;
+    this.more = answer.More && answer.Results.length > 0 && this.#offset < MOST_RESULTS;
+  }
+
+  #settle(failure) {
+    this.failure = failure;
     this.#loading = null;
-    if (!this.#abort.signal.aborted) this.#changed();
+    this.#changed();
   }
 }
 

@@ -9,7 +9,7 @@ const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
 const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
-/** `actions` has again(), more(), widen(), rank(looksAlone), reword(text) and unfilter(). `remarks` are shown whatever the answer. */
+/** `actions` has again(), retry(), widen(), rank(looksAlone), reword(text) and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
   byId("count").textContent = heading(search, state);
   byId("basis").textContent = byId("basis").title = search ? basis(state) : "";
@@ -48,7 +48,7 @@ export function noun({ key, region }) {
 }
 
 function notices({ answer, failure, results, marked }, state, actions) {
-  if (failure) return [notice("error", failure.message, button("Try again", answer ? actions.more : actions.again))];
+  if (failure) return [notice("error", failure.message, button("Try again", actions.retry))];
   if (!answer) return [];
   const { Modality } = state.filters;
   const filtered = isFiltered(state.filters);
