@@ -44,6 +44,7 @@ class Presenter:
             Complete=page.complete,
             More=page.more,
             MarkMatched=page.mark_matched,
+            PatientKnown=page.knows_patient,
             Suggestion=page.suggestion,
             Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
         )

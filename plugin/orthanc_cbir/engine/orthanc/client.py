@@ -18,7 +18,12 @@ from orthanc_cbir.engine.orthanc.structured_reports import StructuredReport
 
 _NOT_SERVING = (401, 403, 429, 502, 503, 504)
 """These are about the node or a proxy before it, whatever the token asked for."""
-_LEVELS = {"StudyInstanceUID": "Study", "SeriesInstanceUID": "Series", "SOPInstanceUID": "Instance"}
+_LEVELS = {
+    "PatientID": "Patient",
+    "StudyInstanceUID": "Study",
+    "SeriesInstanceUID": "Series",
+    "SOPInstanceUID": "Instance",
+}
 _MOST_MATCHES = 200
 _PAGE, _OVERLAP = 5000, 500
 """Pages overlap because Orthanc's offsets shift as studies come and go."""
@@ -98,7 +103,7 @@ class Archive:
         return list(self._post("/tools/find", json.dumps(query)))
 
     def find(self, tag: str, value: str) -> list[str]:
-        """The resources whose UID or accession number is exactly `value`."""
+        """The resources whose UID, PatientID or accession number is exactly `value`."""
         value = value.strip()
         if not value or not value.isprintable():
             return []

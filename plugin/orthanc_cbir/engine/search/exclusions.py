@@ -37,7 +37,7 @@ class QueryExclusions:
         identifies: Callable[[str], bool],
     ) -> None:
         self._archive, self._index, self._examples = archive, index, examples
-        self._identifies = identifies
+        self._patients = [e for e in examples if identifies(e.patient_id) and not e.is_feedback]
         stored = {example.study for example in examples if example.study}
         self.own_studies = frozenset(map(number_of, stored))
         self._digests = frozenset().union(*(example.digests for example in examples))
@@ -51,12 +51,25 @@ class QueryExclusions:
         )
 
     def is_same_patient(self, hit: Origin) -> bool:
-        return self._identifies(hit.patient_id) and any(
+        return any(
             example.patient_id == hit.patient_id
             and (example.issuer == hit.issuer or not example.issuer or not hit.issuer)
-            for example in self._examples
-            if not example.is_feedback
+            for example in self._patients
         )
+
+    @property
+    def knows_patient(self) -> bool:
+        return bool(self._patients)
+
+    def patient_studies(self) -> set[int]:
+        """All studies under the patient's ID. Those of another issuer are among them."""
+        patients: set[str] = set()
+        for example in self._patients:
+            if not example.study:
+                patients.update(self._archive.find("PatientID", example.patient_id))
+            elif study := self._archive.study(example.study):
+                patients.add(study.patient)
+        return {number_of(s) for each in patients for s in self._archive.studies_of_patient(each)}
 
     def is_copied_image(self, digest: bytes) -> bool:
         """Whether these pixels are in an example's study. A copy's next slice is no new case."""

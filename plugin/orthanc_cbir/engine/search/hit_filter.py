@@ -87,7 +87,7 @@ class HitFilter:
             return HitDecision.DROP_STUDY
         origin = Origin.of(study, made_from.issuer)
         same_patient = exclusions.is_same_patient(origin)
-        if exclusions.is_own_study(origin) or (same_patient and not request.include_same_patient):
+        if exclusions.is_own_study(origin) or not request.admits(same_patient=same_patient):
             return HitDecision.DROP_STUDY
         if not request.include_copies:
             if exclusions.is_copied_image(hit.digest):

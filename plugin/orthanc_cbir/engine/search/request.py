@@ -32,4 +32,10 @@ class Search:
     offset: int = 0
     limit: int = 20
     include_same_patient: bool = False
+    only_same_patient: bool = False
     include_copies: bool = False
+
+    def admits(self, *, same_patient: bool) -> bool:
+        if self.only_same_patient:
+            return same_patient
+        return self.include_same_patient or not same_patient

@@ -46,6 +46,7 @@ class ResultPage:
     mark_matched: bool | None
     """Whether any hit up to the end of this page has a box. None without a mark."""
     suggestion: str | None
+    knows_patient: bool
 
 
 class Searcher:
@@ -94,7 +95,9 @@ class Searcher:
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
             relevance=words.relevance(),
-            filter=replace(request.filter, studies=self._diagnosed_studies(request, bool(updater))),
+            filter=replace(
+                request.filter, studies=self._studies(request, exclusions, bool(updater))
+            ),
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
@@ -137,12 +140,17 @@ class Searcher:
             more=len(result.hits) > end,
             mark_matched=any(hit.region for hit in result.hits[:end]) if is_marked else None,
             suggestion=words.suggestion(hit_filter.is_budget_spent),
+            knows_patient=exclusions.knows_patient,
         )
         _audit(caller, request, page)
         return page
 
-    def _diagnosed_studies(self, request: Search, among_findings: bool) -> StudySet | None:
-        """Those that may meet `Labels` and `Diagnosed`, themselves or by one of their findings."""
+    def _studies(
+        self, request: Search, exclusions: QueryExclusions, among_findings: bool
+    ) -> StudySet | None:
+        """The only studies that the hit filter might take. None if that is any."""
+        if request.only_same_patient:
+            return StudySet(exclusions.patient_studies())
         if not (request.labels or request.diagnosed):
             return None
         return StudySet(self._texts.index.diagnosed(request.labels, or_noted=among_findings))

@@ -10,7 +10,7 @@
 const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber", "Finding"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
-const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "Marked", "IncludeSamePatient"];
+const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 
 export function readAddress() {
   const given = new URLSearchParams(location.search);

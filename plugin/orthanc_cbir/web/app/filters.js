@@ -3,7 +3,7 @@
 import { byId, element, fill } from "./dom.js";
 
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
-const SWITCHES = ["Diagnosed", "Marked", "IncludeSamePatient"];
+const SWITCHES = ["Diagnosed", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
 const fields = form.elements;
@@ -28,7 +28,7 @@ export function watchFilters(changed, cleared) {
 }
 
 /** Whether any filter narrows the cases, so that it can list them by itself. @param {Record<string, string>} filters */
-export function isFiltered({ IncludeSamePatient, Modality, ...narrowing }) {
+export function isFiltered({ IncludeSamePatient, OnlySamePatient, Modality, ...narrowing }) {
   return Object.keys(narrowing).length > 0 || Boolean(Modality && Modality !== "*");
 }
 

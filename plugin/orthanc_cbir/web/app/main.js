@@ -28,7 +28,7 @@ const actions = {
   widen: () => ask({ filters: { ...state.filters, Modality: "*" } }),
   reword: (text) => ask({ text }),
   rank: (looksAlone) => ask({ looksAlone }),
-  unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient } }),
+  unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient, OnlySamePatient: state.filters.OnlySamePatient } }),
 };
 
 /** A new question takes in any words that are typed. */
@@ -78,7 +78,7 @@ function render() {
   if (search !== worded) words.value = state.text;
   worded = search;
   showFilters(state.filters);
-  byId("same-patient").hidden = !state.examples.some(({ kind }) => kind === "Also");
+  byId("same-patient").hidden = byId("only-patient").hidden = !state.examples.some(({ kind }) => kind === "Also");
   byId("search").hidden = state.status;
   status.show(state.status);
   draw();

@@ -84,7 +84,7 @@ export class Search {
 }
 
 function bodyOf({ examples, text, filters, looksAlone }) {
-  const { Labels, Diagnosed, Marked, IncludeSamePatient, ...Filter } = filters;
+  const { Labels, Diagnosed, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
   if (Marked === "true") Filter.Marked = true;
@@ -95,6 +95,7 @@ function bodyOf({ examples, text, filters, looksAlone }) {
     Filter,
     Ranking: looksAlone ? "Looks" : "Balanced",
     IncludeSamePatient: IncludeSamePatient === "true",
+    OnlySamePatient: OnlySamePatient === "true" && examples.length > 0,
   };
 }
 

@@ -47,6 +47,10 @@ export function noun({ key, region }) {
   return key.includes("Series") ? "series" : /Study|Accession/.test(key) ? "study" : "image";
 }
 
+function noPriors({ PatientKnown }) {
+  return PatientKnown ? "No other study of this patient fits this search." : "The query has no patient ID, or only a placeholder, so its patient’s other studies cannot be told.";
+}
+
 function notices({ answer, failure, results, marked }, state, actions) {
   if (failure) return [notice("error", failure.message, button("Try again", actions.retry))];
   if (!answer) return [];
@@ -59,7 +63,7 @@ function notices({ answer, failure, results, marked }, state, actions) {
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
     answer.Suggestion && notice("plain", `Did you mean “${answer.Suggestion}”?`, button("Search for that", () => actions.reword(answer.Suggestion))),
-    !results.length && notice("plain", state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
+    !results.length && notice("plain", answer.Query.OnlySamePatient ? noPriors(answer) : state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
     results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
     results.length > 0 && marked && !results.some(({ Region }) => Region) && notice("warning", UNMATCHED, filtered && widen),
     results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),

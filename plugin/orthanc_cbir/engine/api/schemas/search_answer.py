@@ -37,6 +37,7 @@ class UsedQuery(Answer):
     Limit: int
     Offset: int
     IncludeSamePatient: bool
+    OnlySamePatient: bool
     IncludeCopies: bool
 
 
@@ -96,6 +97,8 @@ class SearchAnswer(Answer):
     More: bool
     MarkMatched: bool | None
     """False if no result up to the end of this page has a `Region`. Null without a mark."""
+    PatientKnown: bool
+    """Whether an example has a PatientID that is no placeholder. If not, no result is its own."""
     Suggestion: str | None
     """`Text` with its misspelt words corrected. The results are for `Text` as it was sent."""
     Results: list[Result]

@@ -187,6 +187,8 @@ class SearchRequest(Body):
     Limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20
     Offset: Annotated[int, Field(ge=0, lt=MAX_RESULTS)] = 0
     IncludeSamePatient: bool = False
+    OnlySamePatient: bool = False
+    """The patient's other studies alone."""
     IncludeCopies: bool = False
 
     def parsed(self) -> Search:
@@ -203,12 +205,13 @@ class SearchRequest(Body):
             offset=self.Offset,
             limit=self.Limit,
             include_same_patient=self.IncludeSamePatient,
+            only_same_patient=self.OnlySamePatient,
             include_copies=self.IncludeCopies,
         )
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        if not self.Like and self.Unlike:
+        if not self.Like and (self.Unlike or self.OnlySamePatient):
             raise ValueError("needs an example in Like")
         if not (self.Like or (self.Text or "").strip() or any(dict(self.Filter).values())):
             raise ValueError("needs an example in Like, or Text, or a Filter")
