@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import render
+from .calibration import Calibration
 from .framing import WHOLE, Box, Framing
 from .greyscale import Greyscale
 from .levels import Levels, colour_levels, grey_levels
@@ -30,6 +31,8 @@ class Frame:
     framing: Framing = field(default_factory=Framing)
     spacing: tuple[float, float] | None = None
     """Millimetres from one stored row to the next, and from one column to the next."""
+    calibration: Calibration | None = None
+    """What the spacing measures. None if there is none, or it is for a picture of another size."""
     aspect: float = 1.0
     """A stored pixel's height over its width."""
     letters: tuple[str, str] | None = None

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from pydicom import Dataset
 
 from . import kinds, limits, mosaic
+from .calibration import calibration_of
 from .decode import decode_frame
 from .errors import NotSearchable, Unreadable, failing_as
 from .frame import Frame
@@ -115,10 +116,12 @@ class _DicomImage(Image):
         header = self._header_for(frame)
         orientation = orientation_of(header, index)
         tile = mosaic.middle_tile(header) if mosaic.is_mosaic(header) else None
+        is_resized = (frame.rows, frame.columns) != (self._layout.rows, self._layout.columns)
         return replace(
             frame,
             framing=upright(header, index, tile or scan_area(header)),
             spacing=pixel_spacing(header, index),
+            calibration=None if is_resized else calibration_of(header, index),
             aspect=pixel_aspect(header, index),
             letters=orientation.letters if orientation else None,
             opening=shutter_opening(header, index, frame.rows, frame.columns),

@@ -23,6 +23,17 @@ _SAME_RUN = math.cos(math.radians(45))
 class Slice(Answer):
     Instance: str
     Frame: int
+    DepthMm: float | None
+    """How far along its run's `Normal` it lies."""
+
+
+class Run(Answer):
+    """One pass through the patient."""
+
+    First: int
+    Count: int
+    Normal: list[float] | None
+    """The way that its first slice faces, in the patient's coordinates."""
 
 
 class Stack(Answer):
@@ -30,6 +41,7 @@ class Stack(Answer):
     Series: str
     Slices: list[Slice]
     """Head to feet, right to left or front to back; by InstanceNumber if they have no position."""
+    Runs: list[Run]
     Start: int
     """The place in `Slices` to open on: the middle of the longest pass through the patient."""
 
@@ -42,7 +54,7 @@ def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:
         series.modality in _WITH_POSITIONS
         and sum(member.frame_count > 1 for member in members) <= _MOST_FILES_READ
     )
-    slices: list[Slice] = []
+    frames: list[tuple[str, int]] = []
     planes: list[Plane | None] = []
     for member in members:
         if member.frame_count == 1:
@@ -51,28 +63,56 @@ def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:
             found = _planes_in_file(member, pictures) if reads_files else []
             found = found or [None] * member.frame_count
         planes += found
-        slices += (Slice(Instance=member.id, Frame=frame) for frame in range(len(found)))
+        frames += ((member.id, frame) for frame in range(len(found)))
     order = anatomical_order(planes)
+    frames, planes = [frames[place] for place in order], [planes[place] for place in order]
     return Stack(
         Study=series.study,
         Series=series.id,
-        Slices=[slices[place] for place in order],
-        Start=middle_of_longest_run([planes[place] for place in order]),
+        Slices=[
+            Slice(Instance=instance, Frame=frame, DepthMm=depth)
+            for (instance, frame), depth in zip(frames, depths_of(planes), strict=True)
+        ],
+        Runs=runs_of(planes),
+        Start=middle_of_longest_run(planes),
     )
 
 
 def middle_of_longest_run(planes: Sequence[Plane | None]) -> int:
     """The place to open on. The middle of a series of two phases is the edge of the patient."""
-    starts = [n for n, pair in enumerate(pairwise(planes), 1) if not _continues(*pair)]
-    start, end = max(pairwise([0, *starts, len(planes)]), key=lambda run: run[1] - run[0])
-    return (start + end) // 2
+    longest = max(runs_of(planes), key=lambda run: run.Count, default=None)
+    return longest.First + longest.Count // 2 if longest else 0
+
+
+def runs_of(planes: Sequence[Plane | None]) -> list[Run]:
+    starts = [n for n in range(len(planes)) if not n or not _continues(planes[n - 1], planes[n])]
+    return [
+        Run(First=start, Count=end - start, Normal=list(p.normal) if (p := planes[start]) else None)
+        for start, end in pairwise([*starts, len(planes)])
+    ]
+
+
+def depths_of(planes: Sequence[Plane | None]) -> list[float | None]:
+    """Millimetres along each run. Steps are added up, since a run may bend, as through discs."""
+    depths: list[float | None] = []
+    depth = 0.0
+    for before, plane in pairwise([None, *planes]):
+        if plane and before and _continues(before, plane):
+            depth += _step(before, plane)
+        elif plane:
+            depth = float(np.dot(plane.normal, plane.position))
+        depths.append(round(depth, 3) if plane else None)
+    return depths
+
+
+def _step(before: Plane, after: Plane) -> float:
+    return float(np.dot(before.normal, np.subtract(after.position, before.position)))
 
 
 def _continues(before: Plane | None, after: Plane | None) -> bool:
     if before is None or after is None:
         return before is after
-    step = np.dot(before.normal, np.subtract(after.position, before.position))
-    return bool(np.dot(before.normal, after.normal) > _SAME_RUN and step >= 0)
+    return bool(np.dot(before.normal, after.normal) > _SAME_RUN and _step(before, after) >= 0)
 
 
 def _planes_in_file(instance: Instance, pictures: Pictures) -> list[Plane | None]:

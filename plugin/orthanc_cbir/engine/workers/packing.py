@@ -42,6 +42,8 @@ def packed(frame: Frame, longest_side: int, frames: int, part: Box = WHOLE) -> b
         "Colour": pixels.ndim == 3,
         "PixelAspect": frame.aspect,
         "PixelSpacing": spacing,
+        "Calibration": frame.calibration,
+        "StoredColumns": frame.columns,
         "Orientation": frame.letters,
         "SearchedPart": frame.framing.part,
         "Slope": levels.rescale.slope,

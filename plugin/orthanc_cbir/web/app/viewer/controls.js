@@ -11,23 +11,33 @@ export const PRESETS = [
   { name: "Vessels", centre: 150, width: 700 },
 ];
 export const ZOOM_STEP = 1.25;
-const HINTS = { Mark: "Drag around a finding to search for it", Window: "Drag to change window and level", Pan: "Drag to move the image" };
+const HINTS = {
+  Scroll: "Drag to scroll through the slices",
+  Mark: "Drag around a finding to search for it",
+  Window: "Drag to change window and level",
+  Pan: "Drag to move the image",
+  Ruler: "Drag to measure a length",
+};
 
 export class Controls {
-  /** What a drag with the main button does. */
-  tool;
+  /** What a plain drag does. A finger has a tool of its own, so that a swipe never marks by chance. */
+  #tools = { mouse: "", finger: "Scroll" };
+  #input = matchMedia("(pointer: coarse)").matches ? "finger" : "mouse";
+  #buttons;
+  #stage;
   #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Custom window"));
 
   constructor(viewer, tools) {
-    const choose = (tool) => {
-      this.tool = viewer.stage.root.dataset.tool = tool;
-      for (const each of buttons) each.ariaPressed = String(each.textContent === tool);
+    this.#stage = viewer.stage;
+    this.#buttons = ["Scroll", ...tools].map((tool) => Object.assign(button(tool, () => this.choose(tool), `.tool-${tool.toLowerCase()}`), { title: HINTS[tool] }));
+    this.#tools.mouse = tools[0];
+    this.choose(this.tool);
+    this.#presets.onchange = () => {
+      viewer.setWindow(PRESETS[this.#presets.selectedIndex - 1] ?? null);
+      viewer.focus();
     };
-    const buttons = tools.map((tool) => Object.assign(button(tool, () => choose(tool)), { title: HINTS[tool] }));
-    choose(tools[0]);
-    this.#presets.onchange = () => viewer.setWindow(PRESETS[this.#presets.selectedIndex - 1] ?? null);
     this.root = element("div.controls", {},
-      element("div.tools", { role: "group", ariaLabel: "Dragging" }, buttons),
+      element("div.tools", { role: "group", ariaLabel: "Dragging", onclick: () => viewer.annotate(), onpointerdown: (event) => this.use(event) }, this.#buttons),
       this.#presets,
       element("span.spacer"),
       iconButton("−", "Zoom out", () => viewer.zoomBy(1 / ZOOM_STEP)),
@@ -35,8 +45,23 @@ export class Controls {
       button("Reset", () => viewer.reset(), ".quiet"));
   }
 
+  get tool() {
+    return this.#tools[this.#input];
+  }
+
+  choose(tool) {
+    this.#tools[this.#input] = this.#stage.root.dataset.tool = tool;
+    for (const each of this.#buttons) each.ariaPressed = String(each.textContent === tool);
+  }
+
+  /** Turns to the tool of the mouse or of the finger, whichever made the event. */
+  use({ pointerType }) {
+    this.#input = pointerType === "touch" ? "finger" : "mouse";
+    this.choose(this.tool);
+  }
+
   show(frame, window) {
     this.#presets.hidden = frame.Units !== "HU";
-    this.#presets.selectedIndex = window ? PRESETS.indexOf(window) + 1 || PRESETS.length + 1 : 0;
+    this.#presets.selectedIndex = window ? PRESETS.findIndex(({ centre, width }) => centre === window.centre && width === window.width) + 1 || PRESETS.length + 1 : 0;
   }
 }

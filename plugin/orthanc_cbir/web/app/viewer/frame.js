@@ -14,7 +14,7 @@ const cache = new Map();
 const loading = new Map();
 let cachedBytes = 0;
 
-const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}/${slice.around}`;
+export const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}/${slice.around}`;
 export const sameSlice = (a, b) => Boolean(a && b) && keyOf(a) === keyOf(b);
 
 export function cachedFrame(slice) {

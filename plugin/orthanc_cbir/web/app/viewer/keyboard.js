@@ -1,4 +1,4 @@
-// The keys of a viewer that has the focus.
+// The keys of the viewers.
 
 import { PRESETS, ZOOM_STEP } from "./controls.js";
 import { clamp } from "./stage.js";
@@ -9,14 +9,28 @@ const MARK_STEP = 0.02;
 const WINDOW_PIXELS = 12;
 const PAN_PIXELS = 40;
 
-export function watchKeyboard(viewer) {
-  viewer.stage.root.onkeydown = (event) => {
-    const action = !event.altKey && !event.metaKey && (viewer.draft ? marking(viewer, event) : viewing(viewer, event));
+const TYPING = "textarea, dialog, form, input:not([type=checkbox], .slider), select:not(.pane select)";
+const SCROLLING = "#report, #scroller, #findings";
+
+/** Gives each key to the viewer whose pane has the focus, or else to the last of `viewers` that is in sight. */
+export function watchKeyboard(...viewers) {
+  document.addEventListener("keydown", (event) => {
+    const { target, key } = event;
+    if (event.defaultPrevented || event.altKey || event.metaKey || target.closest?.(TYPING)) return;
+    const inSight = viewers.filter(({ stage }) => stage.root.offsetParent);
+    const viewer = inSight.find(({ stage }) => stage.root.closest(".pane").contains(target)) ?? inSight.at(-1);
+    if (!viewer || (key === "Enter" && target !== viewer.stage.root) || (key in SCROLLS && target.closest?.(SCROLLING))) return;
+    const action = viewer.draft ? marking(viewer, event) : viewing(viewer, event);
+    // A closed list would take ← and → as another choice. Space still opens it.
+    if (target.matches?.("select") && (action || key in ARROWS)) {
+      viewer.focus();
+      event.preventDefault();
+    }
     if (!action) return;
     event.preventDefault();
     action();
-  };
-  viewer.stage.root.onblur = () => viewer.setDraft(null);
+  });
+  for (const viewer of viewers) viewer.stage.root.onblur = () => viewer.setDraft(null);
 }
 
 function viewing(viewer, { key, shiftKey, ctrlKey }) {
@@ -32,6 +46,8 @@ function viewing(viewer, { key, shiftKey, ctrlKey }) {
     "-": () => viewer.zoomBy(1 / ZOOM_STEP),
     0: () => viewer.reset(),
     Enter: () => viewer.commitMark(),
+    Delete: () => viewer.rulers.removeLast(),
+    Backspace: () => viewer.rulers.removeLast(),
   }[key];
 }
 

@@ -1,46 +1,61 @@
 // Mouse, pen and touch in a viewer.
 
+import { beginDrag, beginPinch } from "./drags.js";
 import { clamp } from "./stage.js";
 
-const LEAST_MARK_PIXELS = 8;
 const WHEEL_STEP = 40;
 
 export function watchPointer(viewer) {
-  const { stage } = viewer;
+  const { stage, controls } = viewer;
   const { root } = stage;
+  /** The last event of each pointer that is down. */
+  const down = new Map();
   let drag = null;
+  let pinch = null;
   let wheeled = 0;
+  const cancel = () => {
+    drag?.cancel?.();
+    drag = null;
+  };
 
   root.onpointerdown = (event) => {
-    if (!viewer.frame || drag || event.target.closest("button, input")) return;
-    const tool = event.button === 2 ? "Window" : event.button === 1 || event.shiftKey ? "Pan" : viewer.controls.tool;
-    drag = { tool, first: event, last: event, start: stage.pointAt(event) };
+    if (!viewer.stack || event.target.closest("button, input")) return;
     event.preventDefault();
     root.focus({ focusVisible: false });
     root.setPointerCapture(event.pointerId);
+    down.set(event.pointerId, event);
+    controls.use(event);
+    cancel();
+    const tool = event.button === 2 ? "Window" : event.button === 1 || event.shiftKey ? "Pan" : controls.tool;
+    // A slice that failed to load can still be scrolled away from.
+    if (down.size === 1 && (viewer.frame || tool === "Scroll")) drag = beginDrag(tool, viewer, event);
+    pinch = down.size === 2 && viewer.frame ? beginPinch(viewer, [...down.values()]) : null;
   };
   root.onpointermove = (event) => {
     viewer.probe(stage.pointAt(event));
-    if (drag?.first.pointerId !== event.pointerId) return;
-    const moved = [event.clientX - drag.last.clientX, event.clientY - drag.last.clientY];
-    drag.last = event;
-    if (drag.tool === "Pan") stage.panBy(...moved);
-    else if (drag.tool === "Window") viewer.nudgeWindow(...moved);
-    else viewer.setDraft(between(drag.start, stage.pointAt(event)));
+    const last = down.get(event.pointerId);
+    if (!last) return;
+    down.set(event.pointerId, event);
+    pinch?.([...down.values()]);
+    drag?.move(event, [event.clientX - last.clientX, event.clientY - last.clientY]);
   };
-  root.onpointerup = (event) => {
-    if (drag?.first.pointerId !== event.pointerId) return;
-    const { width, height } = stage.picture.getBoundingClientRect();
-    const { draft } = viewer;
-    if (drag.tool === "Mark" && draft && Math.min(draft[2] * width, draft[3] * height) >= LEAST_MARK_PIXELS) viewer.commitMark();
-  };
-  root.onlostpointercapture = () => {
-    if (drag?.tool === "Mark") viewer.setDraft(null);
-    drag = null;
+  root.onpointerup = root.onpointercancel = root.onlostpointercapture = (event) => {
+    if (!down.delete(event.pointerId)) return;
+    if (event.type === "pointerup") drag?.finish?.(event);
+    else cancel();
+    drag = pinch = null;
   };
   root.onpointerleave = () => viewer.probe(null);
   root.oncontextmenu = (event) => event.preventDefault();
   root.ondblclick = () => viewer.reset();
+
+  // A drag takes Esc before the page does, which would close the case.
+  const onKey = (event) => {
+    if (!drag || event.key !== "Escape") return;
+    event.stopPropagation();
+    cancel();
+  };
+  addEventListener("keydown", onKey, { capture: true });
 
   const onWheel = (event) => {
     event.preventDefault();
@@ -53,9 +68,4 @@ export function watchPointer(viewer) {
     wheeled = 0;
   };
   root.addEventListener("wheel", onWheel, { passive: false });
-}
-
-function between(...corners) {
-  const [[x0, y0], [x1, y1]] = corners.map((point) => point.map((value) => clamp(value, 0, 1)));
-  return [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];
 }

@@ -11,6 +11,8 @@ export class Stack {
   /** The place to open on. */
   start = 0;
   unlisted = false;
+  /** The passes through the patient. */
+  runs = [];
   #wanted = [];
   #fetching = false;
 
@@ -24,8 +26,8 @@ export class Stack {
 
   /** Lists the slices of `resource`, which is "instances/<id>" or "series/<id>". */
   async list(resource) {
-    const { Study, Series, Slices, Start } = await queued(ON_SCREEN, () => get(`${resource}/cbir/slices`));
-    Object.assign(this, { study: Study, series: Series, start: Start, slices: Slices.map(({ Instance, Frame }) => ({ instance: Instance, frame: Frame })) });
+    const { Study, Series, Slices, Runs, Start } = await queued(ON_SCREEN, () => get(`${resource}/cbir/slices`));
+    Object.assign(this, { study: Study, series: Series, start: Start, runs: Runs, slices: Slices.map(({ Instance, Frame, DepthMm }) => ({ instance: Instance, frame: Frame, depth: DepthMm })) });
   }
 
   /** Fetches the neighbours of `place`, the nearest first, in place of any asked for before. */

@@ -5,15 +5,16 @@ import { joined } from "../format.js";
 import { ON_SCREEN } from "../queue.js";
 import { Controls } from "./controls.js";
 import { cachedFrame, loadFrame, paint, sameSlice, valueAt, windowLike } from "./frame.js";
-import { watchKeyboard } from "./keyboard.js";
 import { OrientationLetters } from "./letters.js";
 import { watchPointer } from "./pointer.js";
+import { Rulers } from "./ruler.js";
 import { Stack } from "./stack.js";
 import { clamp, Stage } from "./stage.js";
 
 const REACH_AT_REST = 2;
 const REACH_SCROLLING = 40;
 const DRAG_PIXELS = 250;
+const INVITATIONS = { Mark: "Drag around a finding to search for it", Scroll: "Tap Mark, then drag around a finding" };
 const figure = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
 
 /** A window that has whole numbers under DICOM's LINEAR function is given in those. */
@@ -35,6 +36,9 @@ export class Viewer {
   frame = null;
   /** A region that is being drawn. */
   draft = null;
+  rulers = new Rulers();
+  /** Called when the reader has scrolled. */
+  onscroll = () => {};
   #place = 0;
   #reach = REACH_AT_REST;
   #loading = null;
@@ -44,28 +48,44 @@ export class Viewer {
   #partner = null;
   #leader = null;
   #events;
+  #memory;
   #letters = new OrientationLetters();
   #regions = element("div");
   #slider = element("input.slider", { type: "range", min: 1, max: 1, hidden: true });
   #message = element("p.message", { role: "status" });
   #position = element("span.corner.position");
+  #notes = element("span.corner.notes");
+  #noted = {};
   #windowing = element("span.corner.windowing");
   #value = element("span.corner.value");
   #hint = element("span.corner.hint");
 
-  /** `events` may have moved(), painted(frame, the reader's window or null) and, if regions can be marked, mark(region). */
-  constructor(root, label, events) {
+  /**
+   * `events` may have moved(), painted(frame, the reader's window or null) and, if regions can be marked, mark(region).
+   * With a `memory`, the reader's window outlasts the stack.
+   */
+  constructor(root, label, events, memory) {
+    this.#memory = memory;
     this.#events = events;
     this.stage = new Stage(label);
-    this.controls = new Controls(this, events.mark ? ["Mark", "Window", "Pan"] : ["Window", "Pan"]);
+    this.controls = new Controls(this, events.mark ? ["Mark", "Window", "Pan", "Ruler"] : ["Window", "Pan", "Ruler"]);
     this.#slider.ariaLabel = `${label}: slice`;
     this.#slider.oninput = () => this.scrollBy(this.#slider.valueAsNumber - 1 - this.#place);
     this.#slider.onpointerup = () => this.focus();
-    this.stage.picture.append(this.#regions);
-    this.stage.root.append(this.#letters.root, this.#position, this.#windowing, this.#value, this.#hint, this.#message);
+    this.stage.picture.append(this.#regions, this.rulers.root);
+    this.stage.root.append(this.#letters.root, this.#position, this.#notes, this.#windowing, this.#value, this.#hint, this.#message);
     fill(root, element("div.screen", {}, this.stage.root, this.#slider), this.controls.root);
     watchPointer(this);
-    watchKeyboard(this);
+  }
+
+  /** The place in the stack that was last scrolled to. */
+  get place() {
+    return this.#place;
+  }
+
+  /** The reader's window, or null. */
+  get window() {
+    return this.#window;
   }
 
   focus() {
@@ -105,18 +125,29 @@ export class Viewer {
   }
 
   scrollBy(steps) {
+    this.scrollTo(this.#place + steps);
+    this.onscroll();
+  }
+
+  scrollTo(place) {
     this.#reach = REACH_SCROLLING;
-    if (this.stack?.slices.length) this.#moveTo(this.#place + steps);
+    if (this.stack?.slices.length) this.#moveTo(place);
+  }
+
+  /** Shows a line in the corner, in place of the last of its kind. An empty one takes that away. */
+  note(kind, text) {
+    this.#noted[kind] = text;
+    this.#notes.textContent = Object.values(this.#noted).filter(Boolean).join("\n");
   }
 
   zoomBy(factor, fixed) {
     this.stage.zoomBy(factor, fixed);
-    this.#annotate();
+    this.annotate();
   }
 
   lookAt(centre, zoom) {
     this.stage.lookAt(centre, zoom);
-    this.#annotate();
+    this.annotate();
   }
 
   reset() {
@@ -126,11 +157,10 @@ export class Viewer {
   }
 
   setWindow(window) {
-    this.#window = window;
-    this.#paint();
-    if (this.#sharesWindow()) {
-      this.#partner.#window = window;
-      this.#partner.#paint();
+    for (const viewer of this.#sharesWindow() ? [this, this.#partner] : [this]) {
+      viewer.#window = window;
+      if (viewer.frame) viewer.#memory?.keep(viewer.frame, window);
+      viewer.#paint();
     }
   }
 
@@ -145,7 +175,7 @@ export class Viewer {
   /** Each mark is { slice, region }, and shows only on its slice. */
   setMarks(marks) {
     this.#marks = marks;
-    this.#annotate();
+    this.annotate();
   }
 
   /** The regions of the marks on the slice that is on the screen. */
@@ -155,7 +185,7 @@ export class Viewer {
 
   setDraft(region) {
     this.draft = region;
-    this.#annotate();
+    this.annotate();
   }
 
   startMark() {
@@ -233,11 +263,13 @@ export class Viewer {
   #put(slice, frame, message) {
     const isFirst = !this.frame;
     Object.assign(this, { slice, frame });
+    if (isFirst && frame && this.#memory) this.#window = this.#memory.windowFor(frame);
     if (isFirst) this.#alignWindows();
     this.#message.textContent = message;
     this.#value.textContent = "";
     this.stage.hold(frame);
     this.#letters.show(frame);
+    this.rulers.show(slice, frame);
     this.#paint();
     this.#events.moved?.();
   }
@@ -248,10 +280,10 @@ export class Viewer {
       this.controls.show(this.frame, this.#window);
     }
     this.#events.painted?.(this.frame, this.#window);
-    this.#annotate();
+    this.annotate();
   }
 
-  #annotate() {
+  annotate() {
     const { frame, slice, stack, draft, stage } = this;
     const window = frame && (this.#window ?? frame.window);
     const regions = draft ? [draft] : this.regions;
@@ -261,6 +293,6 @@ export class Viewer {
     this.#windowing.textContent = window ? joined(spelled(window), stage.zoom !== 1 && `${stage.zoom.toFixed(1)}×`) : "";
     const invites = frame && this.#events.mark && !this.#marks.length;
     const keyed = draft && stage.root.matches(":focus-visible");
-    this.#hint.textContent = keyed ? "Arrows move · Shift + arrows size · Enter searches" : invites && !draft ? "Drag around a finding to search for it" : "";
+    this.#hint.textContent = keyed ? "Arrows move · Shift + arrows size · Enter searches" : invites && !draft ? (INVITATIONS[this.controls.tool] ?? "") : "";
   }
 }
