@@ -162,7 +162,7 @@ def test_cards_and_the_open_case_follow_the_window_of_the_query(site, page, visi
     preset.select_option("Lung")
     eventually(lambda: card.evaluate(read) == round(255 * (700 / 1500 + 0.5)))
     preset.select_option("Stored window")
-    assert not card.evaluate(read)
+    assert card.evaluate(read) == round(255 * ((100 - 39.5) / 399 + 0.5))
 
     page.locator(f".card[data-instance='{site.other.ids[0]}'] .open").click()
     windowing = page.locator("#hit .windowing")

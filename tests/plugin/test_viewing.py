@@ -161,6 +161,8 @@ def test_slices_follow_the_patient_and_not_their_numbers(pacs):
     stored = [pacs.store(source) for source in sources]
     stack = pacs.get(f"/series/{stored[0]['ParentSeries']}/cbir/slices")
     assert [each["Instance"] for each in stack["Slices"]] == [stored[n]["ID"] for n in (1, 2, 0)]
+    assert [each["DepthMm"] for each in stack["Slices"]] == [-10, -5, 0]
+    assert stack["Runs"] == [{"First": 0, "Count": 3, "Normal": [0, 0, -1]}]
     assert stack["Study"] == stored[0]["ParentStudy"]
     assert pacs.get(f"/instances/{stored[2]['ID']}/cbir/slices") == stack
 

@@ -1,5 +1,6 @@
 // Ties the parts together, and draws the page from the state.
 
+import { Comparison } from "./comparison.js";
 import { byId } from "./dom.js";
 import { focusFilters, showFilters, suggestFrom, watchFilters } from "./filters.js";
 import { HitPane } from "./hit.js";
@@ -11,16 +12,16 @@ import { ask as askState, go, MOST_EXAMPLES, remark, remarks, search, searchAgai
 import { StatusView } from "./status.js";
 import { showSummary } from "./summary.js";
 import { hold, watchForFiles } from "./uploads.js";
-import { LesionZoom } from "./zoom.js";
+import { watchKeyboard } from "./viewer/keyboard.js";
 
 /** The search whose words are in the box. */
 let worded;
 
 const words = byId("words").elements.Text;
-const query = new QueryPane((examples) => ask({ examples }), () => zoom.update());
+const query = new QueryPane((examples) => ask({ examples }), () => comparison.update());
 const results = new Results({ open: (result) => open(result, { replace: false }), judge });
-const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.redraw(result), moved: () => zoom.update(), returned: () => zoom.follow(hit.result) });
-const zoom = new LesionZoom(query.viewer, hit.viewer);
+const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.redraw(result), moved: () => comparison.update(), returned: () => comparison.follow(hit.result) });
+const comparison = new Comparison(query, hit);
 const status = new StatusView();
 const actions = {
   again: searchAgain,
@@ -60,10 +61,6 @@ async function step(by) {
   if (hit.result === from) open(search.results[place], { replace: true });
 }
 
-function scroll(by) {
-  (hit.result ? hit : query).viewer.scrollBy(by);
-}
-
 async function takeFiles(files, adds) {
   try {
     const ids = await Promise.all(files.slice(0, MOST_EXAMPLES + 1).map(hold));
@@ -93,8 +90,7 @@ function draw() {
   query.show(state.examples, search?.used ?? [], options);
   hit.show(chosen, search, options);
   showSummary(search, state, remarks, actions);
-  if (chosen && chosen !== before) query.turnTo(chosen);
-  if (chosen !== before) zoom.follow(chosen);
+  if (chosen !== before) comparison.follow(chosen);
   if (chosen && !before) hit.viewer.focus();
   if (before && !chosen) results.focus(Math.max(search?.results.indexOf(before) ?? 0, 0));
   if (search && !search.answer && !search.failure) return results.wait();
@@ -102,7 +98,7 @@ function draw() {
   suggestFrom(search?.results ?? []);
 }
 
-query.viewer.shareWindowWith(hit.viewer);
+watchKeyboard(query.viewer, hit.viewer);
 watchFilters((filters) => ask({ filters }), actions.unfilter);
 watchForFiles(takeFiles, () => state.examples.length > 0);
 watchShortcuts({
@@ -123,7 +119,6 @@ watchShortcuts({
   q: () => query.viewer.focus(),
   r: () => (hit.result ? close() : results.focus(0)),
 }, () => !state.status);
-watchShortcuts({ ArrowUp: () => scroll(-1), ArrowDown: () => scroll(1) }, (focused) => !state.status && focused !== byId("report"));
 byId("words").onsubmit = (event) => {
   event.preventDefault();
   ask({});

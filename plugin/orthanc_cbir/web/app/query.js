@@ -9,6 +9,7 @@ import { noun } from "./summary.js";
 import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
 import { sameSlice } from "./viewer/frame.js";
+import { WindowMemory } from "./viewer/memory.js";
 import { Viewer } from "./viewer/viewer.js";
 import { windowCards } from "./windowed.js";
 
@@ -41,11 +42,14 @@ export class QueryPane {
         windowCards(frame, window);
         windowCloseUps(frame, window);
       },
-    });
+    }, new WindowMemory());
     byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
     byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, key: "Series", value: this.viewer.stack.series });
     byId("add-slice").onclick = () => change([...this.#examples, this.#onScreen(null)]);
-    byId("series").onchange = (event) => this.viewer.openSeries(event.target.value);
+    byId("series").onchange = (event) => {
+      this.viewer.openSeries(event.target.value);
+      this.viewer.focus();
+    };
   }
 
   get #active() {
@@ -70,13 +74,30 @@ export class QueryPane {
     this.#draw();
   }
 
-  /** Turn a series or study to the slice that a result is most like, and a marked one back to its mark. */
+  /** Turns to the searched image that a result is most like, from wherever the reader has gone. */
   turnTo({ QueryImage }) {
-    if (this.#region(this.#place)) return this.#slice(this.#place) && this.viewer.open(this.#slice(this.#place));
-    const before = this.#used.slice(0, this.#place).flatMap((used) => used?.Images ?? []).length;
-    const images = this.#used[this.#place]?.Images ?? [];
-    const image = QueryImage !== null && images.length > 1 && this.#active.kind !== "Less" && images[QueryImage - before];
-    if (image?.Instance) this.viewer.open({ instance: image.Instance, frame: image.Frame });
+    const images = this.#used.flatMap((used, place) => (used?.Images ?? []).map((image) => ({ place, image })));
+    const matched = images[QueryImage];
+    // The reader's own examples come before cases that only steer the search, and a mark that is in sight stays.
+    const leads = (place) => this.#examples[place]?.kind === this.#examples[0]?.kind;
+    const staysOnMark = leads(this.#place) && this.#region(this.#place) && !this.#region(matched?.place);
+    this.#place = leads(matched?.place) && !staysOnMark ? matched.place : leads(this.#place) ? this.#place : 0;
+    const slice = this.#slice(this.#place);
+    if (!slice) return;
+    this.#opened = spelled(this.#active);
+    this.viewer.open(matched?.place === this.#place ? this.#sliceOf(matched.image, this.#place) : slice);
+    this.#draw();
+  }
+
+  #sliceOf({ Instance, Frame }, place) {
+    return Instance ? { instance: Instance, frame: Frame } : { file: this.#examples[place].value, frame: Frame };
+  }
+
+  /** Beside an open case, says so if the image on the screen had no part in the search. */
+  noteIfNotSearched(isComparing) {
+    const { slice, stack } = this.viewer;
+    const holds = ({ key }, place) => (this.#used[place]?.Images ?? []).some((image) => (/Series|Study|Accession/.test(key) && image.Series === stack.series) || sameSlice(this.#sliceOf(image, place), slice));
+    this.viewer.note("searched", isComparing && slice && !this.#examples.some(holds) ? "Not the searched image" : "");
   }
 
   #draw() {

@@ -1,19 +1,22 @@
-// CT cards in the window that the reader has chosen. A blank canvas lets the stored one show.
+// CT cards in the query's window. A blank canvas lets the stored one show.
 
 import { element } from "./dom.js";
+import { load } from "./loading.js";
 import { THUMBNAIL } from "./queue.js";
 import { cachedFrame, loadFrame, paint } from "./viewer/frame.js";
 
 const SIZE = 256;
+const MOST_LOADING = 3;
 const slices = new WeakMap();
-const failed = new WeakSet();
+/** Those that are loading, or have failed and wait for another try. */
+const asked = new WeakSet();
 const inSight = new Set();
 const watcher = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) inSight[isIntersecting ? "add" : "delete"](target);
   draw();
-});
-let chosen = null;
-let loading = false;
+}, { rootMargin: "200px", scrollMargin: "200px" });
+let wanted = null;
+let loading = 0;
 
 /** A canvas to lay over the slice's thumbnail. */
 export function windowed(slice) {
@@ -23,25 +26,44 @@ export function windowed(slice) {
   return canvas;
 }
 
+/** `choice` is the reader's window for the query's frame, or null for its stored one. */
 export function windowCards(query, choice) {
-  const window = query?.Units === "HU" ? choice : null;
-  if (window === chosen) return;
-  chosen = window;
+  const window = query?.Units === "HU" ? (choice ?? query.window) : null;
+  if (window?.centre === wanted?.centre && window?.width === wanted?.width) return;
+  wanted = window;
   draw();
 }
 
-async function draw() {
-  let missing;
+function draw() {
+  inSight.forEach(repaint);
+  loadNext();
+}
+
+function repaint(canvas) {
+  const frame = wanted && cachedFrame(slices.get(canvas));
+  if (frame?.Units === "HU") paint(canvas, frame, wanted);
+  else canvas.width = 0;
+  // Until its values come, the card is black rather than in another window.
+  canvas.classList.toggle("waiting", Boolean(wanted && !frame));
+}
+
+/** A few load at a time, so those scrolled past meanwhile are never asked for. */
+function loadNext() {
   for (const canvas of inSight) {
-    const frame = chosen && cachedFrame(slices.get(canvas));
-    if (frame?.Units === "HU") paint(canvas, frame, chosen);
-    else canvas.width = 0;
-    if (chosen && !frame && !failed.has(canvas)) missing ??= canvas;
+    if (!wanted || loading >= MOST_LOADING) return;
+    if (asked.has(canvas) || cachedFrame(slices.get(canvas))) continue;
+    asked.add(canvas);
+    loading++;
+    load(() => loadFrame(slices.get(canvas), THUMBNAIL), {
+      done() {
+        asked.delete(canvas);
+        repaint(canvas);
+      },
+      failed: () => canvas.classList.remove("waiting"),
+      wanted: () => canvas.isConnected,
+    }).then(() => {
+      loading--;
+      loadNext();
+    });
   }
-  // One loads at a time, and those scrolled past meanwhile are never asked for.
-  if (!missing || loading) return;
-  loading = true;
-  await loadFrame(slices.get(missing), THUMBNAIL).catch(() => failed.add(missing));
-  loading = false;
-  draw();
 }
