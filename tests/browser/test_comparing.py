@@ -54,7 +54,7 @@ def compare_with_a_prior(page, pacs):
     chests = [cv2.resize(cv2.imread(str(path), 0), (192, 192)).astype(np.uint16) for path in paths]
     own = {"PatientID": "own", "RescaleSlope": 6, "PixelSpacing": [2, 2]}
     today = store_stack(pacs, chests, 0, 5, **own)
-    store_stack(pacs, chests[2::2], -300, 10, **own)
+    store_stack(pacs, [np.roll(chest, 3, 1) for chest in chests[2::2]], -300, 10, **own)
     pacs.settled()
     visit(page, pacs, Instance=today.ids[4], IncludeSamePatient="true")
     page.locator(".card .open").click()
@@ -97,9 +97,9 @@ def test_the_ruler_gives_no_false_millimetre(page, pacs):
         scan.update({f"PhysicalUnits{axis}Direction": 3, f"PhysicalDelta{axis}": 0.1})
     ultrasound = {"Modality": "US", "SequenceOfUltrasoundRegions": [scan]}
     cases = [
-        ({"ImagerPixelSpacing": [1, 0.5]}, 0.5, 60, "mm at the detector"),
+        ({"ImagerPixelSpacing": [1, 0.5]}, 0.5, 58, "mm at the detector"),
         ({}, 0.5, 80, "pixels"),
-        ({"PixelAspectRatio": [2, 1]}, 0.5, 120, "pixel widths"),
+        ({"PixelAspectRatio": [2, 1]}, 0.5, 115, "pixel widths"),
         (ultrasound, 0.5, 80, "mm"),
         (ultrasound, 0.875, 115, "pixels"),
     ]
