@@ -46,7 +46,7 @@ const TOOLS = {
   },
 
   Scroll(viewer, first) {
-    const count = viewer.stack.slices.length;
+    const count = viewer.stack?.slices.length ?? 0;
     if (count < 2) return viewer.stage.zoom > 1 ? TOOLS.Pan(viewer, first) : { move() {} };
     const pitch = clamp(viewer.stage.root.clientHeight / count, PIXELS_A_SLICE.least, PIXELS_A_SLICE.most);
     const before = viewer.place;

@@ -52,7 +52,7 @@ export class StackLink {
   }
 
   #anchorLevels() {
-    return this.#viewers.map(({ stack }, side) => levelOf(stack, stack?.placeOf(this.#anchors[side])));
+    return this.#viewers.map(({ stack }, side) => levelOf(stack, stack?.placeOf(this.#anchors[side]) ?? -1));
   }
 
   #isLinked() {

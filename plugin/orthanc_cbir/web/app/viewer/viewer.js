@@ -30,6 +30,7 @@ function inThousandths(region) {
 }
 
 export class Viewer {
+  /** @type {Stack | null} */
   stack = null;
   /** What is on the screen, which lags behind what was scrolled to while that loads. */
   slice = null;
