@@ -272,8 +272,9 @@ def test_an_impossible_filter_is_pointed_out_and_can_be_cleared(page, visit):
     oldest.fill("40")
     press(page, "Filters")
     page.get_by_label("Diagnosed only").check()
-    expect(oldest).to_be_focused()
-    assert address(page)["Age"] == "70-"
+    expect(page.locator("#filter-problems")).to_contain_text("“Age from” is above “Age to”")
+    assert "Age" not in address(page) and address(page)["Diagnosed"] == "true"
+    press(page, "Filters")
     oldest.fill("200")
     press(page, "Clear filters")
     page.get_by_label("Age from").fill("200")

@@ -64,6 +64,8 @@ def test_a_disc_with_clutter_and_bad_files(served, tmp_path):
 
     assert {dataset.SOPInstanceUID for dataset in added} == good
     assert result.stdout == "3 stored, 0 already there, 5 passed over, 3 failed.\n"
+    assert "logo.png: It is a picture beside DICOM files." in result.stderr
+    assert f"Passed over: {tmp_path / 'README.txt'}: It is neither" in result.stderr
     assert "empty.dcm: " in result.stderr
     assert "cut.dcm: " in result.stderr
     assert "no-uid.dcm: Orthanc finds no study" in result.stderr

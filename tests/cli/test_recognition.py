@@ -54,4 +54,8 @@ def test_all_three_pass_over_other_files(tmp_path, content):
         open_image(io.BytesIO(content))
     assert [each.path for each in read_labelled_folder(tmp_path)] == [image]
     found = find_sources(tmp_path)
-    assert ([s.path for s in found.sources], found.passed_over, found.failures) == ([image], 1, [])
+    assert ([s.path for s in found.sources], len(found.passed_over), found.failures) == (
+        [image],
+        1,
+        [],
+    )

@@ -24,7 +24,7 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
         matching = [names for m, rule, names in rules if m == method and re.fullmatch(rule, path)]
         if path.startswith("/cbir/admin/"):
             expected = "admin-permissions"
-        elif method == "get" or path in ("/cbir/search", "/cbir/values"):
+        elif method == "get" or path in ("/cbir/search", "/cbir/slices", "/cbir/values"):
             expected = "all|view"
         else:
             expected = "cbir-diagnose|admin-permissions"

@@ -72,4 +72,4 @@ def test_every_route_that_changes_something_is_guarded(pacs):
         for method in methods.keys() - {"get"}
         if "CrossSite" not in pacs.http.request(method, path, headers={"Origin": "null"}).text
     }
-    assert unguarded == {"/cbir/search", "/cbir/values"}
+    assert unguarded == {"/cbir/search", "/cbir/slices", "/cbir/values"}

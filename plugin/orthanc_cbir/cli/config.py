@@ -34,7 +34,7 @@ _AUTHORIZATION = {
     "UncheckedFolders": ["/cbir/app/"],
     "UncheckedResources": ["/cbir/app", "/cbir/slash.js"],
     "ExtraPermissions": [
-        ["post", "^/cbir/(search|values)$", _SEARCH],
+        ["post", "^/cbir/(search|slices|values)$", _SEARCH],
         ["get", "^/cbir/(status|openapi[.]json)$", _SEARCH],
         ["get", "^/cbir/(diagnoses|findings)/.+$", _SEARCH],
         ["put", "^/cbir/(diagnoses|findings)/.+$", _DIAGNOSE],

@@ -41,7 +41,7 @@ class ImportSource:
 @dataclass
 class FoundFiles:
     sources: list[ImportSource] = field(default_factory=list)
-    passed_over: int = 0
+    passed_over: list[tuple[Path, str]] = field(default_factory=list)
     failures: list[tuple[Path, str]] = field(default_factory=list)
 
 
@@ -63,7 +63,11 @@ def find_sources(path: Path, *, labelled: bool = False) -> FoundFiles:
     # Beside DICOM files, pictures are a disc's previews and icons.
     wanted = {FileKind.DICOM, FileKind.BARE_DICOM} & set(kinds.values()) or {FileKind.PICTURE}
     found.sources = [_source(file, kind, folder) for file, kind in kinds.items() if kind in wanted]
-    found.passed_over = len(kinds) - len(found.sources)
+    found.passed_over = [
+        (file, _why_passed_over(file, kind, folder))
+        for file, kind in kinds.items()
+        if kind not in wanted
+    ]
     return found
 
 
@@ -72,6 +76,14 @@ def as_file(dataset: Dataset) -> BinaryIO:
     dataset.save_as(file, enforce_file_format=True)
     file.seek(0)
     return file
+
+
+def _why_passed_over(file: Path, kind: FileKind, folder: Path) -> str:
+    if is_hidden(file, folder):
+        return "It is hidden."
+    if kind is FileKind.PICTURE:
+        return "It is a picture beside DICOM files."
+    return "It is neither a DICOM instance nor a picture."
 
 
 def _listed(folder: Path) -> FoundFiles:

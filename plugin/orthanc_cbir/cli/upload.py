@@ -1,7 +1,7 @@
 """Sends files to Orthanc, a few at a time, and reports on them."""
 
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from orthanc_cbir.cli.sources import FoundFiles, ImportSource
 
 # Uploads queued at once: enough to keep the threads busy behind one large file.
 _WINDOW = 16 * PARALLEL_UPLOADS
+_MOST_NAMED = 10
 
 
 @dataclass
@@ -35,7 +36,8 @@ class ImportCounts:
 
 def upload(found: FoundFiles, client: Client) -> ImportCounts:
     """Names each bad file on stderr and carries on. Only losing Orthanc ends it early."""
-    counts = ImportCounts(passed_over=found.passed_over)
+    counts = ImportCounts(passed_over=len(found.passed_over))
+    _name_passed_over(found.passed_over)
 
     def fail(path: Path, cause: object) -> None:
         counts.failed += 1
@@ -61,6 +63,20 @@ def upload(found: FoundFiles, client: Client) -> ImportCounts:
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return counts
+
+
+def _name_passed_over(files: list[tuple[Path, str]]) -> None:
+    """Name the first few of each kind, since a disc's viewer can have thousands."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for path, cause in files:
+        seen[kind := (path.suffix.lower(), cause)] += 1
+        if seen[kind] <= _MOST_NAMED:
+            print(f"Passed over: {path}: {cause}", file=sys.stderr)
+    for (suffix, cause), count in seen.items():
+        if count > _MOST_NAMED:
+            print(
+                f"Passed over: {count - _MOST_NAMED} more like *{suffix}: {cause}", file=sys.stderr
+            )
 
 
 def _submit(

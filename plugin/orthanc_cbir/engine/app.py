@@ -206,7 +206,10 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         *(cases.reader, cases.texts, cases.findings),
     )
     presenter = Presenter(
-        lambda: find_links(archive.plugins(), settings), cases.identities.masker, settings.lexicon
+        lambda: find_links(archive.plugins(), settings),
+        cases.identities.masker,
+        settings.lexicon,
+        archive.stated_age,
     )
     metrics = Counter(searches=0, search_milliseconds=0)
     return api.create_app(

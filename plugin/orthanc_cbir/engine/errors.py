@@ -22,6 +22,8 @@ class ApiError(Exception):
     ) -> None:
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers
+        self.example: int | None = None
+        """The place of the example that a search failed for."""
 
 
 def unknown(kind: str) -> ApiError:

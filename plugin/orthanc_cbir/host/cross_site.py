@@ -13,7 +13,7 @@ from .responses import HttpError
 
 _INTENT_HEADER = "cbir-request"
 """No other origin can send this, unless the site's proxy allows it by CORS."""
-_READING_POSTS = ("/cbir/search", "/cbir/values")
+_READING_POSTS = ("/cbir/search", "/cbir/slices", "/cbir/values")
 # Not "Mozilla" alone, which PowerShell and the HTTP libraries of Windows and Delphi claim too.
 _BROWSER_ENGINE = re.compile(r"AppleWebKit/|Gecko/|Trident/")
 

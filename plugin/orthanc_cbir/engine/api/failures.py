@@ -22,6 +22,8 @@ class Error(Answer):
     """A stable code."""
     Message: str
     """The cause, and what to do."""
+    Example: int | None = None
+    """If a search failed for one example, its place, counted through `Like` and then `Unlike`."""
 
 
 def handle_failures(app: FastAPI) -> None:
@@ -39,7 +41,8 @@ def handle_failures(app: FastAPI) -> None:
 async def _respond(_: Request, failure: Exception) -> Response:
     error = _as_api_error(failure)
     # ASCII, which is all that the older Python plugin can send with an error status.
-    body = json.dumps({"Error": error.code, "Message": str(error)})
+    example = {} if error.example is None else {"Example": error.example}
+    body = json.dumps({"Error": error.code, "Message": str(error), **example})
     return Response(body, error.status, getattr(failure, "headers", None), "application/json")
 
 

@@ -8,7 +8,14 @@ from pydantic import Field
 from cbir_core.pixels.framing import WHOLE, Box
 from orthanc_cbir.engine.api.context import OrthancId, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer, Body, decode_file
-from orthanc_cbir.engine.api.slices import Stack, stack_of
+from orthanc_cbir.engine.api.schemas.search_request import MAX_FILES, File
+from orthanc_cbir.engine.api.slices import (
+    SortedFiles,
+    Stack,
+    sorted_into_series,
+    stack_of,
+    with_visible_start,
+)
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing import queue
 from orthanc_cbir.engine.indexing.manager import GenerationManager
@@ -31,6 +38,11 @@ class Upload(Body):
     Image: Annotated[str, Field(min_length=1)]
     """A DICOM or picture file in base64. It is never stored."""
     Frame: Annotated[int, Field(ge=0)] = 0
+
+
+class Uploads(Body):
+    Files: Annotated[list[File], Field(max_length=MAX_FILES)]
+    """Each in base64. The first 32 KiB are enough. They are never stored."""
 
 
 def routes(generations: GenerationManager, pictures: Pictures) -> APIRouter:
@@ -87,12 +99,20 @@ def routes(generations: GenerationManager, pictures: Pictures) -> APIRouter:
     @router.get("/series/{id}/cbir/slices")
     def slices_of_series(series: OrthancId, caller: TheCaller) -> Stack:
         """Every frame of the series that the caller may read, in anatomical order."""
-        return stack_of(caller.require_series(series), caller, pictures)
+        stack = stack_of(caller.require_series(series), caller, pictures)
+        return with_visible_start(stack, caller, pictures)
 
     @router.get("/instances/{id}/cbir/slices")
     def slices_around_instance(instance: OrthancId, caller: TheCaller) -> Stack:
         """The slices of the series that holds the instance."""
-        return slices_of_series(caller.require_instance(instance).series, caller)
+        return stack_of(
+            caller.require_series(caller.require_instance(instance).series), caller, pictures
+        )
+
+    @router.post("/cbir/slices")
+    def slices_of_uploads(uploads: Uploads) -> SortedFiles:
+        """Sort files from outside the archive into series, each in anatomical order."""
+        return sorted_into_series(pictures.heads(list(map(decode_file, uploads.Files))))
 
     return router
 

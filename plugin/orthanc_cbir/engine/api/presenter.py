@@ -6,10 +6,12 @@ from cbir_core.pixels.framing import Box
 from cbir_core.search import Hit
 from cbir_core.text.masking import Masker
 from cbir_core.text.reading import Clause, Lexicon, excerpt, parse_query
+from orthanc_cbir.engine.api.ages import shown_age
 from orthanc_cbir.engine.api.links import Links
 from orthanc_cbir.engine.api.schemas import Excerpt
 from orthanc_cbir.engine.api.schemas.search_answer import (
     DiagnosisExcerpt,
+    LeftOutFile,
     Result,
     SearchAnswer,
     ShownCode,
@@ -26,8 +28,14 @@ from orthanc_cbir.engine.search.searcher import ResultPage
 
 class Presenter:
     def __init__(
-        self, links: Callable[[], Links], masker: Callable[[Study], Masker], lexicon: Lexicon
+        self,
+        links: Callable[[], Links],
+        masker: Callable[[Study], Masker],
+        lexicon: Lexicon,
+        stated_age: Callable[[str], str],
     ) -> None:
+        """`stated_age` fetches an instance's PatientAge."""
+        self._stated_age = stated_age
         self._links, self._masker, self._lexicon = links, masker, lexicon
 
     def answer(self, request: SearchRequest, page: ResultPage) -> SearchAnswer:
@@ -45,6 +53,7 @@ class Presenter:
             More=page.more,
             MarkMatched=page.mark_matched,
             PatientKnown=page.knows_patient,
+            TextMatched=page.text_matched,
             Suggestion=page.suggestion,
             Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
         )
@@ -62,8 +71,11 @@ class Presenter:
             "SeriesDescription": mask(series.description),
             "BodyPartExamined": mask(series.body_part),
             "SOPInstanceUID": case.instance.uid,
-            **({} if hit.age is None else {"PatientAge": f"{hit.age:03}Y"}),
         }
+        if hit.age is not None:
+            tags["PatientAge"] = shown_age(
+                hit.age, case.study, lambda: self._stated_age(hit.instance)
+            )
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
@@ -115,6 +127,9 @@ class Presenter:
             SizeMm=_size_mm(resolved.region, resolved.images[0].size_mm),
             Finding=resolved.finding,
             Tags=_study_tags(study, self._masker(study)) if study else {},
+            LeftOut=[
+                LeftOutFile(File=place, Reason=why) for place, why in resolved.left_out.items()
+            ],
             Images=[
                 UsedImage(
                     Instance=image.instance,

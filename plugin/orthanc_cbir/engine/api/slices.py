@@ -1,22 +1,30 @@
 """The frames of a series, in the order in which they are read."""
 
+import io
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
+from PIL import Image
 
+from cbir_core.arrays import spread
 from cbir_core.pixels.geometry import Plane, anatomical_order, plane_from
 from orthanc_cbir.engine.api.schemas import Answer
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series
 from orthanc_cbir.engine.workers import decoding
-from orthanc_cbir.engine.workers.pictures import Pictures
+from orthanc_cbir.engine.workers.file_heads import FileHead
+from orthanc_cbir.engine.workers.pictures import THUMBNAIL_SIDE, Pictures
 
 # The positions of an enhanced image's frames are only in its file, which has to be fetched.
 _WITH_POSITIONS = ("CT", "MR", "PT")
 _MOST_FILES_READ = 4
+_MOST_TRIED_FOR_START = 5
+_EMPTY_BELOW = 8
+"""The standard deviation of a thumbnail's greys under which there is next to nothing to see."""
 _SAME_RUN = math.cos(math.radians(45))
 
 
@@ -44,6 +52,53 @@ class Stack(Answer):
     Runs: list[Run]
     Start: int
     """The place in `Slices` to open on: the middle of the longest pass through the patient."""
+
+
+class UploadedSeries(Answer):
+    Modality: str
+    Files: list[int]
+    """Places in `Files` of the request, in the order in which they are read."""
+    Start: int
+
+
+class SortedFiles(Answer):
+    Series: list[UploadedSeries]
+    """The longest first. A file with several frames is one by itself. Other files are left out."""
+
+
+def sorted_into_series(heads: Sequence[FileHead | None]) -> SortedFiles:
+    groups: dict[str | int, list[tuple[int, FileHead]]] = {}
+    for place, head in enumerate(heads):
+        if head:
+            groups.setdefault(place if head.has_frames else head.series, []).append((place, head))
+    found = []
+    for members in sorted(groups.values(), key=len, reverse=True):
+        members.sort(key=lambda member: member[1].number)
+        ordered = [members[at] for at in anatomical_order([head.plane for _, head in members])]
+        found.append(
+            UploadedSeries(
+                Modality=members[0][1].modality,
+                Files=[place for place, _ in ordered],
+                Start=middle_of_longest_run([head.plane for _, head in ordered]),
+            )
+        )
+    return SortedFiles(Series=found)
+
+
+def with_visible_start(stack: Stack, caller: Caller, pictures: Pictures) -> Stack:
+    """Move `Start` off a slice that is empty, if one of a few others is not."""
+    if len(stack.Slices) < 2:
+        return stack
+    others = map(int, spread(len(stack.Slices), _MOST_TRIED_FOR_START))
+    for place in [stack.Start, *sorted(others, key=lambda place: abs(place - stack.Start))]:
+        shown = stack.Slices[place]
+        with suppress(ApiError):
+            jpeg = pictures.jpeg(
+                caller.require_instance(shown.Instance), shown.Frame, THUMBNAIL_SIDE
+            )
+            if np.asarray(Image.open(io.BytesIO(jpeg)).convert("L")).std() >= _EMPTY_BELOW:
+                return stack.model_copy(update={"Start": place})
+    return stack
 
 
 def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:

@@ -143,6 +143,13 @@ class Archive:
         """The top-level tags that have a text as their value, by keyword."""
         return {name: v for name, v in self._tags(instance).items() if isinstance(v, str)}
 
+    def stated_age(self, instance: str) -> str:
+        """The instance's PatientAge. Empty if it has none, or its file cannot be read."""
+        try:
+            return self.text_tags(instance).get("PatientAge", "")
+        except FileUnreadable:
+            return ""
+
     def structured_report(self, instance: str) -> StructuredReport | None:
         """None unless the instance is a diagnostic report."""
         return StructuredReport.of(self._tags(instance))

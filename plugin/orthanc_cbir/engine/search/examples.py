@@ -1,7 +1,7 @@
 """From the examples of a request to the features that stand for them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
@@ -52,6 +52,8 @@ class ResolvedExample:
     region: Box | None
     finding: str | None
     example: Example
+    left_out: dict[int, str] = field(default_factory=dict)
+    """Why some files of an uploaded series were not used, by their places."""
 
 
 class _Unusable(Exception):
@@ -77,6 +79,17 @@ class ExampleResolver:
         count = max(len(request.like) + len(request.unlike), 1)
         self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // count), 1)
 
+    def resolve_all(self, refs: Sequence[ExampleRef]) -> list[ResolvedExample]:
+        """An error that is one example's own says which that is."""
+        resolved = []
+        for place, ref in enumerate(refs):
+            try:
+                resolved.append(self.resolve(ref))
+            except ApiError as error:
+                error.example = place if error.status < 500 else None
+                raise
+        return resolved
+
     def resolve(self, ref: ExampleRef) -> ResolvedExample:
         finding = self._findings.get(str(ref.value).strip()) if ref.key == "Finding" else None
         if finding and may_read(self._caller, finding):
@@ -85,8 +98,9 @@ class ExampleResolver:
             )
         elif ref.key == "Finding":
             raise unknown("finding")
+        left_out: dict[int, str] = {}
         try:
-            studies, images, origins = self._resolve(ref, 1 if ref.region else self._most)
+            studies, images, origins = self._resolve(ref, 1 if ref.region else self._most, left_out)
         except _Unusable as error:
             message = f"The example has no image to search with. {error}."
             raise ApiError(422, "UnusableExample", message) from None
@@ -100,18 +114,17 @@ class ExampleResolver:
         )
         origins = [replace(origin, is_feedback=ref.is_feedback) for origin in origins]
         return ResolvedExample(
-            studies, images, origins, ref.region, finding.id if finding else None, example
+            studies, images, origins, ref.region, finding.id if finding else None, example, left_out
         )
 
     def _resolve(
-        self, ref: ExampleRef, most: int
+        self, ref: ExampleRef, most: int, left_out: dict[int, str]
     ) -> tuple[list[Study], list[ExampleImage], list[Origin]]:
         caller = self._caller
+        if isinstance(ref.value, tuple):
+            return [], *self._sample_files(ref.value, left_out)
         if isinstance(ref.value, bytes):
-            header, images = self._encode_file(ref.value, ref.frame, most, ref.region)
-            if header.is_localiser_alone:
-                raise _Unusable(LOCALISER)
-            origin = Origin(None, header.study_uid, header.patient_id, header.facts.issuer)
+            images, origin = self._uploaded(ref.value, ref.frame, most, ref.region)
             return [], images, [origin]
         level, identifiers = self._look_up(ref.key, ref.value)
         if level == "Instance":
@@ -129,6 +142,31 @@ class ExampleResolver:
             raise _ambiguous(ref.key, level, identifiers)
         digests = frozenset(image.digest for image in images)
         return studies, images, [Origin.of(each, images[0].issuer, digests) for each in studies]
+
+    def _uploaded(
+        self, file: bytes, frame: int | None, most: int, region: Box | None
+    ) -> tuple[list[ExampleImage], Origin]:
+        header, images = self._encode_file(file, frame, most, region)
+        if header.is_localiser_alone:
+            raise _Unusable(LOCALISER)
+        return images, Origin(None, header.study_uid, header.patient_id, header.facts.issuer)
+
+    def _sample_files(
+        self, files: Sequence[bytes], left_out: dict[int, str]
+    ) -> tuple[list[ExampleImage], list[Origin]]:
+        """Images spread along an uploaded series. Its unusable files are added to `left_out`."""
+        images, origins = [], []
+        for place in map(int, spread(len(files), self._most)):
+            try:
+                found, origin = self._uploaded(files[place], None, 1, None)
+            except _Unusable as error:
+                left_out[place] = str(error)
+            else:
+                images += found
+                origins.append(origin)
+        if not images:
+            raise _Unusable(next(iter(left_out.values())))
+        return images, list(dict.fromkeys(origins))
 
     def _look_up(self, key: str, value: str) -> tuple[str, list[str]]:
         """The level and the resource, or one patient's studies under an accession number.

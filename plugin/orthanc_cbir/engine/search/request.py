@@ -11,7 +11,7 @@ from cbir_core.search import Filter, Level, Ranking
 class ExampleRef:
     key: str
     """What `value` is: `Instance`, `SOPInstanceUID`, `Image` and so on."""
-    value: str | bytes
+    value: str | bytes | tuple[bytes, ...]
     frame: int | None = None
     region: Box | None = None
     is_feedback: bool = False

@@ -45,6 +45,8 @@ class ResultPage:
     more: bool
     mark_matched: bool | None
     """Whether any hit up to the end of this page has a box. None without a mark."""
+    text_matched: bool | None
+    """Whether any hit up to the end of this page has the words. None without words."""
     suggestion: str | None
     knows_patient: bool
 
@@ -81,9 +83,8 @@ class Searcher:
             self._findings,
             *(pipeline, caller, request, self._settings.identifies),
         )
-        like, unlike = (
-            list(map(resolver.resolve, refs)) for refs in (request.like, request.unlike)
-        )
+        examples = resolver.resolve_all([*request.like, *request.unlike])
+        like, unlike = examples[: len(request.like)], examples[len(request.like) :]
         is_marked = any(each.example.mark is not None for each in like)
         updater = pipeline.findings if is_marked or request.filter.marked else None
         if updater:  # or a finding that was just erased would still stand for its image
@@ -139,6 +140,9 @@ class Searcher:
             complete=words_are_current and (saw_all or len(result.hits) >= end),
             more=len(result.hits) > end,
             mark_matched=any(hit.region for hit in result.hits[:end]) if is_marked else None,
+            text_matched=words.are_in_any(
+                hit_filter.authorised(hit).study.id for hit in result.hits[:end]
+            ),
             suggestion=words.suggestion(hit_filter.is_budget_spent),
             knows_patient=exclusions.knows_patient,
         )

@@ -1,9 +1,10 @@
 """The words of one search, as its caller may see them matched and corrected."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import islice
 
+from cbir_core.index import number_of
 from cbir_core.text.reading import respellings
 from cbir_core.text.words import words
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
@@ -20,6 +21,7 @@ class WordSearch:
         self, text: str, caller: Caller, index: TextIndex, diagnoses: DiagnosisReader
     ) -> None:
         self._text, self._caller, self._index, self._diagnoses = text, caller, index, diagnoses
+        self._matches = index.matching(text) if text else {}
 
     def relevance(self) -> dict[int, float] | None:
         """Each matching study's score, as a share of the best that the caller may read.
@@ -28,11 +30,17 @@ class WordSearch:
         """
         if not self._text:
             return None
-        matches = self._index.matching(self._text)
+        matches = self._matches
         leading = islice(matches.items(), _CHECKS_FOR_BEST)
         readable = (s for number, s in leading if self._may_read(self._index.study_of(number)))
         best = next(readable, None) or min(matches.values(), default=1.0)
         return {number: min(score / best, 1.0) for number, score in matches.items()}
+
+    def are_in_any(self, studies: Iterable[str]) -> bool | None:
+        """Whether one of the studies has the words where the caller may read them."""
+        if not self._text:
+            return None
+        return any(number_of(study) in self._matches and self._may_read(study) for study in studies)
 
     def suggestion(self, out_of_budget: Callable[[], bool]) -> str | None:
         """The text with its misspelt words corrected, or None if it seems to have none.

@@ -8,7 +8,7 @@ from cbir_core.pixels import PixelError
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.orthanc.client import FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance
-from orthanc_cbir.engine.workers import decoding
+from orthanc_cbir.engine.workers import decoding, file_heads
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.files import Files
 from orthanc_cbir.engine.workers.process import WorkerLost
@@ -29,6 +29,13 @@ class Pictures:
     def jpeg(self, instance: Instance, frame: int, side: int) -> bytes:
         render = self._remembered if side <= THUMBNAIL_SIDE else self.run
         return render(decoding.thumbnail, instance, frame, side)
+
+    def heads(self, beginnings: list[bytes]) -> list[file_heads.FileHead | None]:
+        """What the first bytes of uploaded files say of their series."""
+        try:
+            return self._decoders.run(file_heads.heads, beginnings)[0]
+        except WorkerLost as error:
+            raise ApiError(422, "NoPicture", f"{error}.") from None
 
     def run(
         self, task: Callable[..., Iterator[T]], file: Instance | bytes, *arguments: object

@@ -1,14 +1,24 @@
 // Requests to Orthanc, wherever a proxy has put it.
 
+import { inPlainWords } from "./refusals.js";
+
 const ROOT = new URL("../../", import.meta.url);
 const TOKEN = new URLSearchParams(location.search).get("token");
 const PASSING = ["Busy", "NotIndexedYet"];
 const MOST_TRIES = 8;
 
 export class Failure extends Error {
-  constructor(status, code, message) {
+  /**
+   * @param {number} status
+   * @param {string} code
+   * @param {string} message
+   * @param {number} [example] The place of the example that a search failed for
+   */
+  constructor(status, code, message, example) {
     super(message);
-    Object.assign(this, { status, code });
+    this.status = status;
+    this.code = code;
+    this.example = example;
   }
 }
 
@@ -22,7 +32,12 @@ export function addressOf(route) {
   return url;
 }
 
-/** The response, once it is a success. A server that is only busy is asked again. */
+/**
+ * The response, once it is a success. A server that is only busy is asked again.
+ * @param {string} route
+ * @param {{ method?: string, body?: unknown, headers?: Record<string, string>, signal?: AbortSignal }} [options]
+ * @returns {Promise<Response>}
+ */
 export async function request(route, { method = "GET", body, headers = {}, signal } = {}) {
   // Orthanc drops the arguments of anything but a GET, so the token goes in a header too.
   const options = { method, signal, body: JSON.stringify(body), headers: { ...headers } };
@@ -51,7 +66,7 @@ export async function post(route, body = {}, signal = undefined) {
 async function failureOf(response) {
   const { status } = response;
   const told = await response.json().catch(() => null);
-  if (told?.Error && told.Message) return new Failure(status, told.Error, told.Message);
+  if (told?.Error && told.Message) return new Failure(status, told.Error, told.Error === "BadRequest" ? inPlainWords(told.Message) : told.Message, told.Example);
   if (status === 401) return new Failure(status, "SignedOut", "Reload the page to sign in again.");
   if (status === 403) return new Failure(status, "Forbidden", "Orthanc does not allow you this.");
   return new Failure(status, "Unknown", `Orthanc answers with status ${status}.`);

@@ -1,8 +1,10 @@
+// @ts-check
 // The pictures on a card of a marked search: a close-up of the match, and the whole slice beside it.
 // They are painted from real values, in the query's window, and fetched when they come into sight.
 
 import { element, placeRegion } from "./dom.js";
 import { millimetres } from "./format.js";
+import { load } from "./loading.js";
 import { THUMBNAIL } from "./queue.js";
 import { loadFrame, paint, windowLike } from "./viewer/frame.js";
 
@@ -19,7 +21,7 @@ const MOST_LOADING = 3;
 const pictures = new WeakMap();
 /** @type {Set<Element>} */
 const inSight = new Set();
-const watcher = new IntersectionObserver(onSight, { rootMargin: "200px", scrollMargin: "200px" });
+const watcher = new IntersectionObserver(onSight, /** @type {IntersectionObserverInit} */ ({ rootMargin: "200px", scrollMargin: "200px" }));
 /** @type {{ frame: Frame, chosen: Windowing | null } | null} */
 let query = null;
 let loading = 0;
@@ -85,7 +87,7 @@ function loadNext() {
   for (const target of inSight) {
     const picture = pictures.get(target);
     if (!target.isConnected) inSight.delete(target);
-    else if (picture && !picture.asked && loading < MOST_LOADING) load(target, picture);
+    else if (picture && !picture.asked && loading < MOST_LOADING) fetchPicture(target, picture);
   }
 }
 
@@ -93,23 +95,32 @@ function loadNext() {
  * @param {Element} target
  * @param {Picture} picture
  */
-async function load(target, picture) {
+async function fetchPicture(target, picture) {
   picture.asked = true;
   loading++;
-  try {
-    const frame = (picture.frame = await loadFrame(picture.slice, THUMBNAIL));
-    const [width, height] = [frame.Columns, frame.Rows * frame.PixelAspect];
-    const box = placeRegion(element("span.region"), picture.region && within(picture.region, frame.Part));
-    const fitted = element("span.fitted", {}, picture.canvas, box);
-    fitted.style.width = `${(100 * width) / Math.max(width, height)}%`;
-    fitted.style.height = `${(100 * height) / Math.max(width, height)}%`;
-    target.replaceChildren(fitted);
-    repaint(target);
-  } catch (error) {
-    target.replaceChildren(element("span.muted", { title: /** @type {Error} */ (error).message }, "No picture"));
-  }
+  await load(() => loadFrame(picture.slice, THUMBNAIL), {
+    wanted: () => target.isConnected,
+    done: (frame) => show(target, picture, frame),
+    failed: ({ message }) => target.replaceChildren(element("span.muted", { title: message }, "No picture")),
+  });
   loading--;
   loadNext();
+}
+
+/**
+ * @param {Element} target
+ * @param {Picture} picture
+ * @param {Frame} frame
+ */
+function show(target, picture, frame) {
+  picture.frame = frame;
+  const [width, height] = [frame.Columns, frame.Rows * frame.PixelAspect];
+  const box = placeRegion(element("span.region"), picture.region && within(picture.region, frame.Part));
+  const fitted = element("span.fitted", {}, picture.canvas, box);
+  fitted.style.width = `${(100 * width) / Math.max(width, height)}%`;
+  fitted.style.height = `${(100 * height) / Math.max(width, height)}%`;
+  target.replaceChildren(fitted);
+  repaint(target);
 }
 
 /** @param {Element} target */

@@ -1,6 +1,7 @@
 // Builds elements. Strings become text nodes, so nothing from a tag can become markup.
 
-export const byId = (id) => document.getElementById(id);
+/** An element that index.html is known to have. @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** `name` is a tag with classes, as in "p.muted". Children that are absent or false are left out. */
 export function element(name, properties = {}, ...children) {

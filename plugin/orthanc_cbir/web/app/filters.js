@@ -1,26 +1,30 @@
 // The filter form, to and from the filters as the address spells them.
 
-import { byId, element, fill } from "./dom.js";
+import { byId, element, fill, notice } from "./dom.js";
+import { isHalfTyped, problemOf, readRange, writeRange } from "./ranges.js";
 
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
 const SWITCHES = ["Diagnosed", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
 const fields = form.elements;
+const ages = [fields.youngest, fields.oldest];
+const dates = [fields.earliest, fields.latest];
+const spelled = (filters) => JSON.stringify(Object.entries(filters).filter(([, value]) => value).sort());
 let shown = null;
 
 export function watchFilters(changed, cleared) {
   const apply = ({ target }) => {
-    boundRanges();
-    if (form.checkValidity()) return changed(read());
-    // A date changes with each digit of its year.
-    if (target.type === "date") return;
-    open(true);
-    form.reportValidity();
+    if (isHalfTyped(target)) return;
+    showProblems();
+    if (spelled(read()) !== shown) changed(read());
   };
   for (const field of fields) field.onchange = apply;
+  for (const field of dates) field.onblur = apply;
   byId("clear-filters").onclick = () => {
     // A value that was refused is not in the address, so nothing else would clear it.
+    for (const pair of [ages, dates]) writeRange(pair);
+    showProblems();
     shown = null;
     cleared();
   };
@@ -42,10 +46,9 @@ export function showFilters(filters) {
   toggle.textContent = active ? `Filters (${active})` : "Filters";
   toggle.classList.toggle("active", active > 0);
   // Writing to a field would disturb whoever is typing in it.
-  const spelled = (each) => JSON.stringify(Object.entries(each).filter(([, value]) => value).sort());
   if (shown === spelled(filters)) return;
   shown = spelled(filters);
-  if (shown === spelled(read()) && form.checkValidity()) return;
+  if (shown === spelled(read())) return;
 
   for (const name of ["Modality", "Plane", "Weighting"]) {
     const wanted = filters[name] ?? "";
@@ -53,9 +56,9 @@ export function showFilters(filters) {
   }
   for (const name of TYPED) fields[name].value = filters[name] ?? "";
   for (const name of SWITCHES) fields[name].checked = filters[name] === "true";
-  [fields.youngest.value, fields.oldest.value] = ends(filters.Age);
-  [fields.earliest.value, fields.latest.value] = ends(filters.StudyDate).map((day) => day.replace(/^(....)(..)/, "$1-$2-"));
-  boundRanges();
+  writeRange(ages, filters.Age);
+  writeRange(dates, filters.StudyDate);
+  showProblems();
 }
 
 /** Offers the values that the cases on the page have. */
@@ -70,22 +73,17 @@ function open(opened) {
   toggle.ariaExpanded = String(opened);
 }
 
-function boundRanges() {
-  fields.oldest.min = fields.youngest.value || fields.youngest.min;
-  fields.latest.min = fields.earliest.value || fields.earliest.min;
+/** A range that cannot be used is left out, so that the other filters still work. */
+function showProblems() {
+  for (const pair of [ages, dates]) for (const side of pair) side.ariaInvalid = String(Boolean(problemOf(pair)));
+  fill(byId("filter-problems"), [ages, dates].map(problemOf).map((problem) => problem && notice("warning", problem)));
 }
 
 function read() {
-  const range = (...sides) => (sides.some((side) => side.value) ? sides.map((side) => side.value.replaceAll("-", "")).join("-") : "");
   return {
     ...Object.fromEntries(TYPED.map((name) => [name, fields[name].value.trim()])),
     ...Object.fromEntries(SWITCHES.map((name) => [name, fields[name].checked ? "true" : ""])),
-    Age: range(fields.youngest, fields.oldest),
-    StudyDate: range(fields.earliest, fields.latest),
+    Age: readRange(ages),
+    StudyDate: readRange(dates),
   };
-}
-
-function ends(range = "") {
-  const [first, last = first] = range.split("-");
-  return [first, last];
 }

@@ -30,6 +30,8 @@ export function description(tags) {
 
 export function ageAndSex({ PatientAge = "", PatientSex }) {
   const [, amount, unit] = PatientAge.match(/^(\d+)([YMWD])$/) ?? [];
+  // The engine gives an infant's age in whole months where it is known, and else in whole years.
+  if (amount && !Number(amount)) return joined(`under 1 ${AGE_UNITS[unit]}`, PatientSex);
   return joined(amount && `${Number(amount)} ${AGE_UNITS[unit]}`, PatientSex);
 }
 

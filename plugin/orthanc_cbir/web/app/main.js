@@ -2,16 +2,18 @@
 
 import { Comparison } from "./comparison.js";
 import { byId } from "./dom.js";
+import { watchForFiles } from "./dropping.js";
+import { rememberCase } from "./examples.js";
 import { focusFilters, showFilters, suggestFrom, watchFilters } from "./filters.js";
 import { HitPane } from "./hit.js";
 import { retryFailed } from "./loading.js";
 import { QueryPane } from "./query.js";
 import { Results } from "./results.js";
 import { watchShortcuts } from "./shortcuts.js";
-import { ask as askState, go, MOST_EXAMPLES, remark, remarks, search, searchAgain, start, state, watchState } from "./state.js";
+import { ask as askState, go, remark, remarks, search, searchAgain, start, state, watchState } from "./state.js";
 import { StatusView } from "./status.js";
 import { showSummary } from "./summary.js";
-import { hold, watchForFiles } from "./uploads.js";
+import { hold } from "./uploads.js";
 import { watchKeyboard } from "./viewer/keyboard.js";
 
 /** The search whose words are in the box. */
@@ -41,6 +43,7 @@ function judge(result, kind) {
   if (!result || (kind === "Less" && !state.examples.length)) return;
   const example = result.Finding ? { key: "Finding", value: result.Finding } : { key: "Instance", value: result.Instance, frame: result.Frame, region: result.Region };
   if (state.examples.some(({ value }) => value === example.value)) return;
+  rememberCase(example.value, result);
   ask({ examples: [...state.examples, { kind, ...example }] });
 }
 
@@ -61,11 +64,12 @@ async function step(by) {
   if (hit.result === from) open(search.results[place], { replace: true });
 }
 
-async function takeFiles(files, adds) {
+async function takeFiles(files, { adds, fromFolder }) {
   try {
-    const ids = await Promise.all(files.slice(0, MOST_EXAMPLES + 1).map(hold));
+    const { ids, remarks: told } = await hold(await files, fromFolder);
     const examples = ids.map((value) => ({ kind: "Also", key: "File", value }));
-    if (ids.length) ask(adds ? { examples: [...state.examples, ...examples] } : { examples, text: "", filters: {} });
+    if (ids.length) ask(adds ? { examples: [...state.examples, ...examples] } : { examples, text: "", filters: {} }, told);
+    else remark(told.join(" ") || "The folder has no files.");
   } catch (error) {
     remark(error.message);
   }

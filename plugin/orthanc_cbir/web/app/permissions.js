@@ -1,3 +1,4 @@
+// @ts-check
 // What the user may do, so that the page offers nothing that would be refused.
 
 import { get } from "./api.js";

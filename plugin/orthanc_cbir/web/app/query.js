@@ -2,10 +2,11 @@
 
 import { windowCloseUps } from "./closeups.js";
 import { button, byId, element, fill, iconButton } from "./dom.js";
+import { noun } from "./examples.js";
 import { FindingsPanel } from "./findings/panel.js";
 import { ageAndSex, counted, date, joined, millimetres } from "./format.js";
+import { load } from "./loading.js";
 import { nameOf, seriesOf, writtenTags } from "./studies.js";
-import { noun } from "./summary.js";
 import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
 import { sameSlice } from "./viewer/frame.js";
@@ -13,6 +14,7 @@ import { WindowMemory } from "./viewer/memory.js";
 import { Viewer } from "./viewer/viewer.js";
 import { windowCards } from "./windowed.js";
 
+const FEW_IMAGES = 5;
 const VERDICTS = { More: "More like", Less: "Not like" };
 const spelled = (example) => JSON.stringify(example && [example.kind, example.key, example.value, example.frame, example.region]);
 
@@ -44,7 +46,7 @@ export class QueryPane {
       },
     }, new WindowMemory());
     byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
-    byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, key: "Series", value: this.viewer.stack.series });
+    byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, ...this.#wholeSeries });
     byId("add-slice").onclick = () => change([...this.#examples, this.#onScreen(null)]);
     byId("series").onchange = (event) => {
       this.viewer.openSeries(event.target.value);
@@ -54,6 +56,12 @@ export class QueryPane {
 
   get #active() {
     return this.#examples[this.#place];
+  }
+
+  /** The series on the screen as an example, whether it is stored or was dropped. */
+  get #wholeSeries() {
+    const { slice, stack } = this.viewer;
+    return slice?.file ? { key: "File", value: upload(slice.file).series } : { key: "Series", value: stack?.series };
   }
 
   /** `used` is empty until the search has answered. */
@@ -105,7 +113,10 @@ export class QueryPane {
     if (slice && this.#opened !== spelled(this.#active)) {
       this.#opened = spelled(this.#active);
       const stays = this.#active.key === "Series" && this.#active.value === this.viewer.stack?.series;
-      if (!stays) this.viewer.open(slice);
+      const sample = /Series|Study|Accession/.test(this.#active.key) ? this.#sample(this.#place) : [];
+      // The middle of a few images may be at the patient's edge, so then the engine chooses.
+      if (!stays && sample.length && sample.length < FEW_IMAGES) this.viewer.openSeries(sample[0].Series);
+      else if (!stays) this.viewer.open(slice);
     }
     const marks = this.#examples.map((_, place) => ({ slice: this.#slice(place), region: this.#region(place) }));
     this.viewer.setMarks(marks.filter((mark) => mark.slice && mark.region));
@@ -139,12 +150,18 @@ export class QueryPane {
   /** The slice that stands for an example, once that is known. */
   #slice(place) {
     const example = this.#examples[place];
+    const dropped = example?.key === "File" && upload(example.value);
+    if (dropped?.slices) return dropped.slices[dropped.start];
     if (example?.key === "File") return { file: example.value, frame: example.frame ?? 0 };
     if (example?.key === "Instance") return { instance: example.value, frame: example.frame ?? 0 };
-    // A study's images come series by series, the longest first.
-    const images = this.#used[place]?.Images.filter((image, _, [first]) => image.Series === first.Series);
-    const middle = images?.[images.length >> 1];
+    const images = this.#sample(place);
+    const middle = images[(images.length - 1) >> 1];
     return middle && { instance: middle.Instance, frame: middle.Frame };
+  }
+
+  /** The images that were used of an example's longest series, which comes first. */
+  #sample(place) {
+    return this.#used[place]?.Images.filter((image, _, [first]) => image.Series === first.Series) ?? [];
   }
 
   #onScreen(region) {
@@ -178,7 +195,11 @@ export class QueryPane {
     };
     const view = fill(button("", choose), slice ? thumbnail(slice, this.#region(place)) : element("span.thumbnail"), joined(label, example.kind === "Also" && millimetres(this.#used[place]?.SizeMm)));
     view.ariaPressed = String(place === this.#place);
-    const remove = iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
+    // The reader's own image stays when its mark goes.
+    const unmarked = example.kind === "Also" && slice && this.#region(place) && { kind: "Also", key: slice.file ? "File" : "Instance", value: slice.file ?? slice.instance, frame: slice.frame };
+    const remove = unmarked
+      ? iconButton("×", `Remove the mark of example ${place + 1}`, () => this.#change(this.#examples.with(place, unmarked)))
+      : iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
     return element(`li.chip.${example.kind.toLowerCase()}`, {}, view, remove);
   }
 
@@ -203,15 +224,18 @@ export class QueryPane {
   }
 
   /** Orthanc's own descriptions are not masked, so with names hidden a series goes by its number. */
-  async #listSeries(study, named) {
+  #listSeries(study, named) {
     if (study === this.#study && named === this.#seriesNamed) return;
     this.#study = study;
     this.#seriesNamed = named;
-    const choice = byId("series");
-    choice.hidden = true;
+    byId("series").hidden = true;
     // Without the list the viewer still works, on the series that it has.
-    const all = study ? await seriesOf(study).catch(() => []) : [];
-    if (study !== this.#study || named !== this.#seriesNamed) return;
+    const wanted = () => study === this.#study && named === this.#seriesNamed;
+    load(async () => (study ? seriesOf(study) : []), { wanted, done: (all) => this.#offerSeries(all, named) });
+  }
+
+  #offerSeries(all, named) {
+    const choice = byId("series");
     const title = (tags) => (named && tags.SeriesDescription) || joined(tags.Modality, tags.SeriesNumber && `Series ${tags.SeriesNumber}`);
     const label = ({ MainDicomTags: tags, Instances }) => joined(title(tags), counted(Instances.length, "image"));
     fill(choice, all.map((series) => new Option(label(series), series.ID)));
@@ -228,8 +252,8 @@ export class QueryPane {
     const whole = ready && !this.#region(this.#place) && (isOnScreen(example, this.#place) || (!several && byId("series").hidden));
     byId("use-slice").textContent = this.#region(this.#place) && isOnScreen(example, this.#place) ? "Clear the mark" : several ? "Search this slice" : "Search this image";
     byId("use-slice").disabled = !ready || whole;
-    byId("use-series").hidden = !several || !stack.series;
-    byId("use-series").disabled = !ready || example.value === stack?.series;
+    byId("use-series").hidden = !several || !this.#wholeSeries.value;
+    byId("use-series").disabled = !ready || example.value === this.#wholeSeries.value;
     byId("add-slice").hidden = !several && byId("series").hidden;
     byId("add-slice").disabled = !ready || this.#examples.some(isOnScreen);
     byId("series").value = stack?.series ?? "";

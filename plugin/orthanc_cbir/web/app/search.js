@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { labelsIn } from "./format.js";
 import { load } from "./loading.js";
-import { upload } from "./uploads.js";
+import { contentOf, sampleOf, upload } from "./uploads.js";
 
 export const MOST_RESULTS = 1000;
 // Pages grow, since each costs a whole search and only the first has to be quick.
@@ -14,16 +14,17 @@ export class Search {
   results = [];
   /** The latest page, or nothing before the first. */
   answer = null;
+  /** @type {any} */
   failure = null;
   more = true;
   #offset = 0;
   #loading = null;
   #abort = new AbortController();
-  #body;
+  #state;
   #changed;
 
   constructor(state, changed) {
-    this.#body = bodyOf(state);
+    this.#state = state;
     this.#changed = changed;
   }
 
@@ -34,12 +35,18 @@ export class Search {
 
   /** Whether the query is of a patient in the archive, whom hits can be told apart from. */
   get knowsPatient() {
-    return this.#body.Like.some((example) => !example.Feedback && !example.Image);
+    return this.#state.examples.some(({ kind, key }) => kind === "Also" && key !== "File");
   }
 
   /** Whether the answer tells where in each case a mark is met. */
   get marked() {
     return typeof this.answer?.MarkMatched === "boolean";
+  }
+
+  /** The files of a dropped series that could not be used, each as { name, reason }. */
+  get leftOut() {
+    const { examples } = this.#state;
+    return this.used.flatMap(({ LeftOut }, place) => LeftOut.map(({ File, Reason }) => ({ name: upload(filesOf(examples[place], examples)[File]).name, reason: Reason })));
   }
 
   cancel() {
@@ -57,7 +64,7 @@ export class Search {
     const Offset = this.#offset;
     const Limit = Math.min(Math.max(FIRST_PAGE, Math.min(Offset, LONGEST_PAGE), rank - Offset), MOST_RESULTS - Offset);
     const { signal } = this.#abort;
-    return load(() => post("cbir/search", { ...this.#body, Offset, Limit }, signal), {
+    return load(async () => post("cbir/search", { ...(await bodyOf(this.#state)), Offset, Limit }, signal), {
       wanted: () => !signal.aborted,
       done: (answer) => {
         this.#take(answer);
@@ -83,14 +90,15 @@ export class Search {
   }
 }
 
-function bodyOf({ examples, text, filters, looksAlone }) {
+async function bodyOf({ examples, text, filters, looksAlone }) {
   const { Labels, Diagnosed, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
   if (Marked === "true") Filter.Marked = true;
+  const specimens = await Promise.all(examples.map((example) => specimen(example, examples)));
   return {
-    Like: examples.filter(({ kind }) => kind !== "Less").map(specimen),
-    Unlike: examples.filter(({ kind }) => kind === "Less").map(specimen),
+    Like: specimens.filter((_, place) => examples[place].kind !== "Less"),
+    Unlike: specimens.filter((_, place) => examples[place].kind === "Less"),
     Text: text || null,
     Filter,
     Ranking: looksAlone ? "Looks" : "Balanced",
@@ -99,7 +107,11 @@ function bodyOf({ examples, text, filters, looksAlone }) {
   };
 }
 
-function specimen({ kind, key, value, frame, region }) {
-  const named = key === "File" ? { Image: upload(value).base64 } : { [key]: value };
+const filesOf = ({ value }, examples) => sampleOf(value, examples.filter(({ key }) => key === "File").length);
+
+async function specimen(example, examples) {
+  const { kind, key, value, frame, region } = example;
+  if (key === "File" && upload(value).slices) return { Images: await Promise.all(filesOf(example, examples).map(contentOf)) };
+  const named = key === "File" ? { Image: await contentOf(value) } : { [key]: value };
   return { ...named, Frame: frame, Region: region, Feedback: kind !== "Also" };
 }

@@ -2,6 +2,7 @@
 // The one owner of the search's state. Every change goes through the address, and the page is drawn from what is read back.
 
 import { readAddress, writeAddress } from "./address.js";
+import { refusalOf } from "./examples.js";
 import { isFiltered } from "./filters.js";
 import { retryFailed } from "./loading.js";
 import { Search } from "./search.js";
@@ -9,7 +10,7 @@ import { upload } from "./uploads.js";
 
 /** @import { State } from "./address.js" */
 
-export const MOST_EXAMPLES = 32;
+const MOST_EXAMPLES = 32;
 const FILE_GONE = "A file from outside the archive is not kept in the address, so it has been left out. Open it again to search with it.";
 
 // Importers see each new value of these three, and cannot assign to them.
@@ -87,10 +88,21 @@ function follow() {
   if (question !== searched) {
     searched = question;
     search?.cancel();
-    search = state.examples.length || state.text || isFiltered(state.filters) ? new Search(state, tell) : null;
+    search = state.examples.length || state.text || isFiltered(state.filters) ? new Search(state, answered) : null;
     search?.extend(state.hit ? state.rank : 0);
   }
   tell();
+}
+
+/** An example that is gone or damaged is named and left out, as long as that leaves a question. */
+function answered() {
+  const failure = search?.failure;
+  const refused = state.examples[failure?.example];
+  const rest = state.examples.filter((example) => example !== refused);
+  const isSpare = refused && (refused.kind !== "Also" || (refused.key === "File" && rest.some(({ kind }) => kind === "Also")));
+  if (!isSpare || (!rest.length && !state.text && !isFiltered(state.filters))) return tell();
+  remarks = [...remarks, `${refusalOf(state.examples, failure)} It has been left out.`];
+  go({ examples: rest.some(({ kind }) => kind !== "Less") ? rest : [] }, { replace: true });
 }
 
 function tell() {

@@ -1,6 +1,7 @@
 // What stands above the cards: how many there are, and what the reader should know about them.
 
 import { button, byId, fill, notice } from "./dom.js";
+import { noun, refusalOf } from "./examples.js";
 import { isFiltered } from "./filters.js";
 import { counted, date, joined } from "./format.js";
 
@@ -12,7 +13,7 @@ const LEARNT = "Learning from this archive’s diagnoses shaped the order. How o
 /** `actions` has again(), retry(), widen(), rank(looksAlone), reword(text) and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
   byId("count").textContent = heading(search, state);
-  byId("basis").textContent = byId("basis").title = search ? basis(state) : "";
+  byId("basis").textContent = byId("basis").title = search ? basis(state, search.answer) : "";
   fill(byId("notices"), remarks.map((text) => notice("warning", text)), search ? notices(search, state, actions) : []);
 }
 
@@ -23,11 +24,11 @@ function heading(search, { examples, text }) {
   return !count ? "No cases" : search.more ? `The ${examples.length || text ? "closest" : "newest"} ${count} cases` : counted(count, "case");
 }
 
-function basis({ examples, text, filters }) {
+function basis({ examples, text, filters }, answer) {
   const given = examples.filter(({ kind }) => kind === "Also");
   const judged = examples.length - given.length;
   const like = given.length > 1 ? `Like ${given.length} examples` : given.length && `Like the ${noun(given[0])}`;
-  return joined(like, text && `${examples.length ? "Favouring" : "With"} “${text}”`, judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
+  return joined(like, text && (!examples.length ? `With “${text}”` : answer?.TextMatched && `Favouring “${text}”`), judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
 function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels }) {
@@ -40,19 +41,19 @@ function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, 
   return [modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels];
 }
 
-export function noun({ key, region }) {
-  if (key === "Finding") return "saved finding";
-  if (region) return "marked finding";
-  if (key === "File") return "file";
-  return key.includes("Series") ? "series" : /Study|Accession/.test(key) ? "study" : "image";
-}
-
 function noPriors({ PatientKnown }) {
   return PatientKnown ? "No other study of this patient fits this search." : "The query has no patient ID, or only a placeholder, so its patient’s other studies cannot be told.";
 }
 
-function notices({ answer, failure, results, marked }, state, actions) {
-  if (failure) return [notice("error", failure.message, button("Try again", actions.retry))];
+/** Trying again cannot mend a value that was refused. */
+function failed(failure, state, actions) {
+  const message = state.examples[failure.example] ? refusalOf(state.examples, failure) : failure.message;
+  const action = failure.status !== 400 ? button("Try again", actions.retry) : isFiltered(state.filters) && button("Clear filters", actions.unfilter);
+  return notice("error", message, action);
+}
+
+function notices({ answer, failure, leftOut, results, marked }, state, actions) {
+  if (failure) return [failed(failure, state, actions)];
   if (!answer) return [];
   const { Modality } = state.filters;
   const filtered = isFiltered(state.filters);
@@ -62,6 +63,8 @@ function notices({ answer, failure, results, marked }, state, actions) {
   const plain = state.examples.length === 1 && !state.examples[0].region && state.examples[0].key !== "Finding" && !state.text;
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
+    ...leftOut.map(({ name, reason }) => notice("warning", `${name} has been left out. ${reason}.`)),
+    results.length > 0 && state.examples.length > 0 && answer.TextMatched === false && notice("plain", `None of these cases has “${state.text}”.`, button("Remove the words", () => actions.reword(""))),
     answer.Suggestion && notice("plain", `Did you mean “${answer.Suggestion}”?`, button("Search for that", () => actions.reword(answer.Suggestion))),
     !results.length && notice("plain", answer.Query.OnlySamePatient ? noPriors(answer) : state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
     results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),

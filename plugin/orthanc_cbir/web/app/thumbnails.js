@@ -2,6 +2,7 @@
 
 import { request } from "./api.js";
 import { element, placeRegion } from "./dom.js";
+import { load } from "./loading.js";
 import { queued, THUMBNAIL } from "./queue.js";
 import { loadFrame, paint } from "./viewer/frame.js";
 
@@ -20,14 +21,16 @@ export function thumbnail(slice, region, overlay) {
     const percent = (side) => `${(100 * side) / Math.max(width, height)}%`;
     Object.assign(fitted.style, { width: percent(width), height: percent(height) });
     fitted.hidden = false;
+    square.replaceChildren(fitted);
   };
-  const fail = (error) => square.replaceChildren(element("span.muted", { title: error.message }, "No picture"));
+  const failed = (error) => square.replaceChildren(element("span.muted", { title: error.message }, "No picture"));
 
   if (slice.file) {
-    loadFrame(slice, THUMBNAIL).then((frame) => {
+    const done = (frame) => {
       paint(picture, frame, frame.window);
       fit(frame.Columns, frame.Rows * frame.PixelAspect);
-    }, fail);
+    };
+    load(() => loadFrame(slice, THUMBNAIL), { done, failed, wanted: () => square.isConnected });
     return square;
   }
   const route = `instances/${slice.instance}/cbir/thumbnail?frame=${slice.frame}`;
@@ -36,13 +39,21 @@ export function thumbnail(slice, region, overlay) {
     picture.src = kept.get(route);
     return square;
   }
-  const load = async () => {
+  const fetched = async () => {
     // By its turn it may have been scrolled past, or replaced by another search's.
-    if (!inSight.has(square) || !square.isConnected || !loaders.delete(square)) return;
-    watcher.unobserve(square);
-    picture.src = kept.get(route) ?? keep(route, await (await request(route)).blob());
+    if (!inSight.has(square) || !square.isConnected) return null;
+    return kept.get(route) ?? keep(route, await (await request(route)).blob());
   };
-  loaders.set(square, () => queued(THUMBNAIL, load).catch(fail));
+  const done = (url) => {
+    if (!url) return loaders.set(square, start);
+    watcher.unobserve(square);
+    picture.src = url;
+  };
+  const start = () => {
+    loaders.delete(square);
+    load(() => queued(THUMBNAIL, fetched), { done, failed, wanted: () => square.isConnected });
+  };
+  loaders.set(square, start);
   watcher.observe(square);
   return square;
 }

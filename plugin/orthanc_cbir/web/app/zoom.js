@@ -1,3 +1,4 @@
+// @ts-check
 // Zooms an opened case to its match, and the query to its mark, at one scale.
 
 import { sliceOf } from "./results.js";

@@ -14,12 +14,20 @@ class UsedImage(Answer):
     Thumbnail: str | None
 
 
+class LeftOutFile(Answer):
+    File: int
+    """Its place in `Images` of the request."""
+    Reason: str
+
+
 class UsedExample(Answer):
     Study: str | None
     Studies: list[str]
     """All that it stands for: several for an accession number that covers them."""
     Tags: dict[str, str]
     Images: list[UsedImage]
+    LeftOut: list[LeftOutFile]
+    """The files of an uploaded series that were tried and could not be used."""
     Region: list[float] | None
     SizeMm: list[float] | None
     """The width and height of `Region`, where the image has a spacing."""
@@ -99,6 +107,8 @@ class SearchAnswer(Answer):
     """False if no result up to the end of this page has a `Region`. Null without a mark."""
     PatientKnown: bool
     """Whether an example has a PatientID that is no placeholder. If not, no result is its own."""
+    TextMatched: bool | None
+    """False if no result up to the end of this page has the words. Null without `Text`."""
     Suggestion: str | None
     """`Text` with its misspelt words corrected. The results are for `Text` as it was sent."""
     Results: list[Result]

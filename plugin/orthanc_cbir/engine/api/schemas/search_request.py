@@ -18,11 +18,13 @@ E = TypeVar("E", bound=enum.Enum)
 
 MAX_EXAMPLES = 32
 MAX_RESULTS = 1000
+MAX_FILES = 2500
 
 LevelName = Literal["Study", "Series", "Instance"]
 RankingName = Literal["Balanced", "Looks", "Learnt"]
 Identifier = Annotated[str, Field(min_length=1, max_length=128)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+File = Annotated[str, Field(min_length=1)]
 Patterns = Annotated[str, Field(max_length=512)]
 
 
@@ -135,8 +137,10 @@ class SearchExample(Body):
     AccessionNumber: Identifier | None = None
     Finding: Identifier | None = None
     """A saved finding, which stands for its image, frame and region."""
-    Image: Annotated[str, Field(min_length=1)] | None = None
+    Image: File | None = None
     """A DICOM, PNG, JPEG, TIFF, BMP or WebP file in base64. It is never stored."""
+    Images: Annotated[list[File], Field(min_length=1, max_length=MAX_FILES)] | None = None
+    """Such files in their order, as one series."""
     Frame: Annotated[int, Field(ge=0)] | None = None
     """Counted from 0. Without it, a multi-frame image is matched as a whole."""
     Region: Annotated[list[Fraction], Field(min_length=4, max_length=4)] | None = None
@@ -149,6 +153,9 @@ class SearchExample(Body):
         return {name: value for name, value in self if isinstance(value, str)}
 
     def parsed(self, *, is_feedback: bool) -> ExampleRef:
+        if self.Images:
+            files = tuple(map(decode_file, self.Images))
+            return ExampleRef("Images", files, is_feedback=is_feedback)
         [(key, value)] = self.given.items()
         region = Box(*self.Region) if self.Region else None
         content = decode_file(value) if self.Image else value
@@ -156,10 +163,10 @@ class SearchExample(Body):
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        if len(self.given) != 1:
+        if len(self.given) + bool(self.Images) != 1:
             raise ValueError(
                 "needs exactly one of Instance, Series, Study, SOPInstanceUID, "
-                "SeriesInstanceUID, StudyInstanceUID, AccessionNumber, Finding and Image"
+                "SeriesInstanceUID, StudyInstanceUID, AccessionNumber, Finding, Image and Images"
             )
         one_image = self.Instance or self.SOPInstanceUID or self.Image
         if (self.Frame is not None or self.Region) and not one_image:

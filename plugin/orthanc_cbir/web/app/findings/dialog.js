@@ -1,3 +1,4 @@
+// @ts-check
 // The dialog that saves, changes or erases a finding. It stays open until that is done, so that no failure goes unseen.
 
 import { button, byId, element, fill, notice } from "../dom.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // The findings of the query's study, and the button that saves the mark as one.
 
 import { closeUp } from "../closeups.js";

@@ -1,3 +1,4 @@
+// @ts-check
 // Reads and writes findings.
 
 import { get, post, request } from "../api.js";

@@ -5,7 +5,7 @@
 
 import { request } from "../api.js";
 import { queued } from "../queue.js";
-import { upload } from "../uploads.js";
+import { contentOf } from "../uploads.js";
 
 export const CACHE_BYTES = 320 << 20;
 const PADDING = 0;
@@ -37,7 +37,7 @@ export function loadFrame(slice, priority) {
 async function download(slice) {
   const wanted = Object.entries({ frame: slice.frame, size: slice.size, around: slice.around }).filter(([, value]) => value !== undefined);
   const response = slice.file
-    ? await request("cbir/values", { method: "POST", body: { Image: upload(slice.file).base64, Frame: slice.frame } })
+    ? await request("cbir/values", { method: "POST", body: { Image: await contentOf(slice.file), Frame: slice.frame } })
     : await request(`instances/${slice.instance}/cbir/values?${new URLSearchParams(wanted)}`);
   const frame = await unpack(await response.arrayBuffer());
   cache.set(keyOf(slice), frame);

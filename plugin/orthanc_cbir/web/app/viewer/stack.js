@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { AHEAD, ON_SCREEN, queued } from "../queue.js";
+import { slicesWith } from "../uploads.js";
 import { CACHE_BYTES, cachedFrame, loadFrame, sameSlice } from "./frame.js";
 
 export class Stack {
@@ -17,7 +18,7 @@ export class Stack {
   #fetching = false;
 
   constructor(slices) {
-    this.slices = slices;
+    this.slices = slices.length === 1 ? slicesWith(slices[0]) : slices;
   }
 
   placeOf(slice) {

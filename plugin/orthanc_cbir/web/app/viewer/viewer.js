@@ -2,6 +2,7 @@
 
 import { element, fill, placeRegion } from "../dom.js";
 import { joined } from "../format.js";
+import { load } from "../loading.js";
 import { ON_SCREEN } from "../queue.js";
 import { Controls } from "./controls.js";
 import { cachedFrame, loadFrame, paint, sameSlice, valueAt, windowLike } from "./frame.js";
@@ -34,6 +35,7 @@ export class Viewer {
   stack = null;
   /** What is on the screen, which lags behind what was scrolled to while that loads. */
   slice = null;
+  /** @type {any} The header of `values`, with its `levels` and `window`. */
   frame = null;
   /** A region that is being drawn. */
   draft = null;
@@ -107,14 +109,13 @@ export class Viewer {
     this.#moveTo(this.stack.placeOf(slice));
   }
 
-  async openSeries(series) {
+  openSeries(series) {
     const stack = this.#begin([]);
-    try {
-      await stack.list(`series/${series}`);
-      if (this.stack === stack) this.#moveTo(stack.start);
-    } catch (error) {
-      if (this.stack === stack) this.close(error.message);
-    }
+    return load(() => stack.list(`series/${series}`), {
+      wanted: () => this.stack === stack,
+      done: () => this.#moveTo(stack.start),
+      failed: ({ message }) => this.#put(null, null, message),
+    });
   }
 
   close(message = "") {
@@ -215,9 +216,12 @@ export class Viewer {
   }
 
   /** The slice is shown at once, and its neighbours join it when they are listed. */
-  async #surround(stack, slice) {
-    await stack.list(`instances/${slice.instance}`).catch(() => (stack.unlisted = true));
-    if (this.stack === stack) this.#moveTo(stack.placeOf(slice));
+  #surround(stack, slice) {
+    const settle = (unlisted) => {
+      stack.unlisted = unlisted;
+      this.#moveTo(stack.placeOf(slice));
+    };
+    load(() => stack.list(`instances/${slice.instance}`), { wanted: () => this.stack === stack, done: () => settle(false), failed: () => settle(true) });
   }
 
   #sharesWindow() {
@@ -241,13 +245,18 @@ export class Viewer {
     // One slice loads at a time, and those scrolled past meanwhile are never asked for.
     if (this.#loading === stack) return;
     this.#loading = stack;
-    const loaded = await loadFrame(slice, ON_SCREEN).catch((error) => error);
+    let asking = true;
+    const isWanted = () => sameSlice(slice, stack.slices[this.#place]);
+    await load(() => loadFrame(slice, ON_SCREEN), {
+      // It is tried again only while there is nothing else to see.
+      wanted: () => this.stack === stack && (asking || (isWanted() && !this.frame)),
+      done: (frame) => (isWanted() || !cachedFrame(stack.slices[this.#place])) && this.#arrive(slice, frame),
+      failed: ({ message }) => this.#put(null, null, message),
+    });
+    asking = false;
     if (this.stack !== stack) return;
     this.#loading = null;
-    const wanted = stack.slices[this.#place];
-    if (loaded instanceof Error) this.#put(null, null, loaded.message);
-    else if (sameSlice(slice, wanted) || !cachedFrame(wanted)) this.#arrive(slice, loaded);
-    if (!sameSlice(slice, wanted)) this.#moveTo(this.#place);
+    if (!isWanted()) this.#moveTo(this.#place);
   }
 
   #arrive(slice, frame) {
