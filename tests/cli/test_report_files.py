@@ -166,6 +166,17 @@ def test_statuses(read):
     ]
 
 
+def test_statuses_in_obx_alone(read):
+    found = read("".join(message(obr(status=""), obx("x", status=code)) for code in "ABVS"))
+    assert [r["Status"] for r in found] == ["Amended", "Amended", "Final", "Preliminary"]
+    with pytest.raises(BadEntry, match="OBX-11"):
+        read_reports(message(obr(status=""), obx("x", status="Q")).encode(), Site())
+
+
+def test_a_report_on_the_wrong_patient_is_taken_back(read):
+    assert read(message(obr(status="C"), obx("x", status="W")))[0]["Status"] == "Cancelled"
+
+
 def test_a_bad_message_is_named_and_the_others_go_on(read, monkeypatch):
     monkeypatch.setattr(hl7_file, "MOST_BYTES", 1000)
     bad = {

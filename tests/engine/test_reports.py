@@ -190,6 +190,35 @@ def test_a_forbidden_study_does_not_show_through_a_shared_number(site):
         assert site.send(**keys) == site.send(**keys, AccessionNumber="A2")
 
 
+def test_a_study_that_is_not_read_yet_counts_as_a_second_patient(site):
+    first, second = (
+        site.orthanc.store(image(f"P{n}", f"1.{n}", AccessionNumber="A1")).study for n in (1, 2)
+    )
+    site.send()
+    site.engine.texts.studies_changed([first])
+    for _ in range(3):
+        site.engine.texts.step()
+    assert not site.engine.texts.index.get(second)
+    caller = caller_of(site.orthanc)
+    assert site.engine.cases.reader.of_study(caller, caller.study(first)).text == ""
+
+
+def test_a_forbidden_study_takes_no_report_before_it_is_read(site):
+    study = site.orthanc.store(image(AccessionNumber="A1")).study
+    site.orthanc.forbidden.add(study)
+    site.filter(True)
+    assert site.send(PatientID="P1")["State"] == "Waiting"
+    site.orthanc.forbidden.clear()
+    assert site.shown(study) == [""]
+
+
+def test_a_name_in_a_code_is_masked(site):
+    site.store(PatientName="Novak^Eva")
+    site.send(Codes=[{"System": "Eva Novak", "Code": "Novak Eva", "Meaning": "Mrs Novak"}])
+    site.engine.settle()
+    assert "Novak" not in repr(site.client.get("/cbir/diagnoses/1.1").json()["MaskedReports"])
+
+
 def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
     site.store()
     asked, good = [], {"AccessionNumber": "A1", "Text": "mass"}

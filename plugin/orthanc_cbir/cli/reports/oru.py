@@ -17,6 +17,8 @@ STATUS_CODES = {  # tables 0123 and 0085
     "C": "Amended",
     **dict.fromkeys("XDW", "Cancelled"),
 }
+_OBX_STATUS_CODES = {"A": "Amended", "B": "Amended", "V": "Final", "S": "Preliminary"}
+"""Where table 0085 says otherwise than 0123."""
 _NO_RESULT = set("OISNYZ")
 _ACCESSION_FIELDS = (("OBR", 18), ("OBR", 3), ("OBR", 2))
 _STUDY_UID = "113014"
@@ -128,11 +130,17 @@ def _join(first: Report, second: Report) -> None:
 def _status(order: _Order, site: Site) -> str | None:
     """By OBR-25, or else by OBX-11. None for an order that has no result yet."""
     known = STATUS_CODES | dict(site.statuses)
+    codes = {each.value(11).upper() or "F" for each in order.observations}
+    if codes and codes <= {"D", "W"}:  # how a report on the wrong patient is taken back
+        return "Cancelled"
     if code := order.segments["OBR"].value(25).upper():
         if code not in known and code not in _NO_RESULT:
             raise BadEntry("OBR-25 is no known status. Say what it means with --status")
         return known.get(code)
-    found = {known.get(each.value(11).upper() or "F") for each in order.observations}
+    known = STATUS_CODES | _OBX_STATUS_CODES | dict(site.statuses)
+    if not codes <= known.keys() | _NO_RESULT:
+        raise BadEntry("OBX-11 is no known status. Say what it means with --status")
+    found = set(map(known.get, codes))
     return next((s for s in ("Preliminary", "Amended", "Final", "Cancelled") if s in found), None)
 
 

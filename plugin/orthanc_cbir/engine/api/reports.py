@@ -95,7 +95,9 @@ def shown(report: Report, mask: Masker) -> schemas.ShownReport:
         Author=report.author and mask(report.author),
         Text=mask(report.text),
         Codes=[
-            schemas.Code.model_construct(System=c.system, Code=c.code, Meaning=mask(c.meaning))
+            schemas.Code.model_construct(
+                System=mask.label(c.system), Code=mask.label(c.code), Meaning=mask(c.meaning)
+            )
             for c in report.codes
         ],
     )

@@ -136,6 +136,8 @@ class ReportWriter:
         """By the text index alone, unless the site's filter has to be asked."""
         index = self._texts.index
         patients = {s: index.patient_of(s) for s in self._sent.studies_named_by(version)}
+        if caller.is_filtered:
+            patients = {s.id: s.patient for s in self._sent.unread_studies(version)} | patients
         wanted = identifier_of(version.patient_id) if version.patient_id else None
         meant = [study for study, patient in patients.items() if wanted in (None, patient)]
         is_forbidden = False

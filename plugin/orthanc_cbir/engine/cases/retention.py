@@ -105,8 +105,12 @@ class Retention:
     def _purge_reports(self, versions: list[SentReport], days: float | None) -> int:
         now = time.time()
         noted, erased = [], []
+        stored = self._texts.index.among(each.owner.study for each in versions if each.owner)
         for version in versions:
-            since = None if self._has_study(version) else version.absent_since or now
+            has_study = (version.owner and version.owner.study in stored) or self._has_study(
+                version
+            )
+            since = None if has_study else version.absent_since or now
             if since and days is not None and self._has_expired(version, now - days * DAY, now):
                 erased.append(version)
             elif since != version.absent_since:

@@ -16,7 +16,10 @@ NOBODY = Owner("", UNKNOWN_PATIENT, [])
 
 
 class SentReports:
-    """Finds studies by number and UID in the text index, since Orthanc's search is slow."""
+    """Finds studies by number and UID in the text index, since Orthanc's search is slow.
+
+    Until that index is filled, Orthanc is asked too where a missed study would do harm.
+    """
 
     def __init__(
         self,
@@ -81,6 +84,15 @@ class SentReports:
             studies += [study for uid in uids for study in self._index.with_uid(uid)]
         return list(dict.fromkeys(studies))
 
+    def unread_studies(self, version: SentReport) -> list[Study]:
+        """Those that it names and that the text index may have yet to read for the first time."""
+        found = self._unread("AccessionNumber", version.accession_number)
+        found += self._unread("StudyInstanceUID", version.study_uid)
+        return list(filter(None, map(self._archive.study, found)))
+
+    def _unread(self, tag: str, value: str) -> list[str]:
+        return [] if self._index.is_filled else self._archive.find(tag, value)
+
     def is_shared(self, version: SentReport, studies: Sequence[str]) -> bool:
         """Whether the studies that a version names are of several patients."""
         if uid := version.study_uid:
@@ -98,6 +110,7 @@ class SentReports:
         """The versions that are this study's, and those that may be any of several patients'."""
         versions = [each for each in self._candidates(study) if not each.withheld]
         stored = cache(lambda other: study if other == study.id else self._archive.study(other))
+        unread = cache(self._unread)
         uids = {study.uid} | {
             each.study_uid
             for each in versions
@@ -121,11 +134,15 @@ class SentReports:
                 continue
             if by_uid:
                 named = [study.id, *self._index.with_uid(study.uid)]
+                named += unread("StudyInstanceUID", study.uid)
             elif study.id in (named := self._index.with_accession_number(study.accession_number)):
                 meant = self._index.with_uid(version.study_uid) if version.study_uid else named
                 if not any(self._is_same_patient(stored(other), study) for other in meant):
                     continue
-                named = meant
+                if uid := version.study_uid:
+                    named = meant + unread("StudyInstanceUID", uid)
+                else:
+                    named += unread("AccessionNumber", study.accession_number)
             else:
                 continue  # others with its number may be arriving with it
             originals = _originals([each for each in map(stored, named) if each], by_uid)

@@ -73,6 +73,7 @@ CREATE TABLE findings (number INTEGER, finding TEXT, PRIMARY KEY (number, findin
 CREATE TABLE orders (number INTEGER PRIMARY KEY, accession INTEGER NOT NULL);  -- as a hash
 CREATE INDEX by_accession ON orders (accession);
 CREATE TABLE archived_codes (number INTEGER PRIMARY KEY, codes TEXT NOT NULL);
+CREATE TABLE filled (done INTEGER PRIMARY KEY);  -- has a row once the whole archive was read
 UPDATE studies SET stamp = ''
 """
 _MIGRATIONS = _FORMAT_1, _FORMAT_2
@@ -142,6 +143,14 @@ class TextIndex:
     @property
     def lost(self) -> bool:
         return self._database.damaged or not self._database.path.exists()
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether the whole archive has been read once. Until then, any study may be missing."""
+        return bool(self._query("SELECT 1 FROM filled"))
+
+    def set_filled(self) -> None:
+        self._query("INSERT OR IGNORE INTO filled VALUES (1)")
 
     def put(self, document: StudyDocument) -> None:
         self.delete(document.study)
@@ -236,6 +245,11 @@ class TextIndex:
     def patient_of(self, study: str) -> str | None:
         rows = self._query("SELECT patient FROM studies WHERE number = ?", _signed(study))
         return rows[0][0] if rows else None
+
+    def among(self, studies: Iterable[str]) -> set[str]:
+        """Those of the studies that it holds."""
+        statement = "SELECT id FROM studies WHERE number IN (SELECT value FROM json_each(?))"
+        return {s for (s,) in self._query(statement, json.dumps(list(map(_signed, studies))))}
 
     def modified_from(self, source: str) -> list[str]:
         return [s for (s,) in self._query("SELECT id FROM studies WHERE modified_from = ?", source)]

@@ -49,6 +49,7 @@ class TextIndexUpdater:
         """Found by a scan. They wait behind the changed ones."""
         self._deleted: deque[str] = deque(maxlen=_MOST_DELETIONS)
         self._labels_due = 0.0
+        self._scan_ended = False
         self.loop = Loop("text index updater", self.step)
 
     @property
@@ -80,6 +81,7 @@ class TextIndexUpdater:
 
     def scan_finished(self, listed: StudyList) -> None:
         self.studies_changed([study for study in self.index.studies() if study not in listed])
+        self._scan_ended = True
 
     def catch_up(self, seconds: float, *, and_backlog: bool = False) -> bool:
         """Wait until all that has changed so far can be found. False if the time ran out."""
@@ -95,6 +97,7 @@ class TextIndexUpdater:
     def step(self) -> float:
         if self.index.lost:
             self.index.reset()
+            self._scan_ended = False
             self._request_scan()
         if self._diagnoses.label_prefix is not None and time.monotonic() > self._labels_due:
             self._poll_labels()
@@ -114,6 +117,9 @@ class TextIndexUpdater:
             for _ in outdated:
                 self._outdated.popleft()
             self._inbox.notify_all()
+        if self._scan_ended and not self._outdated:
+            self._scan_ended = False
+            self.index.set_filled()
         return 0.0 if studies or self._moves.take_due_fingerprints() else 1.0
 
     def _update(self, studies: Iterable[str]) -> None:
