@@ -19,7 +19,7 @@ from cbir_core.text.reading.lexicon_file import (
 from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
 
 # Raise this when a change of the code reads the same text differently.
-_RULES_VERSION = 3
+_RULES_VERSION = 4
 _SHIPPED = sorted((Path(__file__).parent / "data").glob("*.toml"))
 _REMEMBERED_WORDS = 50_000
 _LONGEST_AMBIGUOUS_ABBREVIATION = 3

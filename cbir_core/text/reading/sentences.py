@@ -13,8 +13,9 @@ _HEADING_END = re.compile(r"[:\r\n]|\Z")
 _LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 5
 _STOP = re.compile(
     # A full stop, but not that of an abbreviation or in a number.
-    r"\.(?<!\b[^\W\d]\.)(?<!\b(?:vs|Vs|VS|Dr|ca|re|li)\.)(?<!\b(?:bds|bzw)\.)(?<!\bevtl\.)"
-    r"(?<!\bapprox\.)(?:(?!\d)|(?<!\d\.))"
+    r"\.(?<!\b[^\W\d]\.)(?<!\b(?:vs|Vs|VS|Dr|ca|re|li)\.)(?<!\b(?:bds|bzw)\.)"
+    r"(?<!\b(?:evtl|insb|in[ck]l|susp)\.)(?<!\b(?:Nachw|patho)\.)(?<!\b(?:approx|pathol|signif)\.)"
+    r"(?<!\b[Kk]ein path\.)(?<!\b[Kk]eine path\.)(?! (?:n?or|oder|ou|ni) )(?:(?!\d)|(?<!\d\.))"
     # One after a capital, as in "hepatitis B. No".
     r"|\.(?<=[ -][A-Z]\.)(?= +[A-Z])|[!\u3002\u2022]|\?(?= +(?!N[Oo]\.)[A-Z])"
     r"|(?P<line>[\r\n\x0b\x0c\u2028]\s*)"
@@ -22,6 +23,7 @@ _STOP = re.compile(
 _BULLET = re.compile(r"[-*\u2013\u2022]|\d{1,2}[.)]\s")
 _LABEL = re.compile(r"[^\W\d][\w /-]{1,40}:")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r\r")
+_REST_OF_SENTENCE = re.compile(r"(\w{1,64})[^\r\n.]{0,200}\.")
 _WRAPPED_LINE = 55
 
 
@@ -88,14 +90,16 @@ def _section(
 
 
 def _split(text: str, start: int, end: int, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
-    line, listing = start, False
+    heading = text[max(start - _WRAPPED_LINE, 0) : start].rpartition("\n")[2]
+    line, listing = start - len(heading), False
     for stop in _STOP.finditer(text, start, end):
         if stop["line"]:
-            written, line = text[max(line, start) : stop.start()].rstrip(), stop.end()
+            written = text[max(line, start) : stop.start()].rstrip()
+            width, line = len(text[line : stop.start()].rstrip()), stop.end()
             bullet = bool(_BULLET.match(text, line))
             # The items under "No evidence of:" belong to its sentence.
             listing = bullet and (listing or (written[-1:] == ":" and _is_open(written, lexicon)))
-            if listing or (not bullet and _runs_on(written, stop, lexicon)):
+            if listing or (not bullet and _runs_on(written, width, stop, lexicon)):
                 continue
         last = stop.start() if stop["line"] else stop.end()
         if TOKEN.search(text, start, last):
@@ -105,16 +109,25 @@ def _split(text: str, start: int, end: int, lexicon: Lexicon) -> Iterator[tuple[
         yield start, end
 
 
-def _runs_on(written: str, stop: re.Match[str], lexicon: Lexicon) -> bool:
-    """Whether a line was only wrapped."""
+def _runs_on(written: str, width: int, stop: re.Match[str], lexicon: Lexicon) -> bool:
+    """Whether a line of this `width`, which ends in an unfinished sentence, was only wrapped."""
     text, following = stop.string, stop.end()
-    if not written or _BLANK_LINE.search(stop[0]) or _LABEL.match(text, following):
+    if not written or _LABEL.match(text, following):
         return False
+    is_lower, is_full = text[following : following + 1].islower(), width >= _WRAPPED_LINE
+    if _BLANK_LINE.search(stop[0]):  # some systems double every line end
+        return is_lower and is_full and not written.islower()
     if written[-1] in ",:" or _is_open(written, lexicon):
         return True
-    if text[following : following + 1].islower():
-        return len(written) >= _WRAPPED_LINE or not written.islower()
-    return len(written) >= _WRAPPED_LINE and text[following : following + 2].isupper()
+    if is_lower:
+        return is_full or not written.islower()
+    if not is_full or text[following : following + 2].isupper():
+        return is_full
+    # A German noun or a name. A new sentence more often begins with a small word.
+    rest, last = _REST_OF_SENTENCE.match(text, following), written.split()[-1]
+    if not rest or not last.islower() or lexicon.word(rest[1]).languages:
+        return False
+    return all(lexicon.word(last).plain not in each.seen for each in lexicon.languages.values())
 
 
 def _is_open(written: str, lexicon: Lexicon) -> bool:

@@ -9,10 +9,12 @@ from cbir_core.text.words import fold
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """Chinese and Japanese characters, each of which is a word."""
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f])"
-# "BIRADS4" is two words. "non-calcified" is one, so that it is not found by "calcified".
+# "BIRADS4" is two words. "non-calcified" is one, so that it is not found by "calcified", and so
+# is "stone-free".
 TOKEN = re.compile(
     r"[A-Za-z]{0,4}(?:RADS|rads)(?=\d)"
-    rf"|(?:[Nn][Oo][Nn][- \u2010\u2011])?{_LETTER}{{1,64}}|[{UNSPACED}][\u3099\u309a]?|[,;:()?]"
+    rf"|(?:[Nn][Oo][Nn][- \u2010\u2011])?{_LETTER}{{1,64}}(?:-(?:free|FREE)\b)?"
+    rf"|[{UNSPACED}][\u3099\u309a]?|[,;:()?]"
 )
 PUNCTUATION = frozenset(",;:()?")
 STEMMER_VERSION: str = Stemmer.version()
