@@ -214,9 +214,10 @@ def test_a_forbidden_study_takes_no_report_before_it_is_read(site):
 
 def test_a_name_in_a_code_is_masked(site):
     site.store(PatientName="Novak^Eva")
-    site.send(Codes=[{"System": "Eva Novak", "Code": "Novak Eva", "Meaning": "Mrs Novak"}])
+    site.send(Codes=[{"System": "Eva Novak", "Code": "Novak Eva", "Meaning": "Eva Novak"}])
     site.engine.settle()
     assert "Novak" not in repr(site.client.get("/cbir/diagnoses/1.1").json()["MaskedReports"])
+    assert site.engine.texts.index.commonest_read_labels(1) == []
 
 
 def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):

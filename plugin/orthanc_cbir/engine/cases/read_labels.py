@@ -29,7 +29,7 @@ def labels_in(
     """
     meanings = (mask.label(code.meaning or code.code) for code in diagnosis.codes)
     findings = (name for text in diagnosis.report_texts for name in findings_in(mask(text)))
-    return distinct(filter(None, [*meanings, *findings]))
+    return distinct(label for label in (*meanings, *findings) if any(map(str.isalnum, label)))
 
 
 class ReadLabels:
