@@ -217,7 +217,7 @@ def test_a_name_in_a_code_is_masked(site):
     site.send(Codes=[{"System": "Eva Novak", "Code": "Novak Eva", "Meaning": "Eva Novak"}])
     site.engine.settle()
     assert "Novak" not in repr(site.client.get("/cbir/diagnoses/1.1").json()["MaskedReports"])
-    assert site.engine.texts.index.commonest_read_labels(1) == []
+    assert site.engine.texts.index.commonest_read_labels(2) == [("Mass", 1)]
 
 
 def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
