@@ -35,21 +35,25 @@ def load_vgg16(compute: Compute, *, may_factor: bool = False) -> Network:
         return _least_cosine(_means(network(pictures)), expected) >= LEAST_AGREEMENT
 
     def on_processor() -> Network:
-        refusals = []
+        notes, refused = [], []
         forms: list[Arrays] = [{}]
         if may_factor and compute.runtime != "int8":
             try:
                 forms.insert(0, cached_factors(tensors, partial(convolve, threads=threads)))
             except MemoryError:
-                refusals.append("there is too little memory for factoring")
+                notes.append("there is too little memory for factoring")
         for factors, precision in product(forms, (Precision.INT8, Precision.INT8_7_BIT_WEIGHTS)):
             if is_right(network := OpenVinoVgg16(tensors, threads, precision, factors)):
                 break
-            refusals.append(f"{network.description} gives wrong features here")
+            refused.append(network.description)
         else:
             network = exact()
-        if refusals:
-            network.description += f" ({'; '.join(refusals)})"
+        if refused:
+            notes.append(
+                f"the fastest that is accurate on this processor, of {len(refused) + 1} tried"
+            )
+        if notes:
+            network.description += f" ({'; '.join(notes)})"
         return network
 
     return load_preferring_gpu(compute.runtime, partial(_on_gpu, tensors), on_processor, is_right)

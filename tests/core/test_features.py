@@ -40,9 +40,9 @@ def test_wrong_int8_sums_lead_to_float32_and_say_so(weights, monkeypatch):
 
     monkeypatch.setattr(vgg16, "OpenVinoVgg16", saturating)
     description = vgg16.load_vgg16(Compute(runtime="int8")).description
-    assert description == (
-        "OpenVINO float32 (OpenVINO int8 gives wrong features here; "
-        "OpenVINO int8 with 7-bit weights gives wrong features here)"
+    assert (
+        description
+        == "OpenVINO float32 (the fastest that is accurate on this processor, of 3 tried)"
     )
 
 
@@ -54,7 +54,7 @@ print(load_vgg16(Compute(threads=2, runtime="int8")).description)
 """
     environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
     said = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
-    assert said.startswith("OpenVINO int8 with 7-bit weights (OpenVINO int8 gives wrong")
+    assert said.startswith("OpenVINO int8 with 7-bit weights (the fastest that is accurate")
 
 
 def test_factors_are_the_same_each_time_and_a_damaged_cache_does_no_harm(
@@ -73,7 +73,7 @@ def test_factors_are_the_same_each_time_and_a_damaged_cache_does_no_harm(
     assert vgg16.agreement(network(PICTURES), expected) > 0.998
 
     np.savez(file, **{name: -part for name, part in np.load(file).items()})
-    assert "factored gives wrong features" in load().description
+    assert "factored" not in load().description and "tried" in load().description
 
 
 @pytest.mark.skipif(gpu.has_gpu(), reason="needs a machine without a GPU")

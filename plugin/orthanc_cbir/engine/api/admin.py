@@ -1,12 +1,13 @@
 """The administrator's routes. The host has checked who is calling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter
 from pydantic import Field
 
+from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer, Body
 from orthanc_cbir.engine.api.status import Status, StatusReporter
@@ -20,6 +21,8 @@ from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.throttle import PauseSwitch
 from orthanc_cbir.engine.learning.learner import Learner
 from orthanc_cbir.engine.learning.report import Learning
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.orthanc.resources import Study
 
 _MOST_CHECKED = 5000
 _CATCH_UP_SECONDS = 60
@@ -31,6 +34,9 @@ class Problem(Answer):
     """Set if it is this finding on the instance that cannot be searched."""
     State: queue.State
     Reason: str
+    Study: str
+    Tags: dict[str, str]
+    """What tells a person which image it is, masked as in a search's answer."""
 
 
 class Problems(Answer):
@@ -56,6 +62,7 @@ def routes(
     retention: Retention,
     status: StatusReporter,
     findings: FindingSource,
+    masker: Callable[[Study], Masker],
 ) -> APIRouter:
     router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
 
@@ -80,6 +87,12 @@ def routes(
     def reindex() -> Status:
         """Begin to encode everything again, beside the index that answers."""
         generations.rebuild()
+        return status.known()
+
+    @router.delete("/reindex")
+    def cancel_reindex() -> Status:
+        """Discard the index that is being built. The one that answers stays."""
+        generations.cancel_rebuild()
         return status.known()
 
     @router.post("/retry")
@@ -138,11 +151,33 @@ def routes(
                 return Problems(Items=items, Next=since + place)
             if isinstance(each, Task):
                 if (finding := findings.get(each.mark.id)) and may_read(caller, finding):
-                    where = {"Instance": finding.instance, "Finding": finding.id}
-                    items.append(Problem(**where, State=each.state, Reason=each.reason))
+                    items.append(problem(caller, finding.instance, each, finding.id))
             elif (entry := generation.entry(each)) and caller.instance(each):
-                items.append(Problem(Instance=each, State=entry.state, Reason=entry.reason))
+                items.append(problem(caller, each, entry))
         return Problems(Items=items, Next=None)
+
+    def problem(
+        caller: Caller, identifier: str, why: Task | queue.Entry, finding: str | None = None
+    ) -> Problem:
+        instance = caller.require_instance(identifier)
+        series = caller.require_series(instance.series)
+        mask = masker(study := caller.require_study(series.study))
+        tags = {
+            "Modality": series.modality,
+            "StudyDate": study.date,
+            "AccessionNumber": mask.accession_number(study.accession_number),
+            "StudyDescription": mask(study.description),
+            "SeriesDescription": mask(series.description),
+            "InstanceNumber": str(instance.number or ""),
+        }
+        return Problem(
+            Instance=identifier,
+            Finding=finding,
+            State=why.state,
+            Reason=why.reason,
+            Study=study.id,
+            Tags=tags,
+        )
 
     return router
 

@@ -40,13 +40,20 @@ class Progress(Answer):
     """What holds indexing up."""
 
 
+class RebuildProgress(Progress):
+    WaitsFor: str | None
+    """Why it has not yet taken over."""
+    Cancellable: bool
+    """False if the index that answers is outdated or damaged."""
+
+
 class Status(Progress):
     Ready: bool
     """Whether every kind of search can be answered."""
     Paused: bool
     PendingText: int
     """Studies whose words and labels may not be found yet."""
-    Rebuild: Progress | None
+    Rebuild: RebuildProgress | None
     """The index that is being built beside the one that answers."""
 
 
@@ -82,7 +89,14 @@ class StatusReporter:
             Ready=live.encoder.problem is None and not live.lost,
             Paused=self._paused(),
             PendingText=self._texts.pending or int(progress.Reconciling or self._texts.index.lost),
-            Rebuild=_progress(following[0]) if following else None,
+            Rebuild=self._rebuild(following[0]) if following else None,
+        )
+
+    def _rebuild(self, pipeline: Pipeline) -> RebuildProgress:
+        return RebuildProgress(
+            **dict(_progress(pipeline)),
+            WaitsFor="Indexing is paused" if self._paused() else self._generations.waits_for,
+            Cancellable=not self._generations.needs_rebuild,
         )
 
 

@@ -12,6 +12,7 @@ from cbir_core.index import Damaged
 from cbir_core.methods import Method, method_of
 from cbir_core.pixels import PIPELINE_VERSION
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.folder import FORMAT, DataFolder
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.folder import LibraryFolder
@@ -40,6 +41,8 @@ class GenerationManager:
         self._on_replaced = on_replaced
         self._folder, self._method, self._open_pipeline = folder, method, open_pipeline
         self.next: Pipeline | None = None
+        self.waits_for: str | None = None
+        """Why the next one does not answer yet."""
         self._frozen: set[Path] = set()
         """These serve searches and deletions but encode nothing: their pixels or format are old."""
         self._lock = threading.Lock()
@@ -73,15 +76,30 @@ class GenerationManager:
                 self.next = self._create()
         self.loop.wake()
 
+    @property
+    def needs_rebuild(self) -> bool:
+        """Whether the live one is damaged or outdated, so that a new one is built unasked."""
+        return self.live.lost or not self._is_wanted(self.live)
+
+    def cancel_rebuild(self) -> None:
+        with self._lock:
+            if self.next and self.needs_rebuild:
+                message = "The index is outdated or damaged, so the new one is needed. Pause it."
+                raise ApiError(409, "RebuildNeeded", message)
+            following, self.next = self.next, None
+            if following:
+                self._retire(following)
+
     def step(self) -> float:
         successor = self.next
-        has_caught_up = successor is not None and self._has_caught_up(successor)
+        self.waits_for = self._obstacle(successor) if successor else None
+        has_caught_up = successor is not None and self.waits_for is None
         with self._lock:
             if self.next and self.next.lost:
                 following, self.next = self.next, None
                 self._retire(following)
                 self.next = self._create()
-            if self.next is None and (self.live.lost or not self._is_wanted(self.live)):
+            if self.next is None and self.needs_rebuild:
                 self.next = self._create()
             if self.next and (self.live.lost or (has_caught_up and self.next is successor)):
                 if self.live.lost:
@@ -100,18 +118,28 @@ class GenerationManager:
         successor = self.next
         return Lane.RETRY if successor and successor.generation.folder != folder else Lane.BACKLOG
 
-    def _has_caught_up(self, following: Pipeline) -> bool:
+    def _obstacle(self, following: Pipeline) -> str | None:
+        """What keeps the new index from taking over. None once it has caught up."""
         if self.live.lost or (self.live.encoder.problem and not len(self.live.generation.index)):
-            return True  # there is nothing that the live one could answer
-        if following.lost or following.reconciler.scan_pending or following.encoder.problem:
-            return False
-        if following.finding_counts()[State.PENDING] or not following.changes.catch_up(1.0):
-            return False
+            return None  # there is nothing that the live one could answer
+        if following.lost:
+            return "It is damaged, and will be begun again"
+        if following.encoder.problem:
+            return "Its encoder does not run"
+        if following.reconciler.scan_pending:
+            return "The archive is still being read"
+        if following.finding_counts()[State.PENDING]:
+            return "Findings are still to be encoded"
+        if not following.changes.catch_up(1.0):
+            return "Orthanc's latest changes are still being read"
         old, new = self.live.generation, following.generation
+        unencoded = "Images are still to be encoded"
         if new.queued() > old.queued():
-            return False
+            is_retrying = not new.counts()[State.PENDING]
+            return _failing(new) if is_retrying else unencoded
         # Arrivals pile up in a frozen one, and must not make up for images that it can find.
-        return old.folder not in self._frozen or new.backlog((left := old.backlog()) + 1) <= left
+        is_behind = old.folder in self._frozen and new.backlog((left := old.backlog()) + 1) > left
+        return unencoded if is_behind else None
 
     def _is_wanted(self, pipeline: Pipeline) -> bool:
         outdated = pipeline.generation.folder in self._frozen or pipeline.trainer.outgrown
@@ -147,6 +175,14 @@ class GenerationManager:
     def _retire(self, pipeline: Pipeline) -> None:
         self._folder.discard(pipeline.generation.folder)
         threading.Thread(target=pipeline.stop, daemon=True).start()
+
+
+def _failing(generation: Generation) -> str:
+    """Says that images keep failing, with the reason of the first that will be tried again."""
+    with generation.queue() as view:
+        entries = map(view.get, view.problems(State.FAILED))
+        reason = next((f": {each.reason}" for each in entries if each and each.place), "")
+    return f"Images keep failing, and are tried again{reason}"
 
 
 def _recipe(method: Method) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 
 from cbir_core.index import Closed, Damaged, Index, Partition, number_of
 from cbir_core.learning import training
@@ -25,7 +26,12 @@ from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
-from orthanc_cbir.engine.learning.report import Learning, ModalityReport, summarise
+from orthanc_cbir.engine.learning.report import (
+    Learning,
+    LearningProgress,
+    ModalityReport,
+    summarise,
+)
 from orthanc_cbir.engine.workers.process import Worker
 
 logger = logging.getLogger(__name__)
@@ -60,6 +66,7 @@ class Learner:
         self._lock = threading.Lock()
         self._counted_at = time.monotonic()
         self._problem: str | None = None
+        self._running: LearningProgress | None = None
         self.loop = Loop("learner", self._step)
 
     def report(self) -> Learning:
@@ -71,6 +78,7 @@ class Learner:
                 each.InForce = _is_in_force(index, each.Modality)
         report.InForce = any(each.InForce for each in report.Modalities + report.Findings)
         report.Undone, report.Problem = self._undone.exists(), self._problem
+        report.Running = self._running
         return report
 
     def learn(self) -> Learning:
@@ -151,17 +159,32 @@ class Learner:
         return labelled
 
     def _learn(self, pipeline: Pipeline) -> None:
+        self._running = LearningProgress(Step="Collecting the labels", Done=0, Total=0)
+        try:
+            self._learn_all(pipeline)
+        finally:
+            self._running = None
+
+    def _learn_all(self, pipeline: Pipeline) -> None:
         index, excluded = pipeline.generation.index, self._read_labels.excluded
         self._texts.catch_up(_CATCH_UP_SECONDS)
         studies, findings = self._labelled(pipeline)
         report, worker = Learning(Labels=_count(studies, findings)), Worker("learner", _NICENESS)
+        total, steps = sum(len(each.partitions) for each in _indexes(pipeline)), count()
+
+        def begin(kind: str, modality: str) -> None:
+            step = f"Learning from {modality} {kind}"
+            self._running = LearningProgress(Step=step, Done=next(steps), Total=total)
+
         try:
             of_images = partial(training_set_of, index, labelled=studies)
-            report.Modalities = self._learn_each(worker, index, of_images)
+            report.Modalities = self._learn_each(worker, index, of_images, partial(begin, "images"))
             if pipeline.findings:
                 library = pipeline.findings.library
                 of_findings = partial(training_set_of_findings, library, labelled=findings)
-                report.Findings = self._learn_each(worker, library.index, of_findings)
+                report.Findings = self._learn_each(
+                    worker, library.index, of_findings, partial(begin, "findings")
+                )
         finally:
             worker.stop()
         report.Time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -178,10 +201,12 @@ class Learner:
         worker: Worker,
         index: Index,
         training_set_for: Callable[[Partition], training.TrainingSet | None],
+        begin: Callable[[str], None],
     ) -> list[ModalityReport]:
         """Train a model for each partition, and put in force those that pass."""
         reports = []
         for name, partition in sorted(index.partitions.items()):
+            begin(name)
             model = None
             if training_set := training_set_for(partition):
                 [result] = worker.run(_SECONDS, _train, training_set)

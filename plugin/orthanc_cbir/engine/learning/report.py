@@ -29,6 +29,13 @@ class ModalityReport(BaseModel, use_attribute_docstrings=True):
     Verdict: str
 
 
+class LearningProgress(BaseModel, use_attribute_docstrings=True):
+    Step: str
+    Done: int
+    Total: int
+    """One step for each modality's images, and one for its findings. 0 until they are counted."""
+
+
 class Learning(BaseModel, use_attribute_docstrings=True):
     Time: str | None = None
     Labels: int = 0
@@ -37,6 +44,8 @@ class Learning(BaseModel, use_attribute_docstrings=True):
     Undone: bool = False
     Problem: str | None = None
     """Why the last learning that ran by itself failed."""
+    Running: LearningProgress | None = None
+    """Null unless it is learning now."""
     Modalities: list[ModalityReport] = []
     Findings: list[ModalityReport] = []
     """The same for the saved findings of each modality. `Studies` counts findings here."""

@@ -99,7 +99,7 @@ def frames_of(
         yield _file_header(image)
         blank = 0
         for index in chosen:
-            frame = _frame(image, index)
+            frame = frame_of(image, index)
             blank += frame.blank
             yield None if frame.blank else _decoded(frame, view, image.header or Dataset())
         if blank == len(chosen):
@@ -125,7 +125,7 @@ def marks_of(
 
 def thumbnail(source: Source, index: int, longest_side: int) -> Iterator[bytes]:
     with opened(source) as image:
-        yield _frame(image, index).as_jpeg(longest_side)
+        yield frame_of(image, index).as_jpeg(longest_side)
 
 
 def values(
@@ -133,7 +133,7 @@ def values(
 ) -> Iterator[bytes]:
     """The whole frame's, or those of a close-up `around` a region."""
     with opened(source) as image:
-        frame = _frame(image, index)
+        frame = frame_of(image, index)
         part = close_up(frame, around) if around else WHOLE
         yield packed(frame, longest_side, image.frame_count, part)
 
@@ -181,7 +181,7 @@ def _decoded(frame: Frame, view: View, header: Dataset) -> DecodedFrame:
     )
 
 
-def _frame(image: Image, index: int) -> Frame:
+def frame_of(image: Image, index: int) -> Frame:
     if image.frame_count == 0:
         raise NotSearchable("The file holds no pixel data")
     if index >= image.frame_count:
