@@ -1,5 +1,7 @@
 """Text that is burnt into a picture: seeing that there is some, and cutting a scan free of it."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ _STROKE_SHARE = 0.018
 """No letter's stroke is this share of the picture's height thick."""
 _LEAST_SCAN_SHARE = 0.2
 """Of the largest bright area. The halves of a split screen pass, and a logo does not."""
+_STRIP_TIMES_HEIGHT = 8
 _LEAST_CONTRAST = 90
 _LETTER_HEIGHTS = 5, 48
 _LEAST_LETTERS = 4
@@ -23,7 +26,8 @@ _MOST_LETTERS = 2000
 def scan_outline(screen: Grey, part: Box) -> list[Point]:
     """The convex outline of the scan in `part` of an ultrasound screen, in fractions of the screen.
 
-    Letters are too thin to count, and a banner's ground too even. Empty if no scan is found.
+    Letters are too thin to count, and a banner's ground too even or too narrow.
+    Empty if no scan is found.
     """
     rows, columns = part.slices(*screen.shape)
     seen = screen[rows, columns]
@@ -34,12 +38,18 @@ def scan_outline(screen: Grey, part: Box) -> list[Point]:
     side = max(round(_STROKE_SHARE * len(screen)), 5) | 1
     solid = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
     areas, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    areas = [area for area in areas if not _is_strip(area)]
     if not areas:
         return []
     least = _LEAST_SCAN_SHARE * max(map(cv2.contourArea, areas))
     hull = cv2.convexHull(np.concatenate([a for a in areas if cv2.contourArea(a) >= least]))
     corners = hull.reshape(-1, 2) + np.array([columns.start, rows.start]) + 0.5
     return [(float(x), float(y)) for x, y in (corners / screen.shape[::-1]).round(4)]
+
+
+def _is_strip(area: NDArray[Any]) -> bool:
+    _, _, width, height = cv2.boundingRect(area)
+    return width > _STRIP_TIMES_HEIGHT * height
 
 
 def only_within(picture: Grey, outline: list[Point]) -> Grey:

@@ -11,9 +11,27 @@ from cbir_core.text.masking.handout import hide_identifiers
 
 @pytest.mark.parametrize(
     "secret",
-    "2021-03-04|04.03.2021|3/4/21|03/2021|03/21|20210304|04MAR2021|4 March 2021|March 4th, 2021"
-    "|4. März 2021|4 de marzo de 2021|Mar 2021|2019|2021年3月4日|November|A1234567|555-123-4567"
-    "|anna@example.org|1.2.840.113619.2".split("|"),
+    [
+        "2021-03-04",
+        "04.03.2021",
+        "3/4/21",
+        "03/2021",
+        "03/21",
+        "20210304",
+        "04MAR2021",
+        "4 March 2021",
+        "March 4th, 2021",
+        "4. März 2021",
+        "4 de marzo de 2021",
+        "Mar 2021",
+        "2019",
+        "2021年3月4日",
+        "November",
+        "A1234567",
+        "555-123-4567",
+        "anna@example.org",
+        "1.2.840.113619.2",
+    ],
 )
 def test_dates_and_numbers_are_hidden(secret):
     assert hide_identifiers(f"Stable, see {secret} for more.") == "Stable, see *** for more."

@@ -13,7 +13,7 @@ _UNIT = r"\s?(?:[mcµ]m|ml|cc|mg|HU|c?Gy|%)(?![^\W\d])"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|er|\.)?"
 _NUMBERS = [
     r"\S+@\S+|https?://\S+",
-    rf"(?<![\w.])\d{{1,4}}([./-]) ?\d{{1,2}}\1 ?\d{{1,4}}\b(?!{_UNIT})",
+    rf"(?<![\w.])\d{{1,4}}([./-]) ?\d{{1,2}}\1 ?\d{{1,4}}\b(?!\.\d|{_UNIT})",
     r"\d{1,4}\s?[年월년月]\s?\d{1,2}\s?[月日월일](?:\s?\d{1,2}\s?[日일])?",
     # Two numbers are a date only in some company: "L4/5", "grade 2/4" and "3-4 mm" are none.
     r"(?<![\w./-])(?:0\d/\d\d|\d\d?/[12]\d|\d\d?\.\d\d?\.(?= ))(?![\w/])",
@@ -25,7 +25,7 @@ _NUMBERS = [
 ]
 _NUMBER = re.compile("|".join(_NUMBERS), re.IGNORECASE)
 _LABELLED = re.compile(
-    rf"(?i)\b(?:MRN|ID|accession|acc|no|nr)\b[ .:#]*(?P<hidden>[\w-]*\d\d[\w-]*)\b(?![.,]\d|{_UNIT})"
+    rf"(?i)\b(?:MRN|ID|accession|acc|nr)\b[ .:#]*(?P<hidden>[\w-]*\d\d[\w-]*)\b(?!{_UNIT})"
 )
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _DAY_BEFORE = re.compile(rf"(?<![\w.]){_DAY}(?: of| de)?[ -]?$")
@@ -55,7 +55,7 @@ def hide_identifiers(text: str) -> str:
     text = _ENGLISH_MONTH.sub(MASK, _NUMBER.sub(MASK, _hide_written_dates(text)))
     for pattern in _PEOPLE, _BY_DEGREE, _LABELLED:
         text = pattern.sub(lambda found: found[0].replace(found["hidden"], MASK), text)
-    return text
+    return re.sub(r"\*{4,}", MASK, text)
 
 
 def _hide_written_dates(text: str) -> str:

@@ -114,7 +114,7 @@ def marks_of(
         searchable = image.searchable_frames()
         [middle] = spread(len(searchable), 1)
         yield _file_header(image)
-        frame_at = lru_cache(1)(partial(_frame, image))
+        frame_at = lru_cache(1)(partial(frame_of, image))
         for index, region in marks:
             try:
                 frame = frame_at(searchable[middle] if index is None else index)

@@ -1,11 +1,16 @@
 // Reads and writes a case's diagnosis. `found` is { record, versions, tag }: what is shown, what was given over time, and the ETag.
 
 import { get, request } from "./api.js";
-import { labelsIn } from "./format.js";
 import { queued, THUMBNAIL } from "./queue.js";
 
 export const EMPTY = { Labels: [], Text: "" };
 export const isEmpty = ({ Labels, Text } = EMPTY) => !Labels.length && !Text;
+
+/** Whether two notes would be stored alike: the engine tidies labels and drops their repeats. */
+export function isSameNote(one, other) {
+  const tidied = ({ Labels, Text }) => JSON.stringify([[...new Set(Labels.map((label) => label.replace(/\s+/g, " ")))], Text.trim()]);
+  return tidied(one) === tidied(other);
+}
 
 const routeOf = (result) => `cbir/diagnoses/${encodeURIComponent(result.Tags.StudyInstanceUID)}`;
 
@@ -29,11 +34,10 @@ export async function read(result, expected = true) {
 }
 
 /** Emptied fields are saved as a version like any other, so that it can be undone. */
-export function write(result, { record, tag, labels, text }) {
-  const { Given } = record?.Sources ?? {};
-  // A label may itself hold a semicolon, so untouched ones are not split again.
-  const Labels = labels === Given?.Labels.join("; ") ? Given.Labels : labelsIn(labels);
-  return change(result, { record, tag }, "PUT", "", { Labels, Text: text.trim(), PatientID: Given?.PatientID });
+export async function write(result, { record, tag }, note) {
+  const body = { ...note, PatientID: record?.Sources.Given?.PatientID };
+  const response = await request(routeOf(result), { method: "PUT", body, headers: { "If-Match": tag } });
+  return { ...(await response.json()), tag: response.headers.get("ETag") };
 }
 
 export const restore = (result, found, { Revision }) => change(result, found, "POST", "/restore", { Revision });

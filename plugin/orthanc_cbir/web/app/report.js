@@ -1,9 +1,15 @@
 // A case's diagnosis and reports: reading them, recording one, and going back to an earlier one.
 
-import { EMPTY, erase, isEmpty, read, restore, write } from "./diagnoses.js";
+import { isOutage } from "./api.js";
+import { EMPTY, erase, isEmpty, read, restore } from "./diagnoses.js";
 import { button, byId, element, fill, notice } from "./dom.js";
+import { DiagnosisEditor } from "./editor.js";
 import { date, joined, moment, readLabels } from "./format.js";
+import { load, retryFailed } from "./loading.js";
+import { permissions } from "./permissions.js";
+import { search, state, watchState } from "./state.js";
 import { writtenTags } from "./studies.js";
+import { showUnsaved, tellOfFailure } from "./unsaved.js";
 import { authorship, earlierVersions, eraser } from "./versions.js";
 
 const warning = (text) => Boolean(text) && Object.assign(notice("error", text), { role: "alert" });
@@ -12,31 +18,59 @@ export class Report {
   #root = byId("report");
   #result = null;
   #names = false;
-  /** Unsaved edits by study, so that a step to another case loses nothing. */
-  #drafts = new Map();
+  #mayWrite = false;
+  /** By study, so that a step to another case loses nothing. */
+  #editors = new Map();
+  /** Counts the readings, of which only the last is shown. */
+  #readings = 0;
   #saved;
 
   constructor(saved) {
     this.#saved = saved;
-    addEventListener("beforeunload", (event) => [...this.#drafts.values()].some((draft) => draft.typed) && event.preventDefault());
+    addEventListener("beforeunload", (event) => [...this.#editors.values()].some((editor) => editor.isUnsaved) && event.preventDefault());
+    // Another tab may have changed it.
+    document.addEventListener("visibilitychange", () => !document.hidden && this.#result && !this.#editor && this.#load());
+    watchState(() => this.#tellOfUnsaved());
   }
 
-  async show(result, names) {
+  show(result, names) {
     this.#result = result;
     this.#names = names;
-    if (this.#drafts.has(result.Study)) return this.#edit(this.#drafts.get(result.Study));
-    fill(this.#root, this.#content(result.Diagnosis));
-    try {
-      const found = await read(result, !isEmpty(result.Diagnosis) || result.Diagnosis.Codes?.length > 0);
-      if (this.#result === result && !this.#drafts.has(result.Study)) this.#read(found);
-    } catch (error) {
-      if (this.#result === result) fill(this.#root, notice("error", error.message, button("Try again", () => this.show(result, this.#names))));
-    }
+    this.#tellOfUnsaved();
+    if (this.#editor) return this.#edit();
+    fill(this.#root, isEmpty(result.Diagnosis) ? [element("h2", {}, "Diagnosis"), element("p.muted", {}, "Loading…")] : this.#content(result.Diagnosis));
+    return this.#load();
   }
 
   close() {
     this.#result = null;
     this.#root.replaceChildren();
+    this.#tellOfUnsaved();
+  }
+
+  get #editor() {
+    return this.#editors.get(this.#result?.Study);
+  }
+
+  #load({ focus = false } = {}) {
+    const [result, reading] = [this.#result, ++this.#readings];
+    const expected = !isEmpty(result.Diagnosis) || result.Diagnosis.Codes?.length > 0;
+    return load(() => Promise.all([read(result, expected), permissions()]), {
+      wanted: () => this.#result === result && reading === this.#readings && !this.#editor,
+      done: ([found, { Write }]) => {
+        this.#mayWrite = Write;
+        const now = found.record?.Masked ?? EMPTY;
+        if (String(now.Labels) !== String(result.Diagnosis.Labels) || !now.Text !== !result.Diagnosis.Text) this.#updateCard(result, found);
+        const edit = this.#read(found);
+        if (focus) edit.focus();
+      },
+      failed: (error) => fill(this.#root, notice("error", error.message, button("Try again", retryFailed))),
+    });
+  }
+
+  #tellOfUnsaved() {
+    const outOfSight = [...this.#editors.values()].filter((editor) => editor !== this.#editor || state.status);
+    showUnsaved(outOfSight, () => this.#editor && !this.#root.contains(this.#editor.form) && this.#edit());
   }
 
   #content(diagnosis, hasReports = false) {
@@ -54,17 +88,13 @@ export class Report {
   #read({ record, versions, tag }, problem) {
     const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
     const reports = (this.#names ? record?.Reports : record?.MaskedReports) ?? [];
-    const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => {
-      const draft = { ...found, labels: given?.Labels.join("; ") ?? "", text: given?.Text ?? "" };
-      this.#drafts.set(result.Study, draft);
-      this.#edit(draft).focus();
-    });
+    const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => this.#begin(result, found));
     fill(this.#root,
       this.#content({ Labels: (this.#names ? record : record?.Masked)?.Labels, Text: this.#names ? given?.Text : record?.MaskedNote }, reports.length),
       authorship(versions),
       warning(problem),
-      element("div.row", {}, edit, eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
-      earlierVersions(versions, this.#names, (version) => this.#change(result, found, () => restore(result, found, version))),
+      this.#mayWrite && element("div.row", {}, edit, eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
+      earlierVersions(versions, this.#names, this.#mayWrite && ((version) => this.#change(result, found, () => restore(result, found, version)))),
       reports.map(reportSection),
       this.#facts(result));
     return edit;
@@ -82,62 +112,49 @@ export class Report {
     return list;
   }
 
-  #edit(draft) {
-    const result = this.#result;
-    const labels = element("input", { value: draft.labels, autocomplete: "off" });
-    const text = element("textarea", { value: draft.text, rows: 9 });
-    labels.setAttribute("list", "labels");
-    const save = element("button.primary", {}, "Save");
-    const cancel = () => {
-      this.#drafts.delete(result.Study);
-      this.#read(draft).focus();
-    };
-    const [Reports, OrthancLabels] = [draft.record?.Reports, draft.record?.Sources.OrthancLabels];
-    const form = element("form", {},
-      element("h2", {}, "Diagnosis"),
-      warning(draft.problem),
-      element("label", {}, "Labels, with ; between them", labels),
-      element("label", {}, "Text", text),
-      Boolean(Reports?.length || OrthancLabels?.length) && element("p.muted", {}, "Reports, and labels stored in Orthanc, stay as they are."),
-      element("div.row", {}, save, button("Cancel", cancel)));
-    const reports = (this.#names ? Reports : draft.record?.MaskedReports) ?? [];
-    form.oninput = () => Object.assign(draft, { labels: labels.value, text: text.value, typed: true });
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      save.disabled = true;
-      this.#save(result, draft);
-    };
-    fill(this.#root, form, reports.map(reportSection));
-    return labels;
+  #begin(result, found) {
+    const editor = new DiagnosisEditor(result, found, {
+      saved: (now) => this.#updateCard(result, now),
+      changed: () => this.#tellOfUnsaved(),
+      closed: () => {
+        const [isShown, hasFocus] = [editor === this.#editor, editor.form.contains(document.activeElement)];
+        this.#editors.delete(result.Study);
+        this.#tellOfUnsaved();
+        editor.form.inert = true;
+        if (isShown) this.#load({ focus: hasFocus });
+      },
+    });
+    this.#editors.set(result.Study, editor);
+    this.#edit();
+    editor.focus();
   }
 
-  async #save(result, draft) {
-    try {
-      const found = await write(result, draft);
-      this.#drafts.delete(result.Study);
-      this.#changed(result, found);
-    } catch (error) {
-      draft.problem = error.code === "Changed" ? await explainChange(result, draft) : error.message;
-      if (this.#result === result) this.#edit(draft).focus();
-    }
+  #edit() {
+    const { form, found: { record } } = this.#editor;
+    fill(this.#root, form, ((this.#names ? record?.Reports : record?.MaskedReports) ?? []).map(reportSection));
   }
 
-  /** Restores or erases. If another writer came first, their version is shown instead. */
+  /** Restores or erases. If the diagnosis has changed meanwhile, it is shown as it is now. */
   async #change(result, found, act) {
     for (const each of this.#root.querySelectorAll("button")) each.disabled = true;
-    try {
-      this.#changed(result, await act());
-    } catch (error) {
-      const theirs = error.code === "Changed" && (await read(result, Boolean(found.record)).catch(() => null));
-      if (theirs) this.#changed(result, theirs, "Someone else has changed this diagnosis, so nothing was done. This is their version.");
-      else if (this.#result === result) this.#read(found, error.message).focus();
-    }
+    let problem;
+    const now = await act().catch(async (error) => {
+      const seen = await read(result, false).catch(() => found);
+      problem = error.code === "Changed" ? "This diagnosis was changed meanwhile, so nothing was done. This is what it says now." : error.message;
+      if (isOutage(error)) problem = seen.tag === found.tag ? `This may not have been done. ${error.message}` : null;
+      return seen;
+    });
+    this.#updateCard(result, now);
+    if (this.#result?.Study === result.Study && !this.#editor) this.#read(now, problem).focus();
+    else if (problem) tellOfFailure(result, problem);
   }
 
-  #changed(result, found, problem) {
-    result.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels: result.Diagnosis.ReadLabels };
-    this.#saved(result);
-    if (this.#result === result) this.#read(found, problem).focus();
+  #updateCard(result, found) {
+    // A later search has a result of its own for the same case.
+    for (const each of new Set([result, ...(search?.results ?? []).filter(({ Study }) => Study === result.Study)])) {
+      each.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels: each.Diagnosis.ReadLabels };
+      this.#saved(each);
+    }
   }
 }
 
@@ -151,16 +168,4 @@ function reportSection({ Source, Status, Issued, Author, Text, Codes }) {
     Text && element("p.text", {}, Text),
     Codes.length > 0 && element("ul.codes", {}, Codes.map(({ System, Code, Meaning }) =>
       element("li", {}, Meaning, " ", element("span.muted", { title: System }, joined(Code, !/[:/]/.test(System) && System))))));
-}
-
-/** Takes in the other writer's version, so that a second Save replaces it knowingly. */
-async function explainChange(result, draft) {
-  try {
-    Object.assign(draft, await read(result));
-  } catch (error) {
-    return error.message;
-  }
-  const { Labels = [], Text = "" } = draft.record?.Masked ?? {};
-  const theirs = [...Labels, Text].filter(Boolean).join("; ") || "nothing";
-  return `Someone else has changed this diagnosis. It now says: ${theirs}. Save again to replace theirs.`;
 }

@@ -1,24 +1,36 @@
 // The administrator's view.
 
-import { addressOf, get, post } from "./api.js";
+import { addressOf, get, post, request } from "./api.js";
 import { button, byId, element, fill, notice } from "./dom.js";
-import { counted, duration, isSameLabel, joined, number } from "./format.js";
+import { counted, date, description, duration, isSameLabel, joined, number } from "./format.js";
+import { permissions } from "./permissions.js";
+import { nameOf } from "./studies.js";
 
 const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;
 const MOST_LABELS = 40;
+const REFUSAL_MILLISECONDS = 15_000;
+const CANCEL = "Discard the new index, and all that it has encoded so far? The present one goes on answering.";
 const REINDEX = "Encode every image again? Searches go on meanwhile, but on a large archive it takes days.";
 
 export class StatusView {
   #shown = false;
   #timer = null;
   #status = null;
+  /** Why the last order was refused, and when. */
   #refusal = null;
+  /** What each section was drawn from, so that an unchanged one keeps its focus and selection. */
+  #drawn = new Map();
   /** The counts that the list of problems was fetched at. */
   #listedAt = null;
 
   constructor() {
     byId("pause").onclick = () => this.#order("pause", this.#status?.Paused ? "resume" : "pause");
+    byId("cancel-reindex").onclick = () => confirm(CANCEL) && this.#order("cancel-reindex", "reindex", "DELETE");
+    byId("names").addEventListener("change", () => {
+      this.#listedAt = null;
+      this.#refresh();
+    });
     byId("reindex").onclick = () => confirm(REINDEX) && this.#order("reindex");
     for (const id of ["reconcile", "retry", "learn", "unlearn"]) byId(id).onclick = () => this.#order(id);
     byId("exclude-label").onsubmit = async (event) => {
@@ -36,15 +48,15 @@ export class StatusView {
     byId("status").hidden = !shown;
     byId("show-status").ariaPressed = String(shown);
     if (shown) byId("status").focus();
-    if (shown) this.#listLabels();
     this.#refresh();
   }
 
-  async #order(id, route = id) {
+  async #order(id, route = id, method = "POST") {
     const control = byId(id);
     if (control.ariaBusy === "true") return;
     control.ariaBusy = "true";
-    this.#refusal = await post(`cbir/admin/${route}`).then(() => null, (error) => error.message);
+    this.#refusal = null;
+    this.#refusal = await refusalOf(request(`cbir/admin/${route}`, { method, body: method === "POST" ? {} : undefined }));
     control.ariaBusy = "false";
     this.#listedAt = null;
     await this.#refresh();
@@ -52,12 +64,13 @@ export class StatusView {
   }
 
   #listLabels() {
-    return section("read-labels", `read-labels?limit=${MOST_LABELS}`, (answer) => readLabels(answer, (label, excluded) => this.#exclude(label, excluded)));
+    return this.#section("read-labels", `read-labels?limit=${MOST_LABELS}`, (answer) => readLabels(answer, (label, excluded) => this.#exclude(label, excluded)));
   }
 
   async #exclude(label, excluded) {
     const change = { [excluded ? "Exclude" : "Include"]: [label] };
-    this.#refusal = await post("cbir/admin/read-labels", change).then(() => null, (error) => error.message);
+    this.#refusal = await refusalOf(post("cbir/admin/read-labels", change));
+    this.#drawn.delete("read-labels");
     await Promise.all([this.#listLabels(), this.#refresh()]);
     if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
     else [...byId("read-labels").querySelectorAll("input")].find((box) => box.value === label)?.focus();
@@ -66,32 +79,55 @@ export class StatusView {
   async #refresh() {
     clearTimeout(this.#timer);
     if (!this.#shown || document.hidden) return;
-    let trouble;
+    let troubles;
     try {
-      const status = (this.#status = await get("cbir/status"));
-      trouble = status.Problem;
+      const [status, { Administer }] = await Promise.all([get("cbir/status"), permissions()]);
+      this.#status = status;
+      troubles = [status.Problem, status.Rebuild?.Problem && `The new index is held up: ${status.Rebuild.Problem}`];
       fill(byId("progress"), progress(status));
-      byId("pause").textContent = status.Paused ? "Resume" : "Pause";
       fill(byId("finding-counts"), figures(status.Findings));
-      byId("retry").hidden = !status.Failed && !status.Findings.Failed;
-      const counts = String([status, status.Findings].map(({ Failed, Skipped }) => [Failed, Skipped]));
-      if (counts !== this.#listedAt) {
-        this.#listedAt = counts;
-        await Promise.all([section("learning", "learning", learning), section("problems", "problems?limit=1000", problems), section("conflicts", "diagnoses?state=Conflict", conflicts), section("withheld-findings", "findings?state=Conflict", withheldFindings)]);
-      }
+      byId("status").classList.toggle("administered", Administer);
+      if (Administer) await this.#showAdministration(status);
     } catch (error) {
-      trouble = error.message;
+      troubles = [error.message];
+      this.#listedAt = null;
     }
-    const texts = [this.#refusal, trouble].filter(Boolean);
+    if (Date.now() - this.#refusal?.time > REFUSAL_MILLISECONDS) this.#refusal = null;
+    const texts = [...new Set([this.#refusal?.message, ...troubles])].filter(Boolean);
     if (texts.join("") !== byId("status-notices").textContent) fill(byId("status-notices"), texts.map((text) => notice("error", text)));
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#refresh(), REFRESH_MILLISECONDS);
   }
+
+  async #showAdministration(status) {
+    byId("pause").textContent = status.Paused ? "Resume" : "Pause";
+    byId("reindex").hidden = Boolean(status.Rebuild);
+    byId("cancel-reindex").hidden = !status.Rebuild?.Cancellable;
+    byId("retry").hidden = !status.Failed && !status.Findings.Failed;
+    // One at a time, since the host admits few such requests at once.
+    await this.#section("learning", "learning", learning);
+    await this.#section("conflicts", "diagnoses?state=Conflict", conflicts);
+    await this.#section("withheld-findings", "findings?state=Conflict", withheldFindings);
+    // The other two cost more, so they wait for a sign of change.
+    const names = byId("names").checked;
+    const counts = String([status, status.Findings].map(({ Failed, Skipped }) => [Failed, Skipped]));
+    if (counts === this.#listedAt) return;
+    const listed = [await this.#section("problems", "problems?limit=1000", (answer) => problems(answer, names), names), await this.#listLabels()];
+    this.#listedAt = listed.every(Boolean) ? counts : null;
+  }
+
+  /** Draws a section if its answer or its `variant` has changed. False if there was no answer. */
+  async #section(id, route, draw, variant = null) {
+    const answer = await get(`cbir/admin/${route}`).catch((error) => error);
+    const failed = answer instanceof Error;
+    const source = failed ? answer.message : JSON.stringify([answer, variant]);
+    if (source !== this.#drawn.get(id)) fill(byId(id), failed ? notice("plain", answer.message) : draw(answer));
+    this.#drawn.set(id, source);
+    return !failed;
+  }
 }
 
-async function section(id, route, draw) {
-  fill(byId(id), await get(`cbir/admin/${route}`).then(draw, (error) => notice("plain", error.message)));
-}
+const refusalOf = (order) => order.then(() => null, ({ message }) => ({ message, time: Date.now() }));
 
 function progress(status) {
   const { Paused, Pending, Ready, Reconciling, Rebuild } = status;
@@ -100,6 +136,7 @@ function progress(status) {
     bar(joined(state, Reconciling && "comparing with the archive"), status),
     figures(status),
     Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
+    Rebuild?.WaitsFor && element("p", {}, `It does not answer yet. ${Rebuild.WaitsFor}.`),
     element("p.muted", {}, joined(`Method ${status.Method}`, status.Runtime)),
   ];
 }
@@ -115,9 +152,21 @@ function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
   return element("label.progress", {}, joined(title, pace), element("progress", { max: done + Pending || 1, value: Pending ? done : done || 1 }));
 }
 
-function learning({ Time, Modalities, InForce, Undone }) {
-  byId("unlearn").hidden = !InForce;
-  if (!Time) return element("p.muted", {}, "Nothing has been learnt yet. Labels on cases teach the search what matters here.");
+function learning({ Running, Problem, ...report }) {
+  byId("learn").disabled = Boolean(Running);
+  byId("unlearn").hidden = !report.InForce || Boolean(Running);
+  const { Step, Done, Total } = Running ?? {};
+  return [
+    Running && element("label.progress", {}, joined(Step, Total && `step ${Done + 1} of ${Total}`), element("progress", Total > 1 ? { max: Total, value: Done } : {})),
+    Problem && notice("error", `Learning failed: ${Problem}`),
+    ...lessons(report),
+    report.Undone && element("p", {}, "Automatic learning is off until you click Learn now."),
+    report.InForce && element("p.muted", {}, "Undo also stops automatic learning, until you click Learn now."),
+  ];
+}
+
+function lessons({ Time, Modalities, Undone }) {
+  if (!Time) return [element("p.muted", {}, "Nothing has been learnt yet. Labels on cases teach the search what matters here.")];
   const gain = ({ Before, After, Balanced }, score) => change(Before?.[score], (Balanced ?? After)?.[score]);
   const change = (before, after) => ([before, after].every(Number.isFinite) ? `${before.toFixed(2)} → ${after.toFixed(2)}` : "–");
   const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "MeanAveragePrecision"), gain(lesson, "RightLabelAbsent"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
@@ -142,7 +191,7 @@ function readLabels({ Items, More, Excluded }, exclude) {
   ];
 }
 
-function problems({ Items, Next }) {
+function problems({ Items, Next }, names) {
   if (!Items.length) return element("p.muted", {}, "None.");
   const stateOf = ({ State, Finding }) => (Finding ? `${State} finding` : State);
   const groups = new Map();
@@ -150,14 +199,20 @@ function problems({ Items, Next }) {
     const key = stateOf(item) + item.Reason;
     groups.set(key, [...(groups.get(key) ?? []), item]);
   }
-  const link = ({ Instance }) => element("a", { href: addressOf(`app/explorer.html#instance?uuid=${Instance}`), target: "_blank", rel: "noopener" }, Instance.slice(0, 8));
+  const link = ({ Instance, Study, Tags }) => {
+    const { StudyDescription, SeriesDescription, StudyDate, AccessionNumber, InstanceNumber } = Tags;
+    const text = joined(description(Tags), StudyDescription && SeriesDescription, date(StudyDate), AccessionNumber && `accession ${AccessionNumber}`, InstanceNumber && `image ${InstanceNumber}`);
+    const made = element("a", { href: addressOf(`app/explorer.html#instance?uuid=${Instance}`), target: "_blank", rel: "noopener" }, text || "No description");
+    if (names) nameOf(Study).then((name) => made.prepend(`${name} · `));
+    return made;
+  };
   const links = (items) => {
     const all = button(`All ${items.length}`, () => fill(cell, items.map(link)), ".quiet");
-    const cell = element("div.row", {}, items.slice(0, MOST_LINKS).map(link), items.length > MOST_LINKS && all);
+    const cell = element("div.instances", {}, items.slice(0, MOST_LINKS).map(link), items.length > MOST_LINKS && all);
     return cell;
   };
   return [
-    table(["State", "Reason", "Count", "In Explorer"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
+    table(["State", "Reason", "Count", "Which, in Explorer"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
     Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "instance")}.`),
   ];
 }
@@ -177,7 +232,13 @@ function withheldFindings({ Items, NextAfter }) {
   ];
 }
 
+/** Each cell carries its heading, which a narrow screen shows beside it. */
 function table(headings, rows) {
-  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  return rows.length > 0 && element("table", {}, element("thead", {}, line("th", headings)), element("tbody", {}, rows.map((cells) => line("td", cells))));
+  const cell = (content, place) => {
+    const made = element("td", {}, content);
+    made.dataset.heading = headings[place];
+    return made;
+  };
+  const head = element("thead", {}, element("tr", {}, headings.map((heading) => element("th", {}, heading))));
+  return rows.length > 0 && element("table", {}, head, element("tbody", {}, rows.map((cells) => element("tr", {}, cells.map(cell)))));
 }

@@ -22,7 +22,7 @@ export function earlierVersions([, ...earlier], names, restore) {
       element("p.muted", {}, signed ? `${isEmpty(version) ? "Emptied" : "Recorded"} ${signed}` : "Author and time unknown"),
       Labels.length > 0 && element("p.version-labels", {}, Labels.join(" · ")),
       Text && element("p.text", {}, Text),
-      !isEmpty(version) && button("Restore this version", () => restore(version)));
+      restore && !isEmpty(version) && button("Restore this version", () => restore(version)));
   };
   const summary = element("summary", {}, counted(earlier.length, "earlier version"));
   return earlier.length > 0 && element("details.versions", {}, summary, element("ol", {}, earlier.map(item)));

@@ -25,7 +25,7 @@ export const findingsOf = (study) => get(`studies/${study}/cbir/findings`);
 /** @type {(id: string) => Promise<Finding>} */
 export const read = (id) => get(routeOf(id));
 
-/** @type {(mark: Mark, note: Note) => Promise<unknown>} */
+/** @type {(mark: Mark, note: Note) => Promise<{ ID: string }>} */
 export const save = ({ instance, frame, region }, note) => post("cbir/findings", { Instance: instance, Frame: frame, Region: region, ...note });
 
 /** @type {(finding: Finding, note: Note) => Promise<unknown>} */
