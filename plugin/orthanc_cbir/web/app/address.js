@@ -5,8 +5,10 @@
 // its own frame and region, which the answer tells.
 
 /** @typedef {{ kind: string, key: string, value: string, frame?: number | null, region?: number[] | null }} Example */
+/** @typedef {{ study: string, instance: string, frame: number, region: number[] | null, finding: string | null }} Pin */
 /** @typedef {ReturnType<typeof readAddress>} State */
 
+export const MOST_PINS = 24;
 const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber", "Finding"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
@@ -26,6 +28,7 @@ export function readAddress() {
     text: given.get("Text")?.trim() ?? "",
     filters: Object.fromEntries(FILTERS.filter((name) => given.get(name)).map((name) => [name, given.get(name) ?? ""])),
     looksAlone: given.get("Ranking")?.toLowerCase() === "looks",
+    pins: pinsIn(given.getAll("Pin")),
     hit: given.get("Hit"),
     rank: Number.parseInt(given.get("Rank"), 10) || 0,
     status: given.get("View") === "status",
@@ -46,12 +49,20 @@ export function writeAddress(state, { replace = false } = {}) {
   put("Text", state.text);
   for (const name of FILTERS) put(name, state.filters[name]);
   put("Ranking", state.looksAlone && "Looks");
+  for (const { study, instance, frame, region, finding } of state.pins) put("Pin", [study, instance, frame, region, finding].join("_"));
   put("Hit", state.hit);
   put("Rank", state.hit && state.rank);
   put("View", state.status && "status");
   put("token", new URLSearchParams(location.search).get("token"));
   const search = String(query) && `?${String(query).replaceAll("%2C", ",")}`;
   if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
+}
+
+/** Those that are well formed, one for each study. @returns {Pin[]} */
+function pinsIn(texts) {
+  const pins = texts.map((text) => text.match(/^([\da-f-]{44})_([\da-f-]{44})_(\d{1,6})_([^_]*)_(.*)$/)).filter(Boolean).map(([, study, instance, frame, region, finding]) =>
+    ({ study, instance, frame: Number(frame), region: example("Also", "Instance", frame, region, instance).region ?? null, finding: finding || null }));
+  return [...new Map(pins.map((pin) => [pin.study, pin])).values()].slice(0, MOST_PINS);
 }
 
 /** @returns {Example} */

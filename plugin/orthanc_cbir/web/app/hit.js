@@ -7,6 +7,7 @@ import { ageAndSex, date, description, joined, millimetres, noteOf } from "./for
 import { Report } from "./report.js";
 import { sliceOf } from "./results.js";
 import { nameOf, writtenTags } from "./studies.js";
+import { pinButton } from "./takeaway/pins.js";
 import { sameSlice } from "./viewer/frame.js";
 import { Viewer } from "./viewer/viewer.js";
 
@@ -59,6 +60,7 @@ export class HitPane {
       this.report.show(result, names);
     }
     if (!changed) return;
+    fill(byId("hit-pin"), pinButton(result));
     this.viewer.open(sliceOf(result));
     this.viewer.setMarks(result.Region ? [{ slice: sliceOf(result), region: result.Region }] : []);
     const link = ([key, name]) => result.Links[key] && element("a", { href: addressOf(result.Links[key]), target: "_blank", rel: "noopener" }, name);

@@ -13,6 +13,8 @@ import { watchShortcuts } from "./shortcuts.js";
 import { ask as askState, go, remark, remarks, search, searchAgain, start, state, watchState } from "./state.js";
 import { StatusView } from "./status.js";
 import { showSummary } from "./summary.js";
+import { offerTakeaway } from "./takeaway/dialog.js";
+import { togglePin } from "./takeaway/pins.js";
 import { hold } from "./uploads.js";
 import { watchKeyboard } from "./viewer/keyboard.js";
 
@@ -120,6 +122,7 @@ watchShortcuts({
   l: () => judge(hit.result ?? results.focused, "More"),
   n: () => judge(hit.result ?? results.focused, "Less"),
   m: () => query.viewer.startMark(),
+  p: () => togglePin(hit.result ?? results.focused),
   q: () => query.viewer.focus(),
   r: () => (hit.result ? close() : results.focus(0)),
 }, () => !state.status);
@@ -136,5 +139,6 @@ byId("show-status").onclick = () => go({ status: !state.status });
 byId("leave-status").onclick = () => go({ status: false });
 byId("show-help").onclick = () => byId("help").showModal();
 byId("close-help").onclick = () => byId("help").close();
+offerTakeaway(query.viewer);
 watchState(render);
 start();

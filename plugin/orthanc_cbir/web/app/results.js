@@ -7,6 +7,7 @@ import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, noteOf, number, readLabels } from "./format.js";
 import { MOST_RESULTS } from "./search.js";
 import { nameOf, writtenTags } from "./studies.js";
+import { pinButton } from "./takeaway/pins.js";
 import { thumbnail } from "./thumbnails.js";
 import { windowed } from "./windowed.js";
 
@@ -128,7 +129,7 @@ export class Results {
     );
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
     const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"));
-    const card = element("li.card", {}, open, verdicts);
+    const card = element("li.card", {}, open, verdicts, pinButton(result));
     card.dataset.instance = result.Instance;
     return card;
   }

@@ -35,6 +35,8 @@ export function watchState(draw) {
 export function start() {
   addEventListener("popstate", () => {
     remarks = [];
+    // Back undoes a step of the search, and keeps the pins that were set since.
+    writeAddress({ ...readAddress(), pins: state.pins }, { replace: true });
     follow();
   });
   follow();

@@ -6,9 +6,10 @@ import { ageAndSex, date, description, joined } from "./format.js";
 
 /** @import { DiagnosisEditor } from "./editor.js" */
 
+const bar = /** @type {HTMLElement} */ (byId("bar"));
 const dialog = element("dialog", { id: "unsaved-dialog", ariaLabel: "Unsaved diagnosis" });
 const list = element("div", { id: "unsaved", role: "status" });
-byId("bar").append(list);
+bar.append(list);
 document.body.append(dialog);
 
 /** @param {{ Tags: any }} result */
@@ -21,7 +22,7 @@ const caseOf = ({ Tags }) => joined(description(Tags), ageAndSex(Tags), date(Tag
  */
 export function tellOfFailure(result, problem) {
   const told = notice("error", `The diagnosis for ${caseOf(result)}: ${problem}`, button("Dismiss", () => told.remove()));
-  byId("bar").append(Object.assign(told, { role: "alert" }));
+  bar.append(Object.assign(told, { role: "alert" }));
 }
 
 /**

@@ -181,6 +181,10 @@ export class Viewer {
   }
 
   /** The regions of the marks on the slice that is on the screen. */
+  get chosenWindow() {
+    return this.#window;
+  }
+
   get regions() {
     return this.#marks.filter((mark) => sameSlice(mark.slice, this.slice)).map((mark) => mark.region);
   }

@@ -1,0 +1,41 @@
+// @ts-check
+// Pinning cases. The address holds the pins, as places in the archive and nothing about their patients.
+
+import { MOST_PINS } from "../address.js";
+import { button } from "../dom.js";
+import { go, remark, state, watchState } from "../state.js";
+
+/** @import { Pin } from "../address.js" */
+/** @typedef {{ Study: string, Instance: string, Frame: number, Region: number[] | null, Finding: string | null }} Result */
+
+/** @param {string} study */
+const isPinned = (study) => state.pins.some((pin) => pin.study === study);
+
+/** @param {Pin[]} pins */
+export const setPins = (pins) => go({ pins }, { replace: true });
+
+/** @param {string} study */
+export const unpin = (study) => setPins(state.pins.filter((pin) => pin.study !== study));
+
+/** @param {Result | null | undefined} result */
+export function togglePin(result) {
+  if (!result) return;
+  const { Study: study, Instance: instance, Frame: frame, Region: region, Finding: finding } = result;
+  if (isPinned(study)) unpin(study);
+  else if (state.pins.length >= MOST_PINS) remark(`At most ${MOST_PINS} cases can be pinned.`);
+  else setPins([...state.pins, { study, instance, frame, region, finding }]);
+}
+
+/** A button that follows whether the case is pinned. @param {Result} result */
+export function pinButton(result) {
+  const made = button("Pin", () => togglePin(result), ".pin");
+  made.dataset.study = result.Study;
+  return showState(made);
+}
+
+/** @param {HTMLElement} control */
+function showState(control) {
+  return Object.assign(control, { ariaPressed: String(isPinned(control.dataset.study ?? "")) });
+}
+
+watchState(() => /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("button.pin")).forEach(showState));

@@ -1,0 +1,84 @@
+// @ts-check
+// The sheet for a tumour board.
+
+import { button, element, placeRegion } from "../dom.js";
+import { joined, noteOf } from "../format.js";
+import { paint, windowLike } from "../viewer/frame.js";
+import { ageOf } from "./cases.js";
+
+/** @import { Case } from "./cases.js" */
+/** @typedef {{ frame: any, window: any }} Windowing The query's frame, and the window that the reader has chosen for it */
+
+/**
+ * @param {Case | null} query
+ * @param {Case[]} cases
+ * @param {Windowing} windowing
+ * @param {(shown: Case) => void} unpin
+ */
+export function sheet(query, cases, windowing, unpin) {
+  const figures = cases.map((each, place) =>
+    figure(each, joined(`Case ${place + 1}`, each.isPrior && "same patient"), windowing, diagnosisOf(each), button("Unpin", () => unpin(each))));
+  return element("article", { id: "sheet", ariaLabel: "Sheet" },
+    element("h2", {}, "Similar cases"),
+    element("p", {}, "A reader chose these cases for their looks. Their diagnoses are their own, and no diagnosis of the case under discussion."),
+    element("div.figures-of-cases", {}, query && figure(query, "Under discussion", windowing, [], null), figures));
+}
+
+/** @param {Case} shown */
+function diagnosisOf({ Diagnosis, ReadLabels = [], FindingNote }) {
+  const { Labels = [], Text = "" } = Diagnosis ?? {};
+  const read = ReadLabels.filter((label) => !Labels.includes(label));
+  return [
+    Labels.length > 0 ? element("p.recorded", {}, Labels.join(" · ")) : !Text && element("p", {}, "No diagnosis recorded"),
+    read.length > 0 && element("p", {}, `Read from the report by a program: ${read.join(" · ")}`),
+    noteOf(FindingNote) && element("p", {}, `Saved finding: ${noteOf(FindingNote)}`),
+    Text && element("p", {}, Text),
+  ];
+}
+
+/**
+ * @param {Case} shown
+ * @param {string} title
+ * @param {Windowing} windowing
+ * @param {unknown[]} words
+ * @param {HTMLElement | null} action
+ */
+function figure(shown, title, windowing, words, action) {
+  const { Outline, BurntInText, Modality, Description, Sex, place } = shown;
+  const drawn = Outline?.length === 0 ? element("p.flag", {}, "No scan could be told from the text on this screen, so it is left out.") : picture(shown, windowing);
+  const flag = BurntInText && element("p.flag", {}, "Text seems to be burnt into this picture. Check that it names nobody.");
+  const leaveOut = button("Leave the picture out", () => [drawn, flag, leaveOut].forEach((part) => part && part.remove()));
+  const caption = element("div.words", { contentEditable: "plaintext-only", spellcheck: false, role: "textbox", ariaLabel: `Words of ${title}` },
+    element("p", {}, joined(Modality, Description, ageOf(shown), Sex)), words);
+  const remarks = joined(Outline?.length && "Cut to the scan", place.region && title !== "Under discussion" && !place.finding && "Box drawn by the search");
+  return element("figure", {}, element("h3", {}, title), drawn, flag, remarks && element("p.small", {}, remarks), caption, element("div.row", {}, action, leaveOut));
+}
+
+/**
+ * What lies outside the outline is never drawn, so that a PDF cannot hold it unseen.
+ * @param {Case} shown
+ * @param {Windowing} query
+ */
+function picture({ frame, Outline, place: { region } }, query) {
+  const whole = element("canvas");
+  paint(whole, frame, (query.frame && windowLike(query.frame, query.window, frame)) ?? frame.window);
+  const corners = (Outline ?? [[0, 0], [1, 0], [1, 1], [0, 1]]).map(([x, y]) => [x * frame.Columns, y * frame.Rows]);
+  const [[left, width], [top, height]] = [0, 1].map((axis) => {
+    const along = corners.map((corner) => Math.round(corner[axis]));
+    return [Math.min(...along), Math.max(Math.max(...along) - Math.min(...along), 1)];
+  });
+  const canvas = element("canvas", { width, height });
+  const context = canvas.getContext("2d");
+  context.fillRect(0, 0, width, height);
+  for (const [x, y] of corners) context.lineTo(x - left, y - top);
+  context.clip();
+  context.drawImage(whole, -left, -top);
+
+  const [across, down] = [frame.Columns / width, frame.Rows / height];
+  const box = region && [region[0] * across - left / width, region[1] * down - top / height, region[2] * across, region[3] * down];
+  const [right, bottom] = frame.Orientation ?? [];
+  const fitted = element("span.fitted", {}, canvas, placeRegion(element("span.region"), box), right && element("span.right", {}, right), bottom && element("span.bottom", {}, bottom));
+  const longest = Math.max(width, height * frame.PixelAspect);
+  Object.assign(fitted.style, { width: `${(100 * width) / longest}%`, height: `${(100 * height * frame.PixelAspect) / longest}%` });
+  return element("div.thumbnail", {}, fitted);
+}
