@@ -49,7 +49,7 @@ def lose_answer(write):
 
 def test_no_diagnosis_is_lost(pacs, site, page):
     labels, text = page.get_by_label("Labels, with"), page.get_by_role("textbox", name="Text")
-    alert = page.get_by_role("alert")
+    alert, save = page.get_by_role("alert"), page.get_by_role("button", name="Save", exact=True)
 
     pacs.http.put(site.route, json={"Labels": ["Cyst"]})
     page.locator(".open").click()
@@ -63,7 +63,7 @@ def test_no_diagnosis_is_lost(pacs, site, page):
     expect(alert).to_contain_text("except for what you typed meanwhile")
     expect(text).to_have_value("Drained")
 
-    write = held(page, DIAGNOSES, lambda: press(page, "Save"))
+    write = held(page, DIAGNOSES, save.click)
     press(page, "All results")
     pacs.http.put(site.route, json={"Labels": ["Gout"]})
     write.continue_()
@@ -83,7 +83,7 @@ def test_no_diagnosis_is_lost(pacs, site, page):
     held(page, DIAGNOSES, lambda: keys(page, "Enter")).fulfill(status=502)
     expect(alert).to_contain_text("may not have been saved")
     pacs.delete(f"/studies/{site.study}")
-    press(page, "Save")
+    save.click()
     expect(alert).to_contain_text("Saved, but the study is no longer in the archive")
     pacs.delete(site.route)
 

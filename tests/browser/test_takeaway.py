@@ -2,7 +2,6 @@
 
 import csv
 import re
-from pathlib import Path
 
 import cv2
 import pytest
@@ -12,11 +11,10 @@ from pypdfium2 import PdfDocument
 
 from tests.browser.test_page import expect_accessible, keys, press
 from tests.scenes import scene
+from tests.shared import shared
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 NOTE = "Mrs Quill, ID 998877, seen by Dr. Okafor on 4 March 2021: 12 mm, as in 2019. Ask Vance."
 SECRETS = "Quill|998877|Okafor|March|20[0-9][0-9]|Vance|ACC55|127\\.0|cbir"
-pytestmark = pytest.mark.skipif(not DATA.exists(), reason="needs the images in ../shared/data")
 
 
 @pytest.fixture
@@ -30,7 +28,7 @@ def cases(pacs):
         return stored
 
     def tumour(number):
-        return cv2.imread(str(DATA / f"brain-tumours/images/{number:04}.jpg"), 0)
+        return cv2.imread(str(shared(f"brain-tumours/images/{number:04}.jpg")), 0)
 
     quill = {
         "PatientName": "Quill^Ada",
@@ -41,11 +39,11 @@ def cases(pacs):
         "ReferringPhysicianName": "Vance^Leo",
         "PatientAge": "094Y",
     }
-    screen = dcmread(DATA / "dicom/formats/US1_UNCR.dcm").pixel_array.max(axis=2)
+    screen = dcmread(shared("dicom/formats/US1_UNCR.dcm")).pixel_array.max(axis=2)
     lettered = cv2.putText(tumour(30), "DOE JANE 4711", (8, 20), 0, 0.5, 255)
     stored = [
-        store(tumour(1), "Own diagnosis", PatientID="own"),
-        store(tumour(2), "Own diagnosis", PatientID="own"),
+        store(tumour(1), "Glioma", PatientID="own"),
+        store(tumour(2), "Glioma", PatientID="own"),
         store(tumour(20), "Meningioma", **quill),
         store(lettered, "=1+1"),
         store(screen, "Lymph node", Modality="US"),
@@ -78,11 +76,13 @@ def test_pinned_cases_become_a_sheet_a_table_and_lines(pacs, cases, page):
     expect_accessible(page)
     lines = page.get_by_label("Lines for a report").input_value()
     assert "3 cases of other patients" in lines and "Meningioma (1)" in lines
-    assert "Own diagnosis" not in lines
+    assert "Glioma" not in lines
 
     if page.context.browser.browser_type.name == "chromium":
         pdf = PdfDocument(page.pdf(display_header_footer=True, format="A4"))
-        printed = " ".join([page.title(), *(each.get_textpage().get_text_bounded() for each in pdf)])
+        printed = " ".join(
+            [page.title(), *(each.get_textpage().get_text_bounded() for each in pdf)]
+        )
         assert "Meningioma" in printed and "Case 4" in printed and "Unpin" not in printed
         assert not re.search(SECRETS, printed)
 

@@ -92,7 +92,7 @@ def test_a_forbidden_example_is_answered_like_an_unknown_one(hospital):
                 alice.post("/cbir/search", json={"Like": [{name: v}]}) for v in values
             )
             assert (forbidden.status_code, forbidden.text) == (404, unknown.text)
-        for route in "cbir/thumbnail", "cbir", "similar":
+        for route in "cbir/thumbnail", "cbir/handout", "cbir", "similar":
             assert alice.get(f"/instances/{stored['ID']}/{route}").status_code == 403
 
 

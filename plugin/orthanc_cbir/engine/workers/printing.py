@@ -36,5 +36,7 @@ def inspect(source: Source, index: int) -> Iterator[Inspection]:
             outline = burnt_in.scan_outline(grey, frame.framing.part)
             grey = burnt_in.only_within(grey, outline)
         is_declared = outline is None and tags.code(header, "BurnedInAnnotation") == "YES"
-        staff = [Identity(name, (), "") for key in _STAFF for name in tags.texts(header, key)[:8]]
+        staff = [
+            Identity(str(name), (), "") for key in _STAFF for name in tags.values(header, key)[:8]
+        ]
         yield Inspection(facts, outline, is_declared or burnt_in.has_text(grey), staff)

@@ -107,7 +107,7 @@ export class DiagnosisEditor {
     } catch (error) {
       if (!isOutage(error) && /** @type {any} */ (error).code !== "Changed") throw error;
       if (isOutage(error)) this.#unanswered.push(note);
-      const now = await read(this.result, false);
+      const now = await read(this.result, false).catch((unread) => Promise.reject(isOutage(error) ? error : unread));
       const stored = now.record?.Sources.Given ?? EMPTY;
       const isOurs = [note, ...this.#unanswered].some((sent) => isSameNote(sent, stored));
       if (isOutage(error) && !isSameNote(note, stored)) throw error;

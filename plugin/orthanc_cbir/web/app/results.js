@@ -128,8 +128,8 @@ export class Results {
       Diagnosis.Text && element("span.excerpt", {}, highlighted(Diagnosis.Text, Diagnosis.Highlights)),
     );
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
-    const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"));
-    const card = element("li.card", {}, open, verdicts, pinButton(result));
+    const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"), pinButton(result));
+    const card = element("li.card", {}, open, verdicts);
     card.dataset.instance = result.Instance;
     return card;
   }

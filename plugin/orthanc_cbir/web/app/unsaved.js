@@ -31,7 +31,10 @@ export function tellOfFailure(result, problem) {
  */
 export function showUnsaved(editors, closed) {
   if (dialog.open && !editors.some(({ form }) => dialog.contains(form))) dialog.close();
-  dialog.onclose = closed;
+  dialog.onclose = () => {
+    if (!dialog.open) dialog.replaceChildren();
+    closed();
+  };
   /** @param {DiagnosisEditor} editor */
   const open = (editor) => {
     // Its case may no longer be among the results.

@@ -9,6 +9,10 @@ import { ageOf } from "./cases.js";
 /** @import { Case } from "./cases.js" */
 /** @typedef {{ frame: any, window: any }} Windowing The query's frame, and the window that the reader has chosen for it */
 
+const SMALL_BOX = 0.15;
+const CLOSE_UP_TIMES_BOX = 3;
+const CLOSE_UP_SIDE = 256;
+
 /**
  * @param {Case | null} query
  * @param {Case[]} cases
@@ -80,5 +84,20 @@ function picture({ frame, Outline, place: { region } }, query) {
   const fitted = element("span.fitted", {}, canvas, placeRegion(element("span.region"), box), right && element("span.right", {}, right), bottom && element("span.bottom", {}, bottom));
   const longest = Math.max(width, height * frame.PixelAspect);
   Object.assign(fitted.style, { width: `${(100 * width) / longest}%`, height: `${(100 * height * frame.PixelAspect) / longest}%` });
-  return element("div.thumbnail", {}, fitted);
+  return element("div", {}, element("div.thumbnail", {}, fitted), box && Math.max(box[2], box[3]) < SMALL_BOX && enlarged(canvas, box, frame.PixelAspect));
+}
+
+/**
+ * A close-up of a box that is too small to be read on paper.
+ * @param {HTMLCanvasElement} source
+ * @param {number[]} box
+ * @param {number} aspect A pixel's height over its width
+ */
+function enlarged(source, [x, y, width, height], aspect) {
+  const across = CLOSE_UP_TIMES_BOX * Math.max(width * source.width, height * source.height * aspect);
+  const down = across / aspect;
+  const canvas = element("canvas.enlarged", { width: CLOSE_UP_SIDE, height: CLOSE_UP_SIDE });
+  const [left, top] = [(x + width / 2) * source.width - across / 2, (y + height / 2) * source.height - down / 2];
+  canvas.getContext("2d").drawImage(source, left, top, across, down, 0, 0, CLOSE_UP_SIDE, CLOSE_UP_SIDE);
+  return canvas;
 }
