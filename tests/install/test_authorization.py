@@ -15,6 +15,7 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
     pacs.settled()
     paths = pacs.get("/cbir/openapi.json")["paths"]
     assert "/cbir/admin/purge" in paths
+    paths["/cbir/permissions"] = ["get"]  # the host answers it
 
     for path, method in ((each, verb) for each in paths for verb in paths[each]):
         if re.match(r"/(studies|series|instances)/\{\w+\}/", path):
@@ -24,7 +25,12 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
         matching = [names for m, rule, names in rules if m == method and re.fullmatch(rule, path)]
         if path.startswith("/cbir/admin/"):
             expected = "admin-permissions"
-        elif method == "get" or path in ("/cbir/search", "/cbir/slices", "/cbir/values"):
+        elif method == "get" or path in (
+            "/cbir/search",
+            "/cbir/slices",
+            "/cbir/values",
+            "/cbir/handout",
+        ):
             expected = "all|view"
         else:
             expected = "cbir-diagnose|admin-permissions"

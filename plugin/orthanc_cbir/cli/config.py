@@ -34,14 +34,15 @@ _AUTHORIZATION = {
     "UncheckedFolders": ["/cbir/app/"],
     "UncheckedResources": ["/cbir/app", "/cbir/slash.js"],
     "ExtraPermissions": [
-        ["post", "^/cbir/(search|slices|values)$", _SEARCH],
-        ["get", "^/cbir/(status|openapi[.]json)$", _SEARCH],
+        ["post", "^/cbir/(search|slices|values|handout)$", _SEARCH],
+        ["get", "^/cbir/(status|permissions|openapi[.]json)$", _SEARCH],
         ["get", "^/cbir/(diagnoses|findings)/.+$", _SEARCH],
         ["put", "^/cbir/(diagnoses|findings)/.+$", _DIAGNOSE],
         ["delete", "^/cbir/(diagnoses|findings)/.+$", _DIAGNOSE],
         ["post", "^/cbir/(diagnoses|findings)(/.+)?$", _DIAGNOSE],
         ["get", "^/cbir/admin/.+$", _ADMINISTER],
         ["post", "^/cbir/admin/.+$", _ADMINISTER],
+        ["delete", "^/cbir/admin/.+$", _ADMINISTER],
     ],
 }
 

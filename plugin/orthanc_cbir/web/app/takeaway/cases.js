@@ -3,7 +3,7 @@
 
 import { get, post } from "../api.js";
 import { queued, THUMBNAIL } from "../queue.js";
-import { upload } from "../uploads.js";
+import { contentOf } from "../uploads.js";
 import { loadFrame } from "../viewer/frame.js";
 
 /** @import { Note } from "../findings/requests.js" */
@@ -34,8 +34,8 @@ const UNAVAILABLE = [400, 403, 404, 422];
  */
 export async function caseAt(place) {
   const { instance = "", file, frame, finding } = place;
-  const describe = () => (file
-    ? post("cbir/handout", { Image: upload(file).base64, Frame: frame })
+  const describe = async () => (file
+    ? post("cbir/handout", { Image: await contentOf(file), Frame: frame })
     : get(`instances/${instance}/cbir/handout?${new URLSearchParams({ frame: String(frame), finding: finding ?? "" })}`));
   try {
     const described = await queued(THUMBNAIL, describe);

@@ -5,6 +5,7 @@ import { button, byId, element, fill, notice } from "../dom.js";
 import { counted } from "../format.js";
 import { load, retryFailed } from "../loading.js";
 import { search, state, watchState } from "../state.js";
+import { upload } from "../uploads.js";
 import { caseAt } from "./cases.js";
 import { setPins } from "./pins.js";
 import { sheet } from "./sheet.js";
@@ -58,7 +59,9 @@ function queryPlace(viewer) {
   if (example?.kind !== "Also" || !used) return null;
   const { Instance, Frame } = used.Images[Math.floor(used.Images.length / 2)];
   if (used.Images.length > 1 && !others.length && viewer.slice) return { ...viewer.slice, region: null };
-  return { ...(Instance ? { instance: Instance } : { file: example.value }), frame: Frame, region: used.Region };
+  if (Instance) return { instance: Instance, frame: Frame, region: used.Region };
+  const slices = upload(example.value)?.slices ?? [{ file: example.value, frame: Frame }];
+  return { ...slices[Math.floor(slices.length / 2)], region: used.Region };
 }
 
 /**
