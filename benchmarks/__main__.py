@@ -16,6 +16,7 @@ NAMES = [
     "marked",
     "lesions",
     "teaching",
+    "closeness",
     "ingestion",
     "report_import",
     "overload",

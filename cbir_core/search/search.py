@@ -25,6 +25,9 @@ class SearchResult:
     """False if the search ended with hits still wanted and images still unseen."""
     ranking: Ranking
     """What really shaped the order: looks alone where no model counted."""
+    by_looks: Iterator[Hit] | None = None
+    """The order without learning, from its start, if the search followed it. It goes on past
+    `hits` as it is read."""
 
 
 def search(
@@ -57,14 +60,19 @@ def search(
         orders.append(ordered(findings, None, folded))
     if not query.filter.marked:
         orders.append(ordered(Source(index, query), library, folded))
-    hits: Iterable[Hit] = orders[0].hits if orders else ()
-    if len(orders) > 1:
-        hits = folded(saved.merged(orders[0].hits, orders[1].hits, query.level), 0)
-    found = list(islice(hits, wanted))
+
+    def as_one(each: list[Iterator[Hit]]) -> Iterator[Hit]:
+        if len(each) > 1:
+            return folded(saved.merged(each[0], each[1], query.level), 0)
+        return each[0] if each else iter(())
+
+    found = list(islice(as_one([order.hits for order in orders]), wanted))
+    plain = [order.by_looks for order in orders if order.by_looks]
+    by_looks = as_one(plain) if len(plain) == len(orders) else None
     gave_up = any(stream.gave_up for order in orders for stream in order.streams)
     is_learnt = any(order.ranking is not Ranking.LOOKS for order in orders)
     ranking = query.ranking if is_learnt else Ranking.LOOKS
-    return SearchResult(found, len(found) == wanted or not gave_up, ranking)
+    return SearchResult(found, len(found) == wanted or not gave_up, ranking, by_looks)
 
 
 class _Order:
@@ -84,9 +92,12 @@ class _Order:
         index, query = source.index, source.query
         comparison = Comparison(index, query, library) if query.like else None
         self.ranking = comparison.ranking if comparison else Ranking.LOOKS
+        self.by_looks: Iterator[Hit] | None = None
         if comparison is None or self.ranking is not Ranking.BALANCED:
             self.streams = [HitStream(source, comparison, hit_filter, out_of_budget)]
             self.hits = folded(self.streams[0], AHEAD)
+            if self.ranking is Ranking.LOOKS:
+                self.hits, self.by_looks = tee(self.hits)
             return
 
         incidental = comparison.incidental_labels
@@ -107,7 +118,7 @@ class _Order:
         self.streams = [
             HitStream(source, c, asked_once, out_of_budget) for c in (plain, comparison)
         ]
-        by_looks, for_scores = tee(folded(self.streams[0], AHEAD))
+        by_looks, for_scores, self.by_looks = tee(folded(self.streams[0], AHEAD), 3)
         both = balanced(by_looks, folded(self.streams[1], AHEAD), labels_of)
         # The two orders may each have chosen another copy.
         self.hits = folded(_with_falling_scores(both, for_scores), 0)

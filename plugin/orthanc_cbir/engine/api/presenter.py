@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from cbir_core.pixels.framing import Box
-from cbir_core.search import Hit
 from cbir_core.text.masking import Masker
 from cbir_core.text.reading import Clause, Lexicon, excerpt, parse_query
 from orthanc_cbir.engine.api.ages import shown_age
 from orthanc_cbir.engine.api.links import Links
 from orthanc_cbir.engine.api.schemas import Excerpt
 from orthanc_cbir.engine.api.schemas.search_answer import (
+    CountedDiagnosis,
     DiagnosisExcerpt,
     LeftOutFile,
     Result,
@@ -23,6 +23,7 @@ from orthanc_cbir.engine.api.schemas.search_request import SearchRequest
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
+from orthanc_cbir.engine.search.nearest import Case
 from orthanc_cbir.engine.search.searcher import ResultPage
 
 
@@ -44,6 +45,14 @@ class Presenter:
             "Like": [self._example(each, links) for each in page.like],
             "Unlike": [self._example(each, links) for each in page.unlike],
         }
+        results: dict[int, Result] = {}
+
+        def result(case: Case) -> Result:
+            """Made once, since a case may be the closest of many diagnoses."""
+            if id(case) not in results:
+                results[id(case)] = self._result(case, links, wanted)
+            return results[id(case)]
+
         return SearchAnswer(
             Method=page.method,
             Ranking=page.ranking.value,
@@ -55,10 +64,23 @@ class Presenter:
             PatientKnown=page.knows_patient,
             TextMatched=page.text_matched,
             Suggestion=page.suggestion,
-            Results=[self._result(hit, case, links, wanted) for hit, case in page.hits],
+            Results=list(map(result, page.hits)),
+            Differential=[
+                CountedDiagnosis(
+                    Label=each.label,
+                    Cases=len(each.cases),
+                    ReadCases=sum(case.authorised.counted_labels.are_read for case in each.cases),
+                    FarCases=sum(case.is_close is False for case in each.cases),
+                    Result=result(each.cases[0]),
+                )
+                for each in page.differential.diagnoses
+            ],
+            NearestCases=page.differential.cases,
+            UndiagnosedCases=page.differential.undiagnosed,
         )
 
-    def _result(self, hit: Hit, case: AuthorisedHit, links: Links, wanted: list[Clause]) -> Result:
+    def _result(self, found: Case, links: Links, wanted: list[Clause]) -> Result:
+        hit, case = found.hit, found.authorised
         mask, series, finding = self._masker(case.study), case.series, case.finding
 
         def shown(labels: Sequence[str], text: str) -> Excerpt:
@@ -79,6 +101,7 @@ class Presenter:
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
+            Close=found.is_close,
             SamePatient=case.same_patient,
             Instance=hit.instance,
             Frame=hit.frame,

@@ -2,11 +2,12 @@
 
 import json
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from cbir_core.index import number_of
-from cbir_core.search import Hit, Query, Ranking, StudySet, search
+from cbir_core.search import Level, Query, Ranking, SearchResult, StudySet, search
 from orthanc_cbir.engine.cases.findings import FindingSource
 from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.cases.text_index import label_key
@@ -21,7 +22,14 @@ from orthanc_cbir.engine.search.describer import ExampleDescriber
 from orthanc_cbir.engine.search.examples import ExampleResolver, ResolvedExample
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
-from orthanc_cbir.engine.search.hit_filter import AuthorisedHit, HitFilter
+from orthanc_cbir.engine.search.hit_filter import HitFilter
+from orthanc_cbir.engine.search.nearest import (
+    Case,
+    Differential,
+    Judge,
+    differential,
+    one_for_each_patient,
+)
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
@@ -39,7 +47,8 @@ class ResultPage:
     ranking: Ranking
     like: list[ResolvedExample]
     unlike: list[ResolvedExample]
-    hits: list[tuple[Hit, AuthorisedHit]]
+    hits: list[Case]
+    differential: Differential
     pending: int
     complete: bool
     more: bool
@@ -96,9 +105,6 @@ class Searcher:
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
             relevance=words.relevance(),
-            filter=replace(
-                request.filter, studies=self._studies(request, exclusions, bool(updater))
-            ),
             level=request.level,
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
@@ -113,28 +119,52 @@ class Searcher:
             self._findings,
             updater,
         )
-        hit_filter = HitFilter(
-            *(request, caller, freshness, exclusions, self._diagnoses),
-            seconds=self._settings.SearchSeconds,
-        )
+        deadline = time.monotonic() + self._settings.SearchSeconds
+
+        def run(request: Search, query: Query, wanted: int) -> tuple[SearchResult, HitFilter]:
+            hit_filter = HitFilter(
+                *(request, caller, freshness, exclusions, self._diagnoses),
+                seconds=deadline - time.monotonic(),
+            )
+            studies = self._studies(request, exclusions, bool(updater))
+            result = search(
+                index,
+                replace(query, filter=replace(request.filter, studies=studies)),
+                wanted,
+                hit_filter=hit_filter,
+                library=updater.library if updater else None,
+                # A model knows labels by their keys.
+                labels=lambda hit: map(label_key, hit_filter.authorised(hit).counted_labels.names),
+                are_read=lambda hit: hit_filter.authorised(hit).counted_labels.are_read,
+                is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
+                out_of_budget=hit_filter.is_budget_spent,
+            )
+            return result, hit_filter
+
         end = request.offset + request.limit
-        result = search(
-            index,
-            query,
-            end + 1,
-            hit_filter=hit_filter,
-            library=updater.library if updater else None,
-            # A model knows labels by their keys.
-            labels=lambda hit: map(label_key, hit_filter.authorised(hit).counted_labels.names),
-            are_read=lambda hit: hit_filter.authorised(hit).counted_labels.are_read,
-            is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
-            out_of_budget=hit_filter.is_budget_spent,
-        )
+        result, hit_filter = run(request, query, end + 1)
         hits = sorted(result.hits[request.offset : end], key=lambda hit: -hit.score)
+        cases = [Case(hit, hit_filter.authorised(hit)) for hit in hits]
+        suggestion = words.suggestion(hit_filter.is_budget_spent)
+        nearest: list[Case] = []
+        if like:
+            plain, taken = result, hit_filter
+            if (
+                not result.by_looks
+                or request.text
+                or request.labels
+                or request.level is not Level.STUDY
+            ):
+                # Words and labels would put the diagnosis that they name at the top of the tally.
+                by_looks = replace(query, relevance=None, level=Level.STUDY, ranking=Ranking.LOOKS)
+                plain, taken = run(replace(request, text="", labels=()), by_looks, 0)
+            found = (Case(hit, taken.authorised(hit)) for hit in plain.by_looks or ())
+            cases, nearest = self._judged(pipeline, query, cases, found)
         saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
-            hits=[(hit, hit_filter.authorised(hit)) for hit in hits],
+            hits=cases,
+            differential=differential(nearest, self._diagnoses.masker),
             pending=pipeline.reconciler.counts()[State.PENDING]
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
@@ -143,11 +173,20 @@ class Searcher:
             text_matched=words.are_in_any(
                 hit_filter.authorised(hit).study.id for hit in result.hits[:end]
             ),
-            suggestion=words.suggestion(hit_filter.is_budget_spent),
+            suggestion=suggestion,
             knows_patient=exclusions.knows_patient,
         )
         _audit(caller, request, page)
         return page
+
+    def _judged(
+        self, pipeline: Pipeline, query: Query, page: list[Case], by_looks: Iterable[Case]
+    ) -> tuple[list[Case], list[Case]]:
+        """The page's cases and the nearest patients', each told as close or far."""
+        identifies = self._settings.identifies
+        nearest = one_for_each_patient(by_looks, identifies)
+        judge = Judge(pipeline.generation, self._archive, query, nearest, identifies)
+        return list(map(judge.judged, page)), list(map(judge.judged, nearest))
 
     def _studies(
         self, request: Search, exclusions: QueryExclusions, among_findings: bool
@@ -187,5 +226,6 @@ def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
             ]
     if request.text:
         line["Text"] = True
-    line["Shown"] = list(dict.fromkeys(authorised.study.id for _, authorised in page.hits))
+    shown = [*page.hits, *(each.cases[0] for each in page.differential.diagnoses)]
+    line["Shown"] = list(dict.fromkeys(case.authorised.study.id for case in shown))
     logger.info("Search %s", json.dumps(line))

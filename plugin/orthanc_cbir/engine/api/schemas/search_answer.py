@@ -70,6 +70,9 @@ class Result(Answer):
     """Orders this answer. It is not a probability of anything."""
     Similarity: float | None
     """The visual measure alone, from 0 to 1 for an identical picture. Null without an example."""
+    Close: bool | None
+    """Whether it is about as like the query as this archive's images are like their neighbours.
+    Null without an example, or where that cannot be told."""
     SamePatient: bool
     Instance: str
     Frame: int
@@ -93,6 +96,19 @@ class Result(Answer):
     """Relative to Orthanc's root, unless `Cbir.PublicUrl` is set."""
 
 
+class CountedDiagnosis(Answer):
+    """One label among the nearest cases. Its count is no probability."""
+
+    Label: str
+    Cases: int
+    ReadCases: int
+    """Those of `Cases` whose label a program read from a report."""
+    FarCases: int
+    """Those of `Cases` that are not `Close`."""
+    Result: Result
+    """The closest of them."""
+
+
 class SearchAnswer(Answer):
     Method: str
     Ranking: RankingName
@@ -112,3 +128,9 @@ class SearchAnswer(Answer):
     Suggestion: str | None
     """`Text` with its misspelt words corrected. The results are for `Text` as it was sent."""
     Results: list[Result]
+    Differential: list[CountedDiagnosis]
+    """The labels of the nearest cases, the commonest first. It is the same on every page."""
+    NearestCases: int
+    """How many were tallied: by looks alone, and one for each of at most 20 other patients."""
+    UndiagnosedCases: int
+    """How many of those have no label."""
