@@ -13,10 +13,14 @@ from cbir_core.search.query import Example
 
 LANDMARKS = 5
 """So many of a query's nearest cases tell what is usual around it."""
-_SHARE, _SHARE_IF_MARKED = 0.75, 0.5
-"""Of the usual similarity, a close hit has so much. A lesion may lie at any level of its organ."""
-_CHANCE = {"vgg16-fft": 0.25}
-"""What unrelated pictures reach, for each method that docs/methods.md has figures of."""
+_METHOD = "vgg16-fft"
+"""The one whose scale these numbers are on. docs/methods.md says how they were chosen."""
+_BASE, _SHARE = 0.15, 0.6
+"""A close hit's similarity is at least the first, plus that share of the usual one."""
+_SLACK_IF_MARKED = 0.1
+"""A lesion may lie at any level of its organ."""
+_USUAL_IF_ALONE = 0.4
+"""For an archive in which no landmark has a neighbour."""
 _COPY = 0.98
 _REACH, _COMPARED = 4096, 48
 """Codes taken from the scan, many of them the landmark's own slices; and images compared."""
@@ -41,11 +45,11 @@ class Closeness:
     ) -> None:
         method = index.method
         self._index, self._codec = index, method.default_codec
-        self._chance = _CHANCE.get(method.name)
+        self._applies = method.name == _METHOD
         self._images = np.concatenate([each.features[:, : method.feature_bytes] for each in like])
-        self._share = _SHARE_IF_MARKED if any(e.mark is not None for e in like) else _SHARE
+        self._slack = _SLACK_IF_MARKED if any(e.mark is not None for e in like) else 0
         self._usual: dict[str, list[float]] = {}
-        for name, partition in index.partitions.items() if self._chance else ():
+        for name, partition in index.partitions.items() if self._applies else ():
             own = [each for each in landmarks if each.partition == name]
             if own and (usual := self._neighbours(partition, own)):
                 self._usual[name] = usual
@@ -53,10 +57,10 @@ class Closeness:
     def is_close(self, key: int, partition: str) -> bool | None:
         """Whether this image is close to one of the query's. None if that cannot be told."""
         image, _ = self._index.features([key])
-        if self._chance is None or len(image) == 0:
+        if not self._applies or len(image) == 0:
             return None
         usual = self._usual.get(partition) or [s for each in self._usual.values() for s in each]
-        least = max(self._share * median(usual or [0]), self._chance)
+        least = _BASE + _SHARE * median(usual or [_USUAL_IF_ALONE]) - self._slack
         return bool(self._codec.similarity(self._images, image).max() >= least)
 
     def _neighbours(self, partition: Partition, landmarks: list[Landmark]) -> list[float]:

@@ -573,19 +573,6 @@ def test_keys_act_on_what_is_in_sight(page, visit):
     assert address(page) == before
 
 
-def test_nothing_is_close_at_a_higher_similarity_for_ct(site, page, visit):
-    def middling(route):
-        answer = route.fetch().json()
-        results = [result | {"Similarity": 0.45} for result in answer["Results"]]
-        route.fulfill(json=answer | {"Results": results, "More": False})
-
-    page.route("**/cbir/search", middling)
-    visit()
-    expect(page.locator("#notices")).to_contain_text("Nothing is close")
-    visit(Instance=site.radiographs[0]["ID"])
-    expect(page.locator("#notices")).not_to_contain_text("Nothing is close")
-
-
 def test_every_request_carries_the_token_and_stays_in_orthanc(site, page, visit):
     sent = []
     page.on("request", lambda request: sent.append(request))

@@ -20,3 +20,51 @@ def test_only_same_patient_finds_the_priors_and_joins_nobody_by_a_placeholder(pa
     ]
     answer = pacs.search({"Instance": nameless["ID"]}, OnlySamePatient=True)
     assert (answer["Results"], answer["PatientKnown"], answer["Complete"]) == ([], False, True)
+
+
+def test_the_differential_counts_each_patient_once_whatever_the_page_words_or_labels(pacs):
+    def store(seed, labels=(), motif="rings", report=None, **tags):
+        stored = pacs.store(source := scene(motif, seed, **tags))
+        if labels:
+            route = f"/studies/{stored['ParentStudy']}/cbir/diagnosis"
+            pacs.http.put(route, json={"Labels": labels}).raise_for_status()
+        if report:
+            pacs.post("/cbir/reports", {"StudyInstanceUID": source.StudyInstanceUID, "Text": report})
+        return stored
+
+    query = {"Instance": store(0, ["Own"], PatientID="P")["ID"]}
+    store(1, ["Prior"], PatientID="P")
+    for seed in 2, 3, 4:
+        store(seed, ["Abscess"], PatientID="Often")
+    store(5, ["Meningioma"], report="Impression: Glioma.", PatientID="ANON")
+    store(6, ["meningioma"], PatientID="ANON")
+    store(7, report="Impression: Meningioma.")
+    far = store(8, ["Secret cyst"], motif="stripes")
+    store(9)
+    pacs.settled()
+
+    def tally(**options):
+        answer = pacs.search(query, **options)
+        counts = [
+            (each["Label"].lower(), each["Cases"], each["ReadCases"], each["FarCases"])
+            for each in answer["Differential"]
+        ]
+        closest = [each["Result"]["Instance"] for each in answer["Differential"]]
+        return counts, closest, answer["NearestCases"], answer["UndiagnosedCases"]
+
+    counts, closest, cases, undiagnosed = first = tally()
+    assert counts[:2] == [("meningioma", 3, 1, 0), ("abscess", 1, 0, 0)]
+    assert counts[2][1:] == (1, 0, 1) and "secret" not in counts[2][0]
+    assert (len(counts), closest[2], cases, undiagnosed) == (3, far["ID"], 6, 1)
+    for options in (
+        {"Limit": 1},
+        {"Offset": 50},
+        {"Level": "Instance"},
+        {"Text": "abscess"},
+        {"Filter": {"Labels": ["Abscess"]}},
+        {"IncludeSamePatient": True},
+    ):
+        assert tally(**options) == first, options
+    assert tally(OnlySamePatient=True) == ([], [], 0, 0)
+    by_words = pacs.search(Text="abscess")
+    assert by_words["Differential"] == [] and by_words["Results"][0]["Close"] is None

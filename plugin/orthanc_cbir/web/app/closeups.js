@@ -36,7 +36,16 @@ export function matchPictures({ Instance, Frame, Region, SizeMm, Finding }) {
     Region && square({ ...slice, size: SMALL }, Region),
     Finding && element("span.saved", {}, "Saved finding"),
     Region ? element("span.size", {}, millimetres(SizeMm, !Finding)) : element("span.muted", {}, "No good match for the mark"));
-  return element("span.match", {}, Region ? closeUp(slice, Region) : square({ ...slice, size: LARGE }, null), beside);
+  return element("span.match", {}, Region ? closeUp(slice, Region) : wholePicture(slice), beside);
+}
+
+/**
+ * A square that shows a whole slice, large.
+ * @param {{ instance: string, frame: number }} slice
+ * @returns {HTMLElement}
+ */
+export function wholePicture(slice) {
+  return square({ ...slice, size: LARGE }, null);
 }
 
 /**

@@ -84,7 +84,7 @@ export class HitPane {
 
   async #showHeading(result, knowsPatient) {
     const { Tags, Similarity, SamePatient } = result;
-    const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), Similarity !== null && `Similarity ${Similarity.toFixed(2)}`);
+    const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), Similarity !== null && `Similarity ${Similarity.toFixed(2)}`, result.Close === false && "Not close");
     const whose = SamePatient ? "Same patient" : knowsPatient && "Another patient";
     byId("hit-title").textContent = joined(whose, description(Tags));
     byId("hit-facts").textContent = facts;

@@ -1,6 +1,7 @@
 // Ties the parts together, and draws the page from the state.
 
 import { Comparison } from "./comparison.js";
+import { showDifferential } from "./differential.js";
 import { byId } from "./dom.js";
 import { watchForFiles } from "./dropping.js";
 import { rememberCase } from "./examples.js";
@@ -95,6 +96,7 @@ function draw() {
   byId("found").inert = Boolean(chosen);
   query.show(state.examples, search?.used ?? [], options);
   hit.show(chosen, search, options);
+  showDifferential();
   showSummary(search, state, remarks, actions);
   if (chosen !== before) comparison.follow(chosen);
   if (chosen && !before) hit.viewer.focus();

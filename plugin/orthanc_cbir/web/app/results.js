@@ -64,6 +64,7 @@ export class Results {
     list.ariaBusy = "false";
     list.classList.toggle("marked", results.some((result) => this.#showsMatch(result)));
     list.append(...results.slice(list.children.length).map((result) => this.#card(result)));
+    this.#setFarApart();
     if (fresh && focused >= 0) this.focus(0);
     const loading = results.length && search.more && !search.failure;
     const capped = results.length >= MOST_RESULTS ? `These are the first ${number(MOST_RESULTS)} cases. A filter brings others up.` : "";
@@ -86,6 +87,7 @@ export class Results {
 
   redraw(result) {
     this.#list.children[this.#search.results.indexOf(result)]?.replaceWith(this.#card(result));
+    this.#setFarApart();
   }
 
   focus(place) {
@@ -100,6 +102,13 @@ export class Results {
 
   #focusedPlace() {
     return [...this.#list.children].indexOf(document.activeElement?.closest("#results > li"));
+  }
+
+  /** The far cases that follow the last close one begin a row of their own. */
+  #setFarApart() {
+    const cards = [...this.#list.children];
+    const first = cards.findLastIndex((card) => !card.classList.contains("far")) + 1;
+    cards.forEach((card, place) => card.classList.toggle("first-far", place === first));
   }
 
   #showsMatch(result) {
@@ -117,6 +126,7 @@ export class Results {
       button("", () => this.#actions.open(result), ".open"),
       this.#showsMatch(result) ? matchPictures(result) : thumbnail(sliceOf(result), null, Tags.Modality === "CT" && windowed(sliceOf(result))),
       result.SamePatient && element("span.badge", {}, "Same patient"),
+      result.Close === false && element("span.badge.far", { title: "Less like the query than this archive’s images usually are like their neighbours" }, "Not close"),
       element("span.line", {},
         element("span.what", { title: description(Tags) }, description(Tags) || "No description"),
         Similarity !== null && element("span.similarity", { title: "Visual similarity, from 0 to 1" }, Similarity.toFixed(2))),
@@ -130,6 +140,7 @@ export class Results {
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
     const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"), pinButton(result));
     const card = element("li.card", {}, open, verdicts);
+    card.classList.toggle("far", result.Close === false);
     card.dataset.instance = result.Instance;
     return card;
   }

@@ -5,7 +5,7 @@ if (location.pathname.endsWith("/app")) {
 } else {
   const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
   add("link", { rel: "icon", href: "icon.svg" });
-  for (const name of ["base", "search", "viewer", "findings", "status", "takeaway"]) add("link", { rel: "stylesheet", href: `styles/${name}.css`, blocking: "render" });
+  for (const name of ["base", "search", "viewer", "findings", "differential", "status", "takeaway"]) add("link", { rel: "stylesheet", href: `styles/${name}.css`, blocking: "render" });
   add("link", { rel: "modulepreload", href: "main.js" });
   addEventListener("load", () => import("./main.js"));
 }

@@ -5,8 +5,6 @@ import { noun, refusalOf } from "./examples.js";
 import { isFiltered } from "./filters.js";
 import { counted, date, joined } from "./format.js";
 
-// docs/methods.md says how this was chosen. Other methods score on other scales.
-const CLOSE = { "vgg16-fft": { CT: 0.5, other: 0.4 } };
 const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
 
@@ -58,17 +56,16 @@ function notices({ answer, failure, leftOut, results, marked }, state, actions) 
   const { Modality } = state.filters;
   const filtered = isFiltered(state.filters);
   const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
-  const least = CLOSE[answer.Method];
-  const distant = least && results.every(({ Similarity, Tags }) => (Similarity ?? 1) < (least[Tags.Modality] ?? least.other));
-  const plain = state.examples.length === 1 && !state.examples[0].region && state.examples[0].key !== "Finding" && !state.text;
+  const unmatched = marked && !results.some(({ Region }) => Region);
+  const distant = !unmatched && results.every(({ Close }) => Close === false);
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [
     ...leftOut.map(({ name, reason }) => notice("warning", `${name} has been left out. ${reason}.`)),
     results.length > 0 && state.examples.length > 0 && answer.TextMatched === false && notice("plain", `None of these cases has “${state.text}”.`, button("Remove the words", () => actions.reword(""))),
     answer.Suggestion && notice("plain", `Did you mean “${answer.Suggestion}”?`, button("Search for that", () => actions.reword(answer.Suggestion))),
     !results.length && notice("plain", answer.Query.OnlySamePatient ? noPriors(answer) : state.filters.Marked ? "No saved finding fits this search." : filtered ? "No case passes the filters." : state.examples.length ? "No other case was found." : "No case has these words.", widen),
-    results.length > 0 && plain && distant && notice("warning", "Nothing is close. These are only the nearest cases in the archive.", filtered && widen),
-    results.length > 0 && marked && !results.some(({ Region }) => Region) && notice("warning", UNMATCHED, filtered && widen),
+    results.length > 0 && distant && notice("warning", `Nothing is close. These are only the nearest cases ${filtered || state.text || answer.Query.OnlySamePatient ? "that fit this search" : "in the archive"}.`, filtered && widen),
+    results.length > 0 && unmatched && notice("warning", UNMATCHED, filtered && widen),
     results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),
     state.looksAlone && state.examples.length > 0 && notice("plain", "Ordered by looks alone.", button("Use learning where it applies", () => actions.rank(false))),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),

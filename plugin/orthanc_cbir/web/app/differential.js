@@ -1,0 +1,80 @@
+// @ts-check
+// Above the cards: the diagnoses of the nearest cases, as a tally.
+
+import { closeUp } from "./closeups.js";
+import { button, element, fill } from "./dom.js";
+import { counted, joined } from "./format.js";
+import { filterFor, showSideBySide } from "./side-by-side.js";
+import { ask, search, state } from "./state.js";
+import { thumbnail } from "./thumbnails.js";
+import { windowed } from "./windowed.js";
+
+/** @import { Counted } from "./side-by-side.js" */
+/** @typedef {{ Differential: Counted[], NearestCases: number, UndiagnosedCases: number }} Tally */
+
+const SHOWN_AT_FIRST = 6;
+const section = /** @type {HTMLElement} */ (document.getElementById("differential"));
+/** The search whose tally is shown. @type {unknown} */
+let drawn = null;
+let showsAll = false;
+
+/** Draws the tally of the present search. The old one stays, dimmed, until that is answered. */
+export function showDifferential() {
+  const waits = Boolean(search && !search.answer && !search.failure);
+  section.ariaBusy = String(waits);
+  if (waits || (search === drawn && !section.hidden)) return;
+  drawn = search;
+  const tally = /** @type {Tally | null | undefined} */ (search?.answer);
+  section.hidden = !tally?.Differential.length;
+  if (tally && !section.hidden) draw(tally);
+}
+
+/** @param {Tally} tally */
+function draw(tally) {
+  const { Differential, NearestCases, UndiagnosedCases } = tally;
+  // A diagnosis that only far cases have must not lead, however many they are.
+  const diagnoses = Differential.toSorted((one, other) => Number(isFar(one)) - Number(isFar(other)));
+  const shown = diagnoses.filter((each, place) => showsAll || place < SHOWN_AT_FIRST || isChosen(each));
+  const focused = [...section.querySelectorAll("button")].findIndex((each) => each === document.activeElement);
+  const toggle = () => {
+    showsAll = !showsAll;
+    draw(tally);
+  };
+  const compare = () => showSideBySide(diagnoses.toSorted((one, other) => Number(isChosen(other)) - Number(isChosen(one))));
+  fill(section,
+    element("div.row", {},
+      element("h2", { id: "differential-title" }, `Diagnoses of the ${NearestCases === 1 ? "nearest case" : `${NearestCases} nearest cases`}`),
+      element("span.muted.none", {}, UndiagnosedCases > 0 && `${counted(UndiagnosedCases, "has", "have")} none`),
+      element("span.spacer"),
+      diagnoses.length > SHOWN_AT_FIRST && button(showsAll ? "Show fewer" : `Show all ${diagnoses.length}`, toggle, ".quiet"),
+      diagnoses.length > 1 && button("Two side by side…", compare)),
+    element("ul", {}, shown.map(tile)),
+    element("p.muted", {}, "A count of look-alike cases in this archive, one for each patient. It is not the probability of a diagnosis."));
+  section.querySelectorAll("button")[focused]?.focus();
+}
+
+/** @param {Counted} diagnosis */
+function tile(diagnosis) {
+  const { Label, Cases, ReadCases, FarCases, Result } = diagnosis;
+  const slice = { instance: Result.Instance, frame: Result.Frame };
+  /** @param {number} count @param {string} what */
+  const share = (count, what) => count > 0 && (count === Cases ? what : `${count} ${what}`);
+  const choose = () => ask({ filters: { ...state.filters, Labels: isChosen(diagnosis) ? "" : filterFor(Label) } });
+  const made = fill(
+    button("", choose, isFar(diagnosis) ? ".far" : ""),
+    Result.Region ? closeUp(slice, Result.Region) : thumbnail(slice, null, Result.Tags.Modality === "CT" && windowed(slice)),
+    element("span.tally", {},
+      element("span.label", {}, Label),
+      element("span.cases", {}, counted(Cases, "case")),
+      element("span.muted", {}, joined(share(ReadCases, "read from reports"), share(FarCases, "not close")))),
+  );
+  made.ariaPressed = String(isChosen(diagnosis));
+  made.title = isChosen(diagnosis) ? "Show all cases again" : `Show the closest cases of ${Label}`;
+  return element("li", {}, made);
+}
+
+/** @param {Counted} diagnosis */
+const isFar = ({ Cases, FarCases }) => FarCases === Cases;
+
+/** @param {Counted} diagnosis */
+const isChosen = ({ Label }) => state.filters.Labels === filterFor(Label);

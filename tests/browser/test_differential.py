@@ -1,0 +1,75 @@
+"""The diagnoses of the nearest cases, far cases and the patient's own, on real images."""
+
+import csv
+
+import cv2
+from playwright.sync_api import expect
+
+from tests.browser.test_page import expect_accessible
+from tests.scenes import scene
+from tests.shared import shared
+
+AWKWARD = "Secret; cyst\\abscess"
+
+
+def patients(name, label, count):
+    """The first picture and the region of each of so many patients."""
+    with shared(f"{name}/labels.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["label"] == label]
+    firsts = list({row["patient"]: row for row in reversed(rows)}.values())[-count:]
+    return [(cv2.imread(str(shared(name) / row["path"]), 0), row["region"]) for row in firsts]
+
+
+def store(pacs, pixels, label=None, **tags):
+    stored = pacs.store(scene(pixels=pixels, **{"Modality": "MR"} | tags))
+    if label:
+        route = f"/studies/{stored['ParentStudy']}/cbir/diagnosis"
+        pacs.http.put(route, json={"Labels": [label]}).raise_for_status()
+    return stored["ID"]
+
+
+def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, page):
+    own, earlier, nameless, *others = (p for p, _ in patients("brain-tumours", "meningioma", 6))
+    query, prior = store(pacs, own, PatientID="P"), store(pacs, earlier, "Own", PatientID="P")
+    store(pacs, nameless)
+    for pixels in others:
+        store(pacs, pixels, "Meningioma")
+    gliomas = [store(pacs, pixels, "Glioma") for pixels, _ in patients("brain-tumours", "glioma", 2)]
+    chest = store(pacs, patients("nodules", "suspicious", 1)[0][0], AWKWARD, PatientID="ANON")
+    pacs.settled()
+
+    page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
+    tally, cards = page.locator("#differential"), page.locator("#results[aria-busy=false] .card")
+    expect(tally.locator(".row")).to_contain_text("Diagnoses of the 7 nearest cases1 has none")
+    expect(tally.locator(".cases")).to_have_text(["3 cases", "2 cases", "1 case"])
+    expect(tally.locator("li .far")).to_contain_text("cyst")
+    expect(cards.last).to_have_attribute("data-instance", chest)
+    expect(cards.last).to_contain_text("Not close")
+    expect(cards.first).not_to_contain_text("Not close")
+    expect(page.locator("#notices")).not_to_contain_text("Nothing is close")
+
+    tally.get_by_role("button", name="cyst").click()
+    expect(cards).to_have_count(1)
+    tally.get_by_role("button", name="Glioma").click()
+    expect(cards.locator(".diagnosis")).to_have_text(["Glioma"] * 2)
+    expect(tally.locator("[aria-pressed=true]")).to_contain_text("Glioma")
+    expect(tally.locator(".cases")).to_have_text(["3 cases", "2 cases", "1 case"])
+
+    tally.get_by_role("button", name="Two side by side").click()
+    dialog = page.locator("#side-by-side")
+    expect(dialog.locator("canvas")).to_have_count(2 + 1 + 3)
+    expect_accessible(page)
+    dialog.locator(".cases button").first.click()
+    expect(page.locator("#report")).to_contain_text("Glioma")
+    expect(page.locator("#rank")).to_have_text(f"1 of {len(gliomas)}")
+
+    page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
+    page.get_by_label("This patient only").check()
+    expect(cards).to_have_count(1)
+    expect(cards).to_have_attribute("data-instance", prior)
+    expect(tally).to_be_hidden()
+
+    page.goto(f"{pacs.url}/cbir/app/?Instance={chest}")
+    expect(page.locator("#notices")).to_contain_text("Nothing is close")
+    page.get_by_label("This patient only").check()
+    expect(page.locator("#notices")).to_contain_text("only a placeholder")
