@@ -21,9 +21,9 @@ def patients(name, label, count):
 
 
 def store(pacs, pixels, label=None, **tags):
-    stored = pacs.store(scene(pixels=pixels, **{"Modality": "MR"} | tags))
+    stored = pacs.store(source := scene(pixels=pixels, **{"Modality": "MR"} | tags))
     if label:
-        route = f"/studies/{stored['ParentStudy']}/cbir/diagnosis"
+        route = f"/cbir/diagnoses/{source.StudyInstanceUID}"
         pacs.http.put(route, json={"Labels": [label]}).raise_for_status()
     return stored["ID"]
 
@@ -34,7 +34,9 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     store(pacs, nameless)
     for pixels in others:
         store(pacs, pixels, "Meningioma")
-    gliomas = [store(pacs, pixels, "Glioma") for pixels, _ in patients("brain-tumours", "glioma", 2)]
+    gliomas = [
+        store(pacs, pixels, "Glioma") for pixels, _ in patients("brain-tumours", "glioma", 2)
+    ]
     chest = store(pacs, patients("nodules", "suspicious", 1)[0][0], AWKWARD, PatientID="ANON")
     pacs.settled()
 

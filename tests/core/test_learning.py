@@ -1,6 +1,7 @@
 """Made-up features in which looks vary much, and the disease shows only a little."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -169,8 +170,10 @@ def test_a_balanced_page_shows_every_label_that_looks_would(learnt, level, examp
         query = Query(like, level=level, ranking=ranking)
         outcome = search(index, query, wanted, hit_filter=hit_filter, labels=labels)
         assert outcome.complete and outcome.ranking is ranking
+        by_looks[ranking, wanted] = outcome.by_looks and list(islice(outcome.by_looks, 30))
         return outcome.hits
 
+    by_looks = {}
     looks, merged = run(Ranking.LOOKS), run(Ranking.BALANCED)
     assert studies(merged) != studies(looks) and len(set(studies(merged))) == 30
     assert all(hit_filter(hit) is HitDecision.TAKE for hit in merged)
@@ -180,6 +183,8 @@ def test_a_balanced_page_shows_every_label_that_looks_would(learnt, level, examp
         shown = {label for hit in merged[:end] for label in labels(hit)}
         assert shown >= {label for hit in looks[:end] for label in labels(hit)}
     assert len({grades[number_in(hit)] for hit in run(Ranking.LEARNT, 10)}) == 1
+    assert by_looks[Ranking.BALANCED, 13] == by_looks[Ranking.LOOKS, 30] == looks
+    assert by_looks[Ranking.LEARNT, 10] is None
 
 
 def test_only_a_read_label_that_pictures_do_not_show_holds_no_place(learnt):

@@ -26,10 +26,12 @@ def test_the_differential_counts_each_patient_once_whatever_the_page_words_or_la
     def store(seed, labels=(), motif="rings", report=None, **tags):
         stored = pacs.store(source := scene(motif, seed, **tags))
         if labels:
-            route = f"/studies/{stored['ParentStudy']}/cbir/diagnosis"
+            route = f"/cbir/diagnoses/{source.StudyInstanceUID}"
             pacs.http.put(route, json={"Labels": labels}).raise_for_status()
         if report:
-            pacs.post("/cbir/reports", {"StudyInstanceUID": source.StudyInstanceUID, "Text": report})
+            pacs.post(
+                "/cbir/reports", {"StudyInstanceUID": source.StudyInstanceUID, "Text": report}
+            )
         return stored
 
     query = {"Instance": store(0, ["Own"], PatientID="P")["ID"]}

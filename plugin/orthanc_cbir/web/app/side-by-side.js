@@ -25,8 +25,8 @@ import { go, search, state } from "./state.js";
 const CASES = 4;
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("side-by-side"));
 
-/** The `Labels` filter that finds a label. A wild card stands for a separator, and makes a masked name match. @param {string} label */
-export const filterFor = (label) => label.replace(/[;\\[]/g, "?");
+/** The `Labels` filter that finds a label. A `?` stands for each character that has a meaning there. @param {string} label */
+export const filterFor = (label) => label.replace(/[;\\*]/g, "?");
 
 /** Opens with the first two diagnoses. Either can be changed for another. @param {Counted[]} diagnoses */
 export function showSideBySide(diagnoses) {
@@ -38,7 +38,7 @@ export function showSideBySide(diagnoses) {
 
 function queryPicture() {
   const example = state.examples[0];
-  const { Images, Region } = /** @type {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} */ (search?.used[0]);
+  const { Images, Region } = /** @type {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} */ (/** @type {Search} */ (search).used[0]);
   const series = Images.filter((image) => image.Series === Images[0].Series);
   const { Instance, Frame } = series[series.length >> 1];
   const slice = { instance: Instance, frame: Frame, ...(example.key === "File" && { file: example.value }) };
