@@ -43,8 +43,8 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
     tally, cards = page.locator("#differential"), page.locator("#results[aria-busy=false] .card")
     expect(tally.locator(".row")).to_contain_text("Diagnoses of the 7 nearest cases1 has none")
-    expect(tally.locator(".cases")).to_have_text(["3 cases", "2 cases", "1 case"])
-    expect(tally.locator("li .far")).to_contain_text("cyst")
+    for counted in "Meningioma3 cases", "Glioma2 cases", "abscess1 casenot close":
+        expect(tally).to_contain_text(counted)
     expect(cards.last).to_have_attribute("data-instance", chest)
     expect(cards.last).to_contain_text("Not close")
     expect(cards.first).not_to_contain_text("Not close")
@@ -55,7 +55,7 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     tally.get_by_role("button", name="Glioma").click()
     expect(cards.locator(".diagnosis")).to_have_text(["Glioma"] * 2)
     expect(tally.locator("[aria-pressed=true]")).to_contain_text("Glioma")
-    expect(tally.locator(".cases")).to_have_text(["3 cases", "2 cases", "1 case"])
+    expect(tally).to_contain_text("Meningioma3 cases")
 
     tally.get_by_role("button", name="Two side by side").click()
     dialog = page.locator("#side-by-side")
@@ -66,6 +66,7 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     expect(page.locator("#rank")).to_have_text(f"1 of {len(gliomas)}")
 
     page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
+    expect(cards).to_have_count(7)
     page.get_by_label("This patient only").check()
     expect(cards).to_have_count(1)
     expect(cards).to_have_attribute("data-instance", prior)

@@ -73,6 +73,7 @@ def test_hits_are_the_callers_own_and_the_page_is_full(hospital, user, other):
             response = client.post("/cbir/search", json={"Like": [example], "Limit": 3})
             results = response.json()["Results"]
             assert len(results) == 3
+            assert response.json()["NearestCases"] == len(owned[user]) - ("Image" not in example)
             assert {r["Instance"] for r in results} <= {stored["ID"] for stored in owned[user]}
             assert all(client.get(r["Links"]["Thumbnail"]).is_success for r in results)
             assert not any(stored["ParentStudy"] in response.text for stored in owned[other])
