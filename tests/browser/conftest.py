@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.firefox import started
+
 PREFIX = "/hospital/pacs"
 expect.set_options(timeout=20_000)
 
@@ -15,6 +17,12 @@ expect.set_options(timeout=20_000)
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("firefox")) as firefox:
+        yield firefox
 
 
 @pytest.fixture

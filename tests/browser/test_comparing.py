@@ -48,7 +48,8 @@ def measure(page, pane, start, end):
     return page.locator(f"{pane} .length output").last.text_content()
 
 
-def compare_with_a_prior(page, pacs):
+@pytest.fixture
+def today(pacs):
     """Real chest slices, 5 mm apart today, and 10 mm apart at another table position before."""
     paths = sorted(shared("nodules/images").iterdir())[:7]
     chests = [cv2.resize(cv2.imread(str(path), 0), (192, 192)).astype(np.uint16) for path in paths]
@@ -56,6 +57,10 @@ def compare_with_a_prior(page, pacs):
     today = store_stack(pacs, chests, 0, 5, **own)
     store_stack(pacs, [np.roll(chest, 3, 1) for chest in chests[2::2]], -300, 10, **own)
     pacs.settled()
+    return today
+
+
+def test_a_prior_opens_at_the_matching_level_scrolls_along_and_is_measured(page, pacs, today):
     visit(page, pacs, Instance=today.ids[4], IncludeSamePatient="true")
     page.locator(".card .open").click()
     expect_places(page, 5, 2)
@@ -87,8 +92,20 @@ def compare_with_a_prior(page, pacs):
     expect(page.locator(".length")).to_have_count(0)
 
 
-def test_a_prior_opens_at_the_matching_level_scrolls_along_and_is_measured(page, pacs):
-    compare_with_a_prior(page, pacs)
+def test_a_prior_is_compared_in_firefox(firefox, pacs, today):
+    firefox.driver.navigate(f"{pacs.url}/cbir/app/?Instance={today.ids[4]}&OnlySamePatient=true")
+    firefox.expect("#query .position", "^5 /")
+    firefox.press("2")
+    firefox.driver.refresh()
+    firefox.expect("#query .windowing", "W 1500")
+    firefox.find(".card .open").click()
+    firefox.expect("#hit .position", "^2 /")
+    firefox.press("ARROW_DOWN")
+    firefox.expect("#query .position", "^7 /")
+    firefox.expect("#hit .position", "^3 /")
+    firefox.find("#hit .tool-ruler").click()
+    firefox.drag("#hit .picture", (0.25, 0.5), (0.75, 0.5))
+    firefox.expect("#hit .length", r"^19[0-3]\.\d mm")
 
 
 def test_the_ruler_gives_no_false_millimetre(page, pacs):

@@ -99,7 +99,8 @@ export class Rulers {
     // The label lies beyond the ruler's end, off what is measured, unless it would leave the picture there.
     const [x, y] = to;
     const isAbove = y > 0.9 || (y > 0.1 && down < 0);
-    Object.assign(label.style, { left: `${100 * x}%`, top: `${100 * y}%`, translate: `${-100 * x}% ${isAbove ? "calc(-100% - 0.6rem)" : "0.6rem"}` });
+    const shift = across > 0 && x < 0.7 ? 0 : across < 0 && x > 0.3 ? 1 : x;
+    Object.assign(label.style, { left: `${100 * x}%`, top: `${100 * y}%`, translate: `${-100 * shift}% ${isAbove ? "calc(-100% - 0.6rem)" : "0.6rem"}` });
     return [line, label];
   }
 }
