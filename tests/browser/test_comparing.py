@@ -173,6 +173,9 @@ def test_the_window_and_the_query_are_kept(page, pacs, study):
 
     visit(page, pacs, Instance=query)
     expect(windowing).to_have_text("W 400 L 40")
+    page.goto(f"{pacs.url}/cbir/app/?Modality=CT")
+    page.locator(".card .open").first.click()
+    expect(page.locator("#hit .picture")).to_be_visible()
 
 
 def test_keys_and_fingers(browser, page, pacs, study):

@@ -89,7 +89,7 @@ export class QueryPane {
     // The reader's own examples come before cases that only steer the search, and a mark that is in sight stays.
     const leads = (place) => this.#examples[place]?.kind === this.#examples[0]?.kind;
     const staysOnMark = leads(this.#place) && this.#region(this.#place) && !this.#region(matched?.place);
-    this.#place = leads(matched?.place) && !staysOnMark ? matched.place : leads(this.#place) ? this.#place : 0;
+    this.#place = matched && leads(matched.place) && !staysOnMark ? matched.place : leads(this.#place) ? this.#place : 0;
     const slice = this.#slice(this.#place);
     if (!slice) return;
     this.#opened = spelled(this.#active);
