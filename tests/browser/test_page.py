@@ -219,7 +219,7 @@ def test_feedback_and_words_steer_the_search(site, page, visit):
     keys(page, "Enter")
     expect_cases(page, site.alike)
     expect(page.locator(".similarity")).to_have_count(0)
-    expect(page.get_by_label("This patient")).to_be_hidden()
+    expect(page.get_by_label("studies too")).to_be_hidden()
 
 
 def test_words_that_are_typed_but_not_entered_join_the_next_search(page, visit):
@@ -256,7 +256,7 @@ def test_filters(site, page, visit):
     page.go_back()
     expect(page.get_by_label("Diagnosed only")).not_to_be_checked()
     press(page, "Clear filters")
-    page.get_by_label("This patient").check()
+    page.get_by_label("studies too").check()
     expect(page.locator(".card", has_text="Same patient")).to_have_attribute(
         "data-instance", site.earlier.ids[0]
     )
@@ -610,7 +610,7 @@ def test_a_stale_search_is_cancelled(site, page, visit):
     visit()
     page.route("**/cbir/search", lambda route: None, times=1)
     with page.expect_request("**/cbir/search"):
-        page.get_by_label("This patient").check()
+        page.get_by_label("studies too").check()
     with page.expect_event("requestfailed", lambda request: request.method == "POST"):
         page.get_by_label("Diagnosed only").check()
     expect_cases(page, site.alike)

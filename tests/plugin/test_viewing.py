@@ -218,7 +218,7 @@ def test_a_caller_sees_only_what_orthanc_would_show_them(tmp_path, weights):
         closed = pacs.store(scene(StudyDescription="closed"))
         pacs.settled()
         listed = guest.get(f"/series/{first['ParentSeries']}/cbir/slices").json()["Slices"]
-        assert listed == [{"Instance": first["ID"], "Frame": 0}]
+        assert listed == [{"Instance": first["ID"], "Frame": 0, "DepthMm": None}]
         for route in [
             f"/instances/{second['ID']}/cbir/values",
             f"/instances/{closed['ID']}/cbir/values",

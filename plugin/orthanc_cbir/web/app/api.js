@@ -45,7 +45,7 @@ export async function request(route, { method = "GET", body, headers = {}, signa
   // No other website can send this, so it shows through any proxy that a change is our own.
   if (method !== "GET") options.headers["Cbir-Request"] = "1";
   for (let tries = 1; ; tries++) {
-    const response = await fetch(addressOf(route), options).catch((error) => {
+    const response = await fetchWhole(addressOf(route), options).catch((error) => {
       throw signal?.aborted ? error : new Failure(0, "Unreachable", "Orthanc cannot be reached.");
     });
     if (response.ok) return response;
@@ -61,6 +61,13 @@ export const get = async (route, signal) => (await request(route, { signal })).j
 
 export async function post(route, body = {}, signal = undefined) {
   return (await request(route, { method: "POST", body, signal })).json();
+}
+
+/** Waits for the body too, so that a cut in the middle of it counts as an outage. */
+async function fetchWhole(address, options) {
+  const response = await fetch(address, options);
+  await response.clone().blob();
+  return response;
 }
 
 async function failureOf(response) {

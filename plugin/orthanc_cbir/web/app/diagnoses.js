@@ -1,20 +1,31 @@
+// @ts-check
 // Reads and writes a case's diagnosis. `found` is { record, versions, tag }: what is shown, what was given over time, and the ETag.
 
 import { get, request } from "./api.js";
 import { queued, THUMBNAIL } from "./queue.js";
 
+/** @import { Failure } from "./api.js" */
+/** @import { Note } from "./findings/requests.js" */
+/** @typedef {Note & { Highlights?: number[][] }} Excerpt */
+/** @typedef {Note & { Revision: string, Masked: Note, Author: string | null, Time: string | null, EnteredBy: string | null }} Version */
+/** @typedef {{ record: any, versions: Version[], tag: string }} Found */
+/** @typedef {{ Tags: Record<string, string>, Diagnosis: Excerpt }} Case */
+
+/** @type {Note} */
 export const EMPTY = { Labels: [], Text: "" };
 export const isEmpty = ({ Labels, Text } = EMPTY) => !Labels.length && !Text;
 
-/** Whether two notes would be stored alike: the engine tidies labels and drops their repeats. */
+/** Whether two notes would be stored alike: the engine tidies labels and drops their repeats. @param {Note} one @param {Note} other */
 export function isSameNote(one, other) {
+  /** @param {Note} note */
   const tidied = ({ Labels, Text }) => JSON.stringify([[...new Set(Labels.map((label) => label.replace(/\s+/g, " ")))], Text.trim()]);
   return tidied(one) === tidied(other);
 }
 
+/** @param {Case} result */
 const routeOf = (result) => `cbir/diagnoses/${encodeURIComponent(result.Tags.StudyInstanceUID)}`;
 
-/** `expected` is false where there seems to be none, which saves a request that would fail. */
+/** `expected` is false where there seems to be none, which saves a request that would fail. @param {Case} result @returns {Promise<Found>} */
 export async function read(result, expected = true) {
   const { Versions: versions } = await get(`${routeOf(result)}/history`);
   const emptied = isEmpty(versions[0]);
@@ -23,32 +34,40 @@ export async function read(result, expected = true) {
   if (emptied && !expected) return none;
   try {
     const response = await request(routeOf(result));
-    const [record, tag] = [await response.json(), response.headers.get("ETag")];
+    const [record, tag] = [await response.json(), response.headers.get("ETag") ?? ""];
     // After a write between the two requests, the author would be that of another version.
     const outdated = record.Sources.Given && !tag.includes(versions[0]?.Revision);
     return { record, tag, versions: outdated ? (await get(`${routeOf(result)}/history`)).Versions : versions };
   } catch (error) {
-    if (error.code === "NoDiagnosis") return none;
+    if (/** @type {Failure} */ (error).code === "NoDiagnosis") return none;
     throw error;
   }
 }
 
-/** Emptied fields are saved as a version like any other, so that it can be undone. */
+/**
+ * Emptied fields are saved as a version like any other, so that it can be undone.
+ * @param {Case} result
+ * @param {Found} found
+ * @param {Note} note
+ */
 export async function write(result, { record, tag }, note) {
   const body = { ...note, PatientID: record?.Sources.Given?.PatientID };
   const response = await request(routeOf(result), { method: "PUT", body, headers: { "If-Match": tag } });
-  return { ...(await response.json()), tag: response.headers.get("ETag") };
+  return { ...(await response.json()), tag: response.headers.get("ETag") ?? "" };
 }
 
+/** @type {(result: Case, found: Found, version: Version) => Promise<Found>} */
 export const restore = (result, found, { Revision }) => change(result, found, "POST", "/restore", { Revision });
+/** @type {(result: Case, found: Found) => Promise<Found>} */
 export const erase = (result, found) => change(result, found, "DELETE", "");
 
+/** @type {(result: Case, found: Found, method: string, suffix: string, body?: object) => Promise<Found>} */
 async function change(result, { record, tag }, method, suffix, body) {
   await request(routeOf(result) + suffix, { method, body, headers: { "If-Match": tag } });
   return read(result, Boolean(record?.Reports.length || record?.Sources.OrthancLabels.length));
 }
 
-/** A result's labels and excerpt, with nothing masked. */
+/** A result's labels and excerpt, with nothing masked. @param {Case} result */
 export async function writtenDiagnosis(result) {
   const { Diagnosis } = result;
   if (![...Diagnosis.Labels, Diagnosis.Text].some((text) => text.includes("***"))) return Diagnosis;
@@ -56,10 +75,10 @@ export async function writtenDiagnosis(result) {
   return record ? { Labels: record.Labels, ...sameExcerpt(Diagnosis, record.Text) } : Diagnosis;
 }
 
-/** The passage of `written` that the masked excerpt was cut from, with the same words marked. */
+/** The passage of `written` that the masked excerpt was cut from, with the same words marked. @param {Excerpt} excerpt @param {string} written */
 function sameExcerpt({ Text, Highlights = [] }, written) {
   const text = written.trim().replace(/\s+/g, " ");
-  const [, before, passage, after] = Text.match(/^(…?)(.*?)(…?)$/s);
+  const [, before, passage, after] = Text.match(/^(…?)(.*?)(…?)$/s) ?? ["", "", Text, ""];
   const pieces = passage.split("***");
   const longest = pieces.indexOf(pieces.reduce((a, b) => (b.length > a.length ? b : a)));
   let start = text.indexOf(pieces[longest]);

@@ -7,7 +7,7 @@ import { button, element, fill, notice } from "./dom.js";
 import { labelsIn, noteOf } from "./format.js";
 
 /** @import { Note } from "./findings/requests.js" */
-/** @typedef {{ record: any, versions: any[], tag: string | null }} Found What `read` gives */
+/** @typedef {{ record: any, versions: any[], tag: string }} Found What `read` gives */
 /**
  * @typedef {object} Listener
  * @property {(found: Found) => void} saved

@@ -4,6 +4,7 @@
 import { closeUp } from "../closeups.js";
 import { button, byId, element, fill, notice } from "../dom.js";
 import { joined, millimetres, moment, noteOf } from "../format.js";
+import { load } from "../loading.js";
 import { permissions } from "../permissions.js";
 import { askToChange, askToErase, askToSave } from "./dialog.js";
 import { findingsOf } from "./requests.js";
@@ -52,14 +53,25 @@ export class FindingsPanel {
     this.#draw();
   }
 
-  async #load() {
-    const [{ study }, load] = [this.#query, ++this.#loads];
+  #load() {
+    const [{ study }, turn] = [this.#query, ++this.#loads];
     if (!study) return;
-    const [found, { Write }] = await Promise.all([findingsOf(study).catch((error) => error), permissions()]);
-    if (load !== this.#loads) return;
-    this.#failure = found instanceof Error ? found : null;
-    this.#findings = this.#failure ? [] : found;
-    this.#mayWrite = Write;
+    load(() => Promise.all([findingsOf(study), permissions()]), {
+      wanted: () => turn === this.#loads,
+      done: ([found, { Write }]) => this.#take(found, null, Write),
+      failed: (error) => this.#take([], error, false),
+    });
+  }
+
+  /**
+   * @param {Finding[]} findings
+   * @param {Error | null} failure
+   * @param {boolean} mayWrite
+   */
+  #take(findings, failure, mayWrite) {
+    this.#findings = findings;
+    this.#failure = failure;
+    this.#mayWrite = mayWrite;
     this.#draw();
   }
 
