@@ -22,7 +22,9 @@ _SLACK_IF_MARKED = 0.1
 _USUAL_IF_ALONE = 0.4
 """For an archive in which no landmark has a neighbour."""
 _COPY = 0.98
-_REACH, _COMPARED = 4096, 48
+_NEWEST = 131_072
+"""Of a partition's images, so many are looked through for neighbours."""
+_REACH, _COMPARED = 2048, 48
 """Codes taken from the scan, many of them the landmark's own slices; and images compared."""
 
 
@@ -66,7 +68,7 @@ class Closeness:
     def _neighbours(self, partition: Partition, landmarks: list[Landmark]) -> list[float]:
         """How like its nearest neighbour each landmark is, for those that have one."""
         images, held = self._index.features([each.key for each in landmarks])
-        columns = partition.table.columns
+        columns = {name: column[-_NEWEST:] for name, column in partition.table.columns.items()}
         if not (len(images) and len(columns["key"])):
             return []
         [probe] = partition.codec.probes(images)
