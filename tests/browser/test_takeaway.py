@@ -1,5 +1,6 @@
 """Pinning cases and taking them away, with real images."""
 
+import base64
 import csv
 import re
 
@@ -78,13 +79,10 @@ def test_pinned_cases_become_a_sheet_a_table_and_lines(pacs, cases, page):
     assert "3 cases of other patients" in lines and "Meningioma (1)" in lines
     assert "Glioma" not in lines
 
-    if page.context.browser.browser_type.name == "chromium":
-        pdf = PdfDocument(page.pdf(display_header_footer=True, format="A4"))
-        printed = " ".join(
-            [page.title(), *(each.get_textpage().get_text_bounded() for each in pdf)]
-        )
-        assert "Meningioma" in printed and "Case 4" in printed and "Unpin" not in printed
-        assert not re.search(SECRETS, printed)
+    pdf = PdfDocument(page.pdf(display_header_footer=True, format="A4"))
+    printed = " ".join([page.title(), *(each.get_textpage().get_text_bounded() for each in pdf)])
+    assert "Meningioma" in printed and "Case 4" in printed and "Unpin" not in printed
+    assert not re.search(SECRETS, printed)
 
     with page.expect_download() as download:
         press(page, "Save as CSV")
@@ -99,3 +97,17 @@ def test_pinned_cases_become_a_sheet_a_table_and_lines(pacs, cases, page):
     expect(page.locator("#takeaway")).not_to_contain_text("Meningioma")
     press(page, "Unpin all")
     assert "Pin=" not in page.url
+
+
+def test_the_sheet_is_printed_in_firefox(firefox, pacs, cases):
+    pins = "".join(f"&Pin={case['ParentStudy']}_{case['ID']}_0__" for case in cases[2:])
+    firefox.driver.navigate(f"{pacs.url}/cbir/app/?Instance={cases[0]['ID']}{pins}")
+    firefox.find(".card .pin[aria-pressed=true]").click()
+    firefox.expect("#show-pins", r"\(2\)")
+    firefox.find("#show-pins").click()
+    firefox.expect("#sheet", "Lymph node")
+    # Marionette's client has no method for WebDriver's Print.
+    printed = firefox.driver._send_message("WebDriver:Print", {}, key="value")
+    pdf = PdfDocument(base64.b64decode(printed))
+    text = " ".join(each.get_textpage().get_text_bounded() for each in pdf)
+    assert "Lymph node" in text and not re.search(SECRETS, text)
