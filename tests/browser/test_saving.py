@@ -9,7 +9,7 @@ from tests.browser.test_page import keys, press
 from tests.pacs import eventually
 from tests.scenes import scene
 
-DIAGNOSES, FINDINGS = "**/cbir/diagnoses/*", "**/cbir/findings**"
+DIAGNOSES, FINDINGS = "**/cbir/diagnoses/*", "**/cbir/findings"
 
 
 @pytest.fixture
@@ -19,6 +19,8 @@ def site(pacs, page):
     query, case = pacs.store(scene("rings")), pacs.store(source)
     pacs.settled()
     page.expected_statuses = {404, 412, 502}
+    # Interception begins with the first route, and could miss a request that follows at once.
+    page.route(DIAGNOSES, lambda route: route.continue_())
     page.goto(f"{pacs.url}/cbir/app/?Instance={query['ID']}&Region=0.3,0.3,0.3,0.3")
     expect(page.locator(".open")).to_be_visible()
     return SimpleNamespace(
