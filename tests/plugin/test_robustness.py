@@ -117,6 +117,7 @@ BROKEN_ON_PURPOSE = {
     "chrJapMulti.dcm",
     "chrJapMultiExplicitIR6.dcm",
     "chrKoreanMulti.dcm",
+    "test-SR.dcm",  # its measurement names no image
 }
 
 
