@@ -101,6 +101,10 @@ def expect_cases(page, *cases):
 
 
 def expect_accessible(page):
+    # What waits for an answer is dimmed, and fades back in.
+    expect(page.locator("#results[aria-busy=true]")).to_have_count(0)
+    for part in "#results", "#differential":
+        expect(page.locator(part)).to_have_css("opacity", "1")
     violations = Axe().run(page).response["violations"]
     serious = [each for each in violations if each["impact"] in ("serious", "critical")]
     assert not [(each["id"], [node["html"] for node in each["nodes"]]) for each in serious]
