@@ -28,7 +28,7 @@ def store(pacs, pixels, label=None, **tags):
     return stored["ID"]
 
 
-def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, page):
+def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, page, firefox):
     own, earlier, nameless, *others = (p for p, _ in patients("brain-tumours", "meningioma", 6))
     query, prior = store(pacs, own, PatientID="P"), store(pacs, earlier, "Own", PatientID="P")
     store(pacs, nameless)
@@ -76,3 +76,11 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     expect(page.locator("#notices")).to_contain_text("Nothing is close")
     page.get_by_label("This patient only").check()
     expect(page.locator("#notices")).to_contain_text("only a placeholder")
+
+    firefox.driver.navigate(f"{pacs.url}/cbir/app/?Instance={query}")
+    firefox.expect(".card:last-child", "Not close")
+    firefox.find("#differential [title$=Glioma]").click()
+    firefox.expect("#count", "^2 cases")
+    firefox.find("#differential .row button").click()
+    firefox.find(".sides > :first-child .cases button:has(canvas)").click()
+    firefox.expect("#report", "Glioma")
