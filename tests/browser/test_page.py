@@ -638,6 +638,7 @@ def test_the_status_view_and_indexing_that_is_behind(site, page, visit):
     page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Reindex")
     expect(page.locator("#progress")).to_contain_text("Building a new index")
+    expect(page.locator("#progress .stages")).to_contain_text("A few slices of every series")
     press(page, "Resume")
     eventually(lambda: site.pacs.get(f"/instances/{late['ID']}/cbir")["State"] == "Indexed")
     site.pacs.delete(f"/instances/{late['ID']}")

@@ -42,6 +42,13 @@ def route(pattern):
     return register
 
 
+def matches(tag, value, pattern):
+    if tag == "StudyDate":
+        first, last = pattern.split("-")
+        return first <= value <= last
+    return fnmatchcase(value, pattern)
+
+
 def nodes_of(node):
     nodes = Nodes(Settings())
     nodes.add(node)
@@ -311,7 +318,7 @@ class MemoryOrthanc(Node):
             for study in map(self._study, self._studies)
             if set(query.get("Labels", ())) <= set(study["Labels"])
             and all(
-                fnmatchcase(study["MainDicomTags"].get(tag, ""), pattern)
+                matches(tag, study["MainDicomTags"].get(tag, ""), pattern)
                 for tag, pattern in query["Query"].items()
             )
         ]

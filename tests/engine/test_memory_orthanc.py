@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from datetime import date
 
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.labels import labels_by_study
@@ -67,6 +68,7 @@ class Observer:
         return seen | {
             "changes": (sorted((c.kind, names[c.resource]) for c in used), done),
             "count": archive.instance_count(),
+            "dated": sorted(archive.studies_between(date(2020, 1, 1), date(2020, 1, 31), 100)),
             "jobs": set(archive.job_targets()) - self.earlier_jobs,
             "labels": labels_by_study(archive, bool),
             "absent": [
@@ -103,7 +105,7 @@ def test_it_answers_as_a_real_orthanc(pacs, orthanc):
         return target
 
     tags = {"PatientName": "Doe^Jo", "AccessionNumber": "A1", "SeriesDescription": "axial"}
-    tags |= {"ProtocolName": "chest", "ImageType": "ORIGINAL\\PRIMARY"}
+    tags |= {"ProtocolName": "chest", "StudyDate": "20200131", "ImageType": "ORIGINAL\\PRIMARY"}
     first = store(image("P1", "1.1", 1, ImagePositionPatient="1\\2\\3", **tags))
     second = store(image("P1", "1.1", 2, **tags))
     namesake, other = store(image("P2", "1.1", 3)), store(image("P1", "1.2", 4, **tags))

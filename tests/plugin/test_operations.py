@@ -32,6 +32,8 @@ def test_a_reindex_answers_throughout(pacs):
     pacs.post("/cbir/admin/pause")
     assert pacs.post("/cbir/admin/reindex")["Rebuild"]
     eventually(lambda: pacs.status()["Rebuild"]["Pending"] == 8)
+    waiting = {"Done": 0, "Pending": 8, "SecondsLeft": None}
+    eventually(lambda: pacs.status()["Rebuild"]["Backfill"]["FirstPass"] == waiting)
     assert pacs.found(query) == expected
     rebuilding = pacs.post("/cbir/admin/resume")["Rebuild"]
     assert rebuilding

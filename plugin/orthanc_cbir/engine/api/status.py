@@ -1,5 +1,6 @@
 """How far indexing has come."""
 
+import math
 from collections.abc import Callable
 
 from fastapi import APIRouter
@@ -7,9 +8,11 @@ from fastapi import APIRouter
 from orthanc_cbir.engine.api.context import TheCaller
 from orthanc_cbir.engine.api.schemas import Answer
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
+from orthanc_cbir.engine.indexing import queue
+from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
-from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.indexing.queue import Stage, State
 
 _CATCH_UP_SECONDS = 0.5
 
@@ -19,6 +22,21 @@ class FindingCounts(Answer):
     Pending: int
     Skipped: int
     Failed: int
+
+
+class StageProgress(Answer):
+    Done: int
+    Pending: int
+    """While the archive is being read, it includes an estimate for the part that is not yet."""
+    SecondsLeft: int | None
+    """Until this stage ends."""
+
+
+class BackfillProgress(Answer):
+    Stage: queue.Stage
+    FirstPass: StageProgress
+    """A few slices of every series, after which each can be found."""
+    FillIn: StageProgress
 
 
 class Progress(Answer):
@@ -35,6 +53,8 @@ class Progress(Answer):
     Rate: float
     """Instances a second, over the last minute of work."""
     SecondsLeft: int | None
+    Backfill: BackfillProgress | None
+    """None unless images wait that were stored before the index knew of them."""
     Reconciling: bool
     Problem: str | None
     """What holds indexing up."""
@@ -110,6 +130,29 @@ def routes(reporter: StatusReporter) -> APIRouter:
     return router
 
 
+def backfill_progress(
+    generation: Generation, unlisted: int, rate: float
+) -> BackfillProgress | None:
+    """The `unlisted` instances are taken to divide between the stages as the others did."""
+    with generation.queue() as view:
+        first, rest = map(view.stage_counts, Stage)
+    if not (first.pending or rest.pending or unlisted):
+        return None
+    listed = first.done + first.pending + rest.done + rest.pending
+    expected = math.ceil(unlisted * (first.done + first.pending + 1) / (listed + 1))
+    first_left, rest_left = first.pending + expected, rest.pending + unlisted - expected
+
+    def stage(done: int, pending: int, until_end: int) -> StageProgress:
+        seconds = round(until_end / rate) if rate else None if until_end else 0
+        return StageProgress(Done=done, Pending=pending, SecondsLeft=seconds)
+
+    return BackfillProgress(
+        Stage=Stage.FIRST_PASS if first_left else Stage.FILL_IN,
+        FirstPass=stage(first.done, first_left, first_left),
+        FillIn=stage(rest.done, rest_left, first_left + rest_left),
+    )
+
+
 def _progress(pipeline: Pipeline) -> Progress:
     scan_pending = pipeline.reconciler.scan_pending
     counts, rate = pipeline.reconciler.counts(), pipeline.indexer.rate
@@ -129,6 +172,7 @@ def _progress(pipeline: Pipeline) -> Progress:
         Findings=FindingCounts(**{state.value: count for state, count in findings.items()}),
         Rate=round(rate, 1),
         SecondsLeft=round(pending / rate) if rate else None if pending else 0,
+        Backfill=backfill_progress(pipeline.generation, pipeline.reconciler.unlisted, rate),
         Reconciling=scan_pending,
         Problem=next(filter(None, problems), None),
     )

@@ -24,7 +24,7 @@ from orthanc_cbir.engine.indexing.outcomes import (
     Rejected,
     RetryableFailure,
 )
-from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
+from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State, Turn
 from orthanc_cbir.engine.orthanc.client import Archive
 
 TABLES = (*index.TABLES, *queue.TABLES, *tables.TABLES)
@@ -108,13 +108,28 @@ class Generation:
         """Queue those that are new or overwritten. An unchanged instance is left as it is."""
         self._compare_with_archive(instances, lane, deleted=False)
 
+    def backfill(self, turns: Mapping[str, Turn]) -> None:
+        """Queue those that are still unknown, each for its turn."""
+
+        def change(transaction: Transaction, instance: str) -> None:
+            if (view := InstanceQueue(transaction)).get(instance) is None:
+                view.enqueue(instance, Entry(State.PENDING), turns[instance])
+
+        with self._lock:
+            self._changed_since_claim |= self._claimed.intersection(turns)
+        self._write_each(list(turns), change)
+
     def remove_if_deleted(self, instances: Sequence[str]) -> None:
         """Remove those that Orthanc no longer holds. Any may have been stored again."""
         self._compare_with_archive(instances, Lane.ARRIVAL, deleted=True)
 
-    def requeue(self, instances: Sequence[str]) -> None:
+    def requeue(self, instances: Sequence[str], turns: Mapping[str, Turn] | None = None) -> None:
         """Process these again, though their files have not changed."""
-        self._write_each(instances, partial(self._enqueue_afresh, lane=Lane.BACKLOG))
+
+        def change(transaction: Transaction, instance: str) -> None:
+            self._enqueue_afresh(transaction, instance, turns[instance] if turns else Lane.BACKLOG)
+
+        self._write_each(instances, change)
 
     def prioritise(self, instances: Sequence[str]) -> None:
         """Move those that are waiting to the front of the queue."""
@@ -213,7 +228,7 @@ class Generation:
         with self._annotations.telling_changes():
             self.store.write(change)
 
-    def _enqueue_afresh(self, transaction: Transaction, instance: str, lane: Lane) -> None:
+    def _enqueue_afresh(self, transaction: Transaction, instance: str, lane: Lane | Turn) -> None:
         self._erase(transaction, instance)
         InstanceQueue(transaction).enqueue(instance, Entry(State.PENDING), lane)
 

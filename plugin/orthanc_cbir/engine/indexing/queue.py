@@ -11,7 +11,10 @@ from cbir_core.index import Transaction
 _ENTRIES, _QUEUE, _MEMBERS, _PROBLEMS, _NOTES = "entries", "queue", "members", "problems", "notes"
 TABLES = (_ENTRIES, _QUEUE, _MEMBERS, _PROBLEMS, _NOTES)
 _ID_BYTES = 20
-_LAST_TICKET = 2**64 - 1
+_LAST_TICKET, _LAST_DAY = 2**64 - 1, 2**24 - 1
+_PASS_BYTE = 7
+"""Where a place in the backlog has its pass. One without a turn has 0 there."""
+FIRST_PASS = 1
 _STORED_FIELDS = (
     *("state", "reason", "version", "study", "number", "partition", "issuer"),
     *("first_key", "frames", "attempts", "place"),
@@ -35,6 +38,29 @@ class Lane(enum.IntEnum):
     RETRY = 2
     """Each when its time comes."""
     BACKLOG = 3
+    """What a walk over the archive found: first what has no `Turn`, and then the backfill."""
+
+
+class Stage(enum.StrEnum):
+    """The two parts of a backfill."""
+
+    FIRST_PASS = "FirstPass"
+    FILL_IN = "FillIn"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """When the backlog serves an instance: pass by pass, and within each the latest day first."""
+
+    pass_number: int
+    day: int
+    """The ordinal of its study's date."""
+
+
+@dataclass(frozen=True)
+class StageCounts:
+    done: int
+    pending: int
 
 
 @dataclass(frozen=True)
@@ -57,6 +83,14 @@ class Entry:
     def keys(self) -> range:
         return range(self.first_key, self.first_key + len(self.frames))
 
+    @property
+    def stage(self) -> Stage | None:
+        """None unless it waits in a backfill."""
+        place = bytes.fromhex(self.place)
+        if not place or place[0] != Lane.BACKLOG or place[_PASS_BYTE] < FIRST_PASS:
+            return None
+        return Stage.FIRST_PASS if place[_PASS_BYTE] == FIRST_PASS else Stage.FILL_IN
+
 
 class InstanceQueue:
     """Reads and writes entries within one transaction."""
@@ -75,16 +109,23 @@ class InstanceQueue:
         self.delete(instance)
         for table, key, value in _records(instance, entry):
             self._transaction.put(table, key, value)
-        self._add(entry.state, 1)
+        self._count(entry, 1)
 
     def delete(self, instance: str) -> None:
         if entry := self.get(instance):
             for table, key, _ in _records(instance, entry):
                 self._transaction.delete(table, key)
-            self._add(entry.state, -1)
+            self._count(entry, -1)
 
-    def enqueue(self, instance: str, entry: Entry, lane: Lane, delay: float = 0) -> None:
+    def enqueue(self, instance: str, entry: Entry, lane: Lane | Turn, delay: float = 0) -> None:
+        """A turn is a place in the backlog."""
         ticket = self._add("ticket", 1)
+        if isinstance(lane, Turn):
+            turn = bytes([lane.pass_number]) + (_LAST_DAY - lane.day).to_bytes(3)
+            place = bytes([Lane.BACKLOG]) + bytes(6) + turn + ticket.to_bytes(6)
+            self.put(instance, entry := replace(entry, place=place.hex()))
+            self._add(f"{entry.stage} in all", 1)
+            return
         order = _LAST_TICKET - ticket if lane is Lane.ARRIVAL else ticket
         due = _now() + round(1000 * delay) if lane is Lane.RETRY else 0
         place = bytes([lane]) + due.to_bytes(6) + order.to_bytes(8)
@@ -104,6 +145,11 @@ class InstanceQueue:
 
     def count(self, state: State) -> int:
         return int(self.note(state) or 0)
+
+    def stage_counts(self, stage: Stage) -> StageCounts:
+        """Over all backfills of this index."""
+        pending = int(self.note(stage) or 0)
+        return StageCounts(int(self.note(f"{stage} in all") or 0) - pending, pending)
 
     def queued(self) -> int:
         return self._transaction.count(_QUEUE)
@@ -133,6 +179,11 @@ class InstanceQueue:
 
     def set_note(self, name: str, value: object) -> None:
         self._transaction.put(_NOTES, name.encode(), str(value).encode())
+
+    def _count(self, entry: Entry, amount: int) -> None:
+        self._add(entry.state, amount)
+        if stage := entry.stage:
+            self._add(stage, amount)
 
     def _add(self, name: str, amount: int) -> int:
         total = int(self.note(name) or 0) + amount

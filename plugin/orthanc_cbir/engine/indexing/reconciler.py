@@ -10,9 +10,10 @@ from itertools import islice
 from typing import TypeVar
 
 from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.indexing.backfill import studies_by_date, turns_of
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.listener import StudyListener
-from orthanc_cbir.engine.indexing.queue import Entry, Lane, State
+from orthanc_cbir.engine.indexing.queue import Entry, Lane, State, Turn
 from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable, StudyList
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
@@ -24,6 +25,8 @@ T = TypeVar("T")
 _RULES = "rules"
 _BATCH = 500
 _TRIES = 3
+_LEAST_BY_DATE = 1000
+"""Fewer unknown instances are soon all in the queue, which orders them itself."""
 _COUNT_SECONDS = 30.0
 
 
@@ -72,6 +75,12 @@ class Reconciler:
             counts[State.PENDING] += max(self._archive_size - sum(counts.values()), 1)
         return counts
 
+    @property
+    def unlisted(self) -> int:
+        """How many instances the scan has yet to find."""
+        is_scanning = self.scan_pending
+        return is_scanning * max(self._archive_size - sum(self._generation.counts().values()), 0)
+
     def step(self) -> float:
         if not self._may_begin():
             return 0.05
@@ -105,11 +114,12 @@ class Reconciler:
         with self._generation.queue() as view:
             rules_changed = view.note(_RULES) != self._rules.stamp
         studies = self._archive.all_studies()
-        unknown: list[str] = []
+        unknown: dict[str, Turn] = {}
         flushed = time.monotonic()
-        for study in studies.newest_first():
+        first = studies_by_date(self._archive) if self.unlisted >= _LEAST_BY_DATE else ()
+        for study in studies.beginning_with(first):
             began = time.monotonic()
-            unknown += self._compare_with_retries(study, rules_changed)
+            unknown |= self._compare_with_retries(study, rules_changed)
             if len(unknown) >= _BATCH or began - flushed > 1:
                 self._queue(unknown)
                 flushed = began
@@ -125,10 +135,9 @@ class Reconciler:
             self._generation.note(_RULES, self._rules.stamp)
         self._on_queued()
 
-    def _queue(self, instances: list[str]) -> None:
-        enqueue = partial(self._generation.enqueue_if_changed, instances, Lane.BACKLOG)
-        self._with_retries(enqueue, "The queue")
-        instances.clear()
+    def _queue(self, turns: dict[str, Turn]) -> None:
+        self._generation.backfill(turns)
+        turns.clear()
         self._on_queued()
 
     def _drop_deleted_from_queue(self) -> None:
@@ -160,24 +169,28 @@ class Reconciler:
             logger.warning("%s is not reconciled: Orthanc cannot list its instances", subject)
         return None
 
-    def _compare_with_retries(self, study: str, rules_changed: bool) -> list[str]:
+    def _compare_with_retries(self, study: str, rules_changed: bool) -> dict[str, Turn]:
         compare = partial(self._compare, study, rules_changed)
-        return self._with_retries(compare, f"Study {study}") or []
+        return self._with_retries(compare, f"Study {study}") or {}
 
-    def _compare(self, study: str, rules_changed: bool) -> list[str]:
+    def _compare(self, study: str, rules_changed: bool) -> dict[str, Turn]:
         """Drop what the study no longer holds, queue what was overwritten, and return the new."""
         if resource := self._archive.study(study):
             self._listener.study_scanned(resource)
-        versions = {each.id: each.version for each in self._archive.instances_of_study(study)}
+        instances = self._archive.instances_of_study(study)
+        versions = {each.id: each.version for each in instances}
         with self._generation.queue() as view:
             missing = [instance for instance in view.members(study) if instance not in versions]
             entries = {instance: view.get(instance) for instance in versions}
         self._generation.remove_if_deleted(missing)
-        if rules_changed:
-            self._generation.requeue([i for i, e in entries.items() if e and self._affected(i, e)])
+        unknown = [instance for instance, entry in entries.items() if entry is None]
+        affected = [i for i, e in entries.items() if rules_changed and e and self._affected(i, e)]
+        date = resource.date if resource else ""
+        turns = turns_of(self._archive, date, instances) if unknown or affected else {}
+        self._generation.requeue(affected, turns)
         overwritten = [i for i, e in entries.items() if e and e.version not in ("", versions[i])]
         self._generation.enqueue_if_changed(overwritten, Lane.BACKLOG)
-        return [instance for instance, entry in entries.items() if entry is None]
+        return {instance: turns[instance] for instance in unknown}
 
     def _affected(self, instance: str, entry: Entry) -> bool:
         """Whether the changed rules may decide otherwise for this instance."""

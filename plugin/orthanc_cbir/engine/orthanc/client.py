@@ -1,9 +1,11 @@
 """Orthanc's REST API, as the engine uses it."""
 
+import datetime
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -44,8 +46,13 @@ class StudyList:
         place = np.searchsorted(self._sorted, study.encode())
         return bool(place < len(self._sorted) and self._sorted[place] == study.encode())
 
-    def newest_first(self) -> Iterator[str]:
-        return map(bytes.decode, self._listed[::-1])
+    def beginning_with(self, first: Iterable[str]) -> Iterator[str]:
+        """Each study once: those of `first`, and then the others, from the end of the list."""
+        given = np.zeros(len(self._sorted), np.bool_)
+        for study in chain(first, map(bytes.decode, self._listed[::-1])):
+            if study in self and not given[place := np.searchsorted(self._sorted, study.encode())]:
+                given[place] = True
+                yield study
 
 
 class Archive:
@@ -101,6 +108,10 @@ class Archive:
     def studies_with_labels(self, labels: Sequence[str], since: int, limit: int) -> list[str]:
         query = {"Level": "Study", "Query": {}, "Labels": labels, "Since": since, "Limit": limit}
         return list(self._post("/tools/find", json.dumps(query)))
+
+    def studies_between(self, first: datetime.date, last: datetime.date, limit: int) -> list[str]:
+        query = {"Level": "Study", "Query": {"StudyDate": f"{first:%Y%m%d}-{last:%Y%m%d}"}}
+        return list(self._post("/tools/find", json.dumps(query | {"Limit": limit})))
 
     def find(self, tag: str, value: str) -> list[str]:
         """The resources whose UID, PatientID or accession number is exactly `value`."""

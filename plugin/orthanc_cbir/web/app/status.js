@@ -134,8 +134,10 @@ function progress(status) {
   const state = Paused ? "Paused" : !Ready ? "Not ready" : Pending ? "Indexing" : "Up to date";
   return [
     bar(joined(state, Reconciling && "comparing with the archive"), status),
+    stages(status.Backfill, true),
     figures(status),
     Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
+    Rebuild && stages(Rebuild.Backfill, false),
     Rebuild?.WaitsFor && element("p", {}, `It does not answer yet. ${Rebuild.WaitsFor}.`),
     element("p.muted", {}, joined(`Method ${status.Method}`, status.Runtime)),
   ];
@@ -150,6 +152,22 @@ function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
   const done = Indexed + Skipped + Failed;
   const pace = Pending > 0 && Rate > 0 && joined(`${Rate} images a second`, SecondsLeft && `about ${duration(SecondsLeft)} left`);
   return element("label.progress", {}, joined(title, pace), element("progress", { max: done + Pending || 1, value: Pending ? done : done || 1 }));
+}
+
+/** What a stage means for searches is said only of the index that answers. */
+function stages(Backfill, answers) {
+  if (!Backfill) return null;
+  const stage = (title, { Done, Pending, SecondsLeft }) => {
+    const left = Pending ? joined(`${counted(Pending, "image")} to go`, SecondsLeft && `done in about ${duration(SecondsLeft)}`) : "done";
+    return element("label.progress", {}, joined(title, left), element("progress", { max: Done + Pending || 1, value: Pending ? Done : Done || 1 }));
+  };
+  const meaning = Backfill.Stage === "FirstPass"
+    ? "The newest studies come first. Older ones may not be found yet."
+    : "Every series can be found. A search for a small lesion misses the slices that still wait.";
+  return element("div.stages", {},
+    stage("1. A few slices of every series", Backfill.FirstPass),
+    stage("2. The slices in between", Backfill.FillIn),
+    answers && element("p.muted", {}, meaning));
 }
 
 function learning({ Running, Problem, ...report }) {

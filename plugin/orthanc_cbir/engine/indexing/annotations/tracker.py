@@ -64,6 +64,8 @@ class AnnotationTracker:
         tables, view = AnnotationTables(transaction), InstanceQueue(transaction)
         source = outcome.stored.id
         findings = [each for each in outcome.findings if _is_on_indexed_image(view, each)]
+        for finding in outcome.findings:
+            _bring_forward(view, finding.instance)
         # An image that came while the annotation was being read had no watcher to tell yet.
         is_newly_watching = not outcome.awaited <= tables.of_source(source)[1]
         watched = {*outcome.awaited, *(finding.instance for finding in findings)}
@@ -86,6 +88,13 @@ class AnnotationTracker:
 def _is_on_indexed_image(view: InstanceQueue, finding: AnnotatedFinding) -> bool:
     entry = view.get(finding.instance)
     return bool(entry and entry.state is State.INDEXED and entry.version == finding.version)
+
+
+def _bring_forward(view: InstanceQueue, image: str) -> None:
+    """A marked image does not wait for its turn in a backfill, since its findings wait for it."""
+    entry = view.get(image)
+    if entry is None or entry.stage:
+        view.enqueue(image, entry or Entry(State.PENDING), Lane.BACKLOG)
 
 
 def _reason(no_picture: str, findings: int, missing: int) -> str:
