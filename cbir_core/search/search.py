@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import islice, tee
 
@@ -25,7 +25,7 @@ class SearchResult:
     """False if the search ended with hits still wanted and images still unseen."""
     ranking: Ranking
     """What really shaped the order: looks alone where no model counted."""
-    by_looks: Iterator[Hit] | None = None
+    by_looks: Iterator[Hit] | None = field(default=None, compare=False)
     """The order without learning, from its start, if the search followed it. It goes on past
     `hits` as it is read."""
 

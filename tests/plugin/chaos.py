@@ -19,7 +19,9 @@ def assert_index_equals_archive(pacs):
     assert sorted(pacs.found(upload(picture("rings")), **everything)) == sorted(instances)
     for instance in instances:
         pixels = pacs.http.get(f"/instances/{instance}/image-uint8").content
-        results = pacs.search(upload(pixels), Level="Instance", Limit=4)["Results"]
+        results = pacs.search(upload(pixels), Level="Instance", Limit=4, IncludeCopies=True)[
+            "Results"
+        ]
         assert instance in [
             result["Instance"] for result in results if result["Similarity"] > 0.9999
         ]
