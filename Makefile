@@ -29,7 +29,7 @@ test:
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	scripts/check-javascript
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 benchmarks:
 	@scripts/install-python test

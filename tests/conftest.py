@@ -14,10 +14,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that no process is left to finish alone."""
-    longest = ("test_quality.py", "test_consistency.py", "test_methods.py", "test_robustness.py")
-    items.sort(key=lambda item: item.path.name not in longest)
+    """Splits the tests between two processes, about evenly by time.
+
+    Tests share an Orthanc, so each process runs the same ones in the same order on every machine.
+    """
+    moved = ("test_faults.py", "test_robustness.py")
+    for item in items:
+        is_plugin = item.path.parent.name == "plugin" and item.path.name not in moved
+        item.add_marker(pytest.mark.xdist_group("plugin" if is_plugin else "others"))
 
 
 @pytest.fixture(scope="session")

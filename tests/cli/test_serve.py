@@ -12,6 +12,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from orthanc_cbir.cli import app
+from tests.pacs import eventually
 
 
 def test_runs_orthanc_with_its_plugins_and_state_under_the_data_folder(served):
@@ -69,7 +70,7 @@ def test_samples_have_several_patients_a_modality_and_load_only_once(start):
     assert "Orthanc has stopped" in server.log.read_text()
 
     again = start(options=["--samples"])
-    again.wait_for(f"{again.http_port}/\nOrthanc is running")
+    eventually(lambda: again.log.read_text().count("Orthanc is running") == 2)
     assert "Sample images" not in again.log.read_text()
 
 

@@ -22,7 +22,8 @@ from tests.shared import shared
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def test_no_request_that_fits_or_breaks_the_description_fails(pacs):
+def test_no_request_that_fits_or_breaks_the_description_fails(launch):
+    pacs = launch()  # What it writes would outlast the emptying of a shared one.
     known = pacs.store(scene())
     pacs.store(scene())
     pacs.settled()
