@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect
 from pydicom import uid
 
-from tests.pacs import COMMAND
+from tests.pacs import COMMAND, eventually
 from tests.scenes import MOTIFS, picture, scene, series
 
 OHIF = Path(__file__).resolve().parents[2] / ".cache" / "ohif"
@@ -83,13 +83,14 @@ def site():
         server.shutdown()
 
 
-def searched_from(page):
+def searched_from(page, token=None):
     """The address that the button opens."""
     with page.context.expect_page() as opened:
         page.locator("[data-cy=FindSimilarCases]").click()
     with closing(opened.value) as ours:
         ours.wait_for_url("**/cbir/app/**", wait_until="commit")
         address = urlsplit(ours.url)
+        eventually(lambda: ours.evaluate("sessionStorage.getItem('cbir-token /pacs/')") == token)
     assert address.path == "/pacs/cbir/app/"
     arguments = parse_qs(address.query)
     return {"SOPInstanceUID": arguments["SOPInstanceUID"][0], "Frame": int(arguments["Frame"][0])}
@@ -123,7 +124,8 @@ def test_from_a_hit_to_its_slice_and_from_the_slice_on_screen_to_a_search(launch
         assert example == {"SOPInstanceUID": slices[1].SOPInstanceUID, "Frame": 0}
 
         [hit] = pacs.search(example)["Results"]
-        page.goto(hit["Links"]["Ohif"])
+        page.goto(hit["Links"]["Ohif"] + "&token=shared")
         page.wait_for_function(ON_SCREEN, arg=f"{loop.SOPInstanceUID}/frames/3")
-        assert searched_from(page) == {"SOPInstanceUID": loop.SOPInstanceUID, "Frame": 2}
+        example = searched_from(page, "shared")
+        assert example == {"SOPInstanceUID": loop.SOPInstanceUID, "Frame": 2}
     assert not errors

@@ -583,12 +583,13 @@ def test_every_request_carries_the_token_and_stays_in_orthanc(site, page, visit)
     visit(Instance=site.query.ids[2], token="a+b")
     page.locator(".open").first.click()
     expect(page.locator("#hit .position")).to_be_visible()
-    assert address(page)["token"] == "a+b"
+    assert "token" not in address(page)
     assert "?token=a%2Bb#" in page.get_by_role("link", name="Explorer").get_attribute("href")
     assert all(request.url.removeprefix("blob:").startswith(site.pacs.url) for request in sent)
     calls = [request for request in sent if request.resource_type == "fetch"]
     assert {request.method for request in calls} == {"GET", "POST"}
-    assert all(r.headers["token"] == "a+b" and "token=a%2Bb" in r.url for r in calls)
+    assert all(r.headers["token"] == "a+b" for r in calls if not r.url.endswith("site.json"))
+    assert not any("token" in r.url + r.headers.get("referer", "") for r in sent[1:])
 
 
 def test_a_busy_server_is_asked_again_and_failures_are_told(site, page, visit):

@@ -33,5 +33,5 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
         ):
             expected = "all|view"
         else:
-            expected = "cbir-diagnose|admin-permissions"
+            expected = "cbir-diagnose|all|edit-labels|admin-permissions"
         assert matching == [expected], f"{method} {path}"

@@ -9,13 +9,35 @@ from typer.testing import CliRunner
 from orthanc_cbir.cli import app
 from orthanc_cbir.engine.api.links import find_links
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.host.authorization import AuthorizationRules
+from orthanc_cbir.host.viewers import viewer_pages
 
 TAGS = {"StudyInstanceUID": "1.1&x=#", "SeriesInstanceUID": "1.2 /", "SOPInstanceUID": "1.3"}
 STUDY, SERIES = "1.1%26x%3D%23", "1.2%20%2F"
 
 
-def links(plugins, frame=0, **settings):
-    return find_links(plugins, Settings(**settings)).of("id", frame, TAGS)
+def links(plugins, frame=0, orthanc=None, **settings):
+    orthanc = orthanc or {}
+    viewers = viewer_pages(
+        orthanc, [*plugins], AuthorizationRules(orthanc.get("Authorization", {}))
+    )
+    return find_links(viewers, plugins, Settings(**settings)).of("id", frame, TAGS)
+
+
+def test_a_viewer_that_is_off_or_would_be_refused_is_not_linked():
+    plugins = {"orthanc-explorer-2": "1.14.1", "ohif": "1.8"}
+
+    def linked(**orthanc):
+        return links(plugins, orthanc=orthanc).keys() - {"Thumbnail"}
+
+    assert linked(OrthancExplorerEnabled=False, OHIF={"DataSource": "dicom-json"}) == {"Explorer2"}
+    assert linked(OrthancExplorer2={"Enable": False}) == {"Explorer", "Ohif"}
+    guarded = {"WebServiceRootUrl": "x", "StandardConfigurations": ["orthanc-explorer-2"]}
+    assert linked(Authorization=guarded) == {"Explorer2"}
+    rules = {"ExtraPermissions": [["get", r"\p{L}", "all"], ["get", "^/app/.*$", "view"]]}
+    assert linked(Authorization=guarded | rules) == {"Explorer", "Explorer2"}
+    moved = links(plugins, orthanc={"OrthancExplorer2": {"Root": "/pacs/"}})
+    assert moved["Explorer2"].startswith("pacs/app/filtered-studies?")
 
 
 def test_only_installed_viewers_are_linked():

@@ -113,6 +113,7 @@ def test_the_page_is_told_what_each_user_may_do(hospital):
     for user, may in {"alice": [], "bob": ["Write"], "root": ["Write", "Administer"]}.items():
         with pacs.client((user, USERS[user])) as client:
             told = client.get("/cbir/permissions").json()
+        assert told.pop("User") == user
         assert [name for name, allowed in told.items() if allowed] == may
 
 
@@ -210,6 +211,7 @@ def test_what_counts_as_a_possible_filter(tmp_path):
     routing.write_text("function OnStoredInstance(id) end -- as we require")
     including.write_text("dofile('rules.lua')")
     assert find_filter([routing], ["python", "dicom-web", "authorization"]) is None
+    assert find_filter([], ["osimis-web-viewer", "orthanc-pixels-masker"]) is None
     assert "including.lua" in find_filter([routing, including], [])
     assert "absent.lua" in find_filter([tmp_path / "absent.lua"], [])
     assert "home-made" in find_filter([], ["home-made"])

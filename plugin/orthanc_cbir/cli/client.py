@@ -9,6 +9,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError
 
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.login import Login
 
 PARALLEL_UPLOADS = 4
 
@@ -28,9 +29,7 @@ class Client:
 
     def __init__(self, url: str, credentials: tuple[str, str] | None = None) -> None:
         self._url = _checked_url(url)
-        self._headers = urllib3.make_headers(
-            basic_auth=":".join(credentials) if credentials else None, basic_auth_encoding="utf-8"
-        )
+        self._login = Login(credentials)
         self._pool = urllib3.PoolManager(
             maxsize=PARALLEL_UPLOADS,
             blocksize=1 << 20,
@@ -43,10 +42,7 @@ class Client:
         """Raises unless an Orthanc answers and accepts the credentials."""
         response = self._request("GET", "/system")
         if response.status == HTTPStatus.UNAUTHORIZED:
-            raise CommandError(
-                f"{self._url} wants a valid user name and password. Give --user, and the "
-                "password at the prompt or in ORTHANC_PASSWORD."
-            )
+            self._raise_if_refused("GET /system", response)
         # An account may be allowed to upload and nothing else.
         if response.status != HTTPStatus.FORBIDDEN and "ApiVersion" not in _fields(response):
             target = response.get_redirect_location()
@@ -56,8 +52,9 @@ class Client:
             )
 
     def call(self, method: str, route: str, body: object = None) -> tuple[int, dict[str, Any]]:
-        """The status, and the JSON object that came with it."""
+        """The status, and the JSON object that came with it. Raises if the login is refused."""
         response = self._request(method, route, None if body is None else json.dumps(body).encode())
+        self._raise_if_refused(f"{method} {route.partition('?')[0]}", response)
         return response.status, _fields(response)
 
     def is_empty(self) -> bool:
@@ -74,6 +71,7 @@ class Client:
             # A proxy hangs up on a file over its size limit, and then the others may still pass.
             self._request("GET", "/system")
             raise CommandError("The connection broke while sending it.") from error
+        self._raise_if_refused("POST /instances", response)
         answer = _fields(response)
         if answer.get("OrthancError") == "Inexistent tag":
             raise CommandError(
@@ -85,6 +83,13 @@ class Client:
             cause = answer.get("Details") or answer.get("Message") or status or response.reason
             raise CommandError(f"Orthanc did not store it (HTTP {response.status}): {cause}")
         return Stored(answer.get("ID", ""), status == "Success")
+
+    def _raise_if_refused(self, request: str, response: urllib3.BaseHTTPResponse) -> None:
+        """Orthanc's filters give no reason. Our own refusals have one, under `Error`."""
+        if response.status in (401, 403) and "Error" not in _fields(response):
+            asked = self._request("GET", "/auth/user/profile")
+            profile = _fields(asked) if asked.status == HTTPStatus.OK else {}
+            raise self._login.refusal(request, response.status, profile)
 
     def _request(
         self,
@@ -98,7 +103,7 @@ class Client:
                 method,
                 self._url + route,
                 body=body,
-                headers=self._headers | (headers or {}),
+                headers=self._login.headers() | (headers or {}),
                 redirect=False,
             )
         except HTTPError as error:

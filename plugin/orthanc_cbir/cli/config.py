@@ -26,13 +26,14 @@ configuration folder, and restart Orthanc.
     runpy.run_path({script!r})"""
 
 _SEARCH, _ADMINISTER = "all|view", "admin-permissions"
-_DIAGNOSE = f"cbir-diagnose|{_ADMINISTER}"
+# orthanc-auth-service has a fixed list of permissions, so its roles cannot be given ours.
+_DIAGNOSE = f"cbir-diagnose|all|edit-labels|{_ADMINISTER}"
 # The plugin's own patterns cover our routes under /studies/{id}/, /series/{id}/ and
 # /instances/{id}/. It refuses users whatever no pattern matches.
 _AUTHORIZATION = {
     "CheckedLevel": "studies",
     "UncheckedFolders": ["/cbir/app/"],
-    "UncheckedResources": ["/cbir/app", "/cbir/slash.js"],
+    "UncheckedResources": ["/cbir/app", "/cbir/slash.js", "/auth/user/profile"],
     "ExtraPermissions": [
         ["post", "^/cbir/(search|slices|values|handout)$", _SEARCH],
         ["get", "^/cbir/(status|permissions|openapi[.]json)$", _SEARCH],

@@ -12,7 +12,10 @@ DEFAULT_URL = "http://localhost:8042"
 Url = Annotated[str, typer.Option(help="Orthanc's address.")]
 User = Annotated[
     str | None,
-    typer.Option(help="Orthanc user. The password comes from ORTHANC_PASSWORD or a prompt."),
+    typer.Option(
+        help="Orthanc user. The password comes from ORTHANC_PASSWORD or a prompt. To log in "
+        "with a token instead, set ORTHANC_TOKEN, ORTHANC_HEADERS or ORTHANC_HEADERS_FILE."
+    ),
 ]
 
 

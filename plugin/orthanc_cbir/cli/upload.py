@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Stored, Unreachable
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.login import Refused
 from orthanc_cbir.cli.sources import FoundFiles, ImportSource
 
 # Uploads queued at once: enough to keep the threads busy behind one large file.
@@ -35,7 +36,7 @@ class ImportCounts:
 
 
 def upload(found: FoundFiles, client: Client) -> ImportCounts:
-    """Names each bad file on stderr and carries on. Only losing Orthanc ends it early."""
+    """Names each bad file on stderr and carries on. Only losing Orthanc or the login ends it."""
     counts = ImportCounts(passed_over=len(found.passed_over))
     _name_passed_over(found.passed_over)
 
@@ -52,7 +53,7 @@ def upload(found: FoundFiles, client: Client) -> ImportCounts:
             for source, outcome in progress:
                 try:
                     instance, is_new = outcome.result()
-                except Unreachable as error:
+                except (Unreachable, Refused) as error:
                     raise CommandError(f"{error} So far: {counts} A second run resumes.") from error
                 except (CommandError, OSError) as error:
                     fail(source.path, error)

@@ -207,7 +207,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         *(cases.reader, cases.texts, cases.findings),
     )
     presenter = Presenter(
-        lambda: find_links(archive.plugins(), settings),
+        lambda viewers: find_links(viewers, archive.plugins(), settings),
         cases.identities.masker,
         settings.lexicon,
         archive.stated_age,

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import base64
 import hmac
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from .authorization import AuthorizationRules
 from .responses import HttpError
 
 
@@ -26,6 +28,11 @@ class AccessPolicy:
     def is_filtered(self) -> bool:
         """Whether Orthanc may let a user read some studies and not others."""
         return self.site_filter is not None or self.has_authorization_plugin
+
+    @property
+    def rules(self) -> AuthorizationRules:
+        section = self.configuration.get("Authorization", {})
+        return AuthorizationRules(section if self.has_authorization_plugin else {})
 
     def user(self, headers: dict[str, str]) -> str | None:
         """The name of the registered user who sent the request, if any.
@@ -61,11 +68,20 @@ class AccessPolicy:
             names = " or ".join(f"Cbir.{name}" for name in lists)
             raise HttpError(403, "Forbidden", f"This is for the users listed in {names}.")
 
-    def permissions(self, user: str | None) -> dict[str, bool]:
-        """What the page may offer. A filter of the site's can still refuse it."""
+    def permissions(self, user: str | None, granted: Collection[str] | None) -> dict[str, bool]:
+        """What the page may offer. A filter of the site's can still refuse it.
+
+        `granted` are the permissions in the caller's profile, where there is one.
+        """
+
+        def allowed(method: str, uri: str) -> bool:
+            return granted is None or self.rules.allows(method, uri, granted)
+
         return {
-            "Write": self._is_member(user, "Administrators", "DiagnosisWriters"),
-            "Administer": self._is_member(user, "Administrators"),
+            "Write": self._is_member(user, "Administrators", "DiagnosisWriters")
+            and allowed("put", "/cbir/diagnoses/1.2"),
+            "Administer": self._is_member(user, "Administrators")
+            and allowed("post", "/cbir/admin/pause"),
         }
 
     def _is_member(self, user: str | None, *lists: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 from .responses import HttpError, Response
@@ -20,12 +21,14 @@ _HEADERS = {
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
     ),
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
 }
 
 
 class Pages:
     def __init__(self) -> None:
+        self.site: dict[str, object] | None = None
+        """What the page must know of logins and viewers, also while nobody is signed in."""
         folder = WEB / "app"
         self._files = {
             path.relative_to(folder).as_posix(): path
@@ -34,6 +37,8 @@ class Pages:
         }
 
     def get(self, name: str) -> Response:
+        if name == "site.json" and self.site:
+            return Response(200, json.dumps(self.site).encode())
         path = self._files.get(name or "index.html")
         if path is None:
             raise HttpError(404, "UnknownRoute", "The search page has no such file.")

@@ -20,6 +20,7 @@ from .responses import HttpError, Response, send
 from .routes import PATTERNS, Router
 from .site_filter import find_filter
 from .supervisor import Supervisor
+from .viewers import link_seconds, viewer_pages
 
 _PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
 
@@ -100,7 +101,13 @@ class Plugin:
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
         policy = AccessPolicy(configuration, site_filter, "authorization" in plugins)
-        self._router = Router(engine, self._forwarder, policy, threads)
+        viewers = viewer_pages(configuration, plugins, policy.rules)
+        self._pages.site = {
+            "Profiles": policy.rules.has_profiles,
+            "Viewers": viewers,
+            "LinkSeconds": link_seconds(configuration, policy.rules),
+        }
+        self._router = Router(engine, self._forwarder, policy, threads, viewers)
 
     def _stop(self) -> None:
         """Ends the engine and our threads, since `/tools/reset` ends the interpreter next."""

@@ -39,10 +39,12 @@ class Router:
         forwarder: EventForwarder,
         policy: AccessPolicy,
         http_threads: int,
+        viewers: dict[str, str],
     ) -> None:
         self._engine = engine
         self._forwarder = forwarder
         self._policy = policy
+        self._viewers = viewers
         # Each one running takes a second thread for its permission checks.
         self._searches = ConcurrencyLimiter(4, 10, http_threads)
         self._pictures = ConcurrencyLimiter(3, 9, http_threads)
@@ -55,7 +57,7 @@ class Router:
         require_own_site(request["method"], uri, headers, body)
         user = self._policy.user(headers)
         if (request["method"], uri) == ("GET", "/cbir/permissions"):
-            return Response(200, json.dumps(self._policy.permissions(user)).encode())
+            return self._permissions(user, headers, arguments)
         if uri.startswith("/cbir/admin/"):
             self._policy.require_member(user, "Administrators")
         if uri.startswith(_WRITTEN) and request["method"] != "GET":
@@ -63,16 +65,14 @@ class Router:
         if not _WITHOUT_PATIENTS.fullmatch(uri):
             self._policy.require_reliable_permission_checks()
 
-        # Orthanc has decoded the path, but not the arguments.
-        query = "&".join(f"{_escaped(k)}={_escaped(v)}" for k, v in arguments.items())
-        target = f"{quote(uri)}?{query}"
+        target = f"{quote(uri)}?{_query(arguments)}"
         if len(target) > MAX_TARGET_BYTES:
             raise HttpError(
                 400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters."
             )
-        node = self._forwarder.node["Url"], self._forwarder.node["Token"]
-        caller = {"Node": node, "User": user, "Headers": headers, "Query": query}
-        passed_on = {"Cbir-Caller": json.dumps({**caller, "Filtered": self._policy.is_filtered})}
+        is_change = uri.startswith((*_WRITTEN, "/cbir/admin/")) and request["method"] != "GET"
+        is_audited = is_change or _SEARCH.fullmatch(uri) is not None
+        passed_on = self._caller(user, headers, arguments, identify=is_audited and user is None)
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
         is_long = uri in _LONG
@@ -83,10 +83,44 @@ class Router:
             seconds = _LONG_SECONDS if is_long else _TIMEOUT_SECONDS
             return self._engine.request(request["method"], target, body, passed_on, seconds)
 
+    def _permissions(
+        self, user: str | None, headers: dict[str, str], arguments: dict[str, str]
+    ) -> Response:
+        profile = {"User": user, "Permissions": None}
+        if self._policy.rules.has_profiles:
+            caller = self._caller(user, headers, arguments, identify=True)
+            with self._others.slot():
+                answer = self._engine.request("GET", "/profile", b"", caller, _TIMEOUT_SECONDS)
+            if answer.status != 200:
+                return answer
+            profile = json.loads(answer.body)
+        permissions = self._policy.permissions(user, profile["Permissions"])
+        return Response(200, json.dumps({"User": profile["User"], **permissions}).encode())
+
+    def _caller(
+        self, user: str | None, headers: dict[str, str], arguments: dict[str, str], identify: bool
+    ) -> dict[str, str]:
+        """The header that describes the caller. To `identify` is to fetch their profile."""
+        caller = {
+            "Node": (self._forwarder.node["Url"], self._forwarder.node["Token"]),
+            "User": user,
+            "Headers": headers,
+            "Query": _query(arguments),
+            "Filtered": self._policy.is_filtered,
+            "Identify": identify and self._policy.rules.has_profiles,
+            "Viewers": self._viewers,
+        }
+        return {"Cbir-Caller": json.dumps(caller)}
+
     def _limiter(self, uri: str) -> ConcurrencyLimiter:
         if _SEARCH.fullmatch(uri):
             return self._searches
         return self._others if uri.startswith("/cbir/") else self._pictures
+
+
+def _query(arguments: dict[str, str]) -> str:
+    """Orthanc has decoded the path, but not the arguments."""
+    return "&".join(f"{_escaped(k)}={_escaped(v)}" for k, v in arguments.items())
 
 
 def _escaped(text: str) -> str:

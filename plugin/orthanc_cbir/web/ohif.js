@@ -4,6 +4,8 @@ window.config ??= { extensions: [], modes: [], showStudyList: true, maxNumberOfW
 
 (() => {
   const LABEL = "Find similar cases";
+  // Read now, since OHIF takes it out of its address.
+  const token = new URLSearchParams(location.search).get("token");
   let arrival;
 
   // Orthanc's plugin serves OHIF one level below Orthanc's root, also behind a proxy.
@@ -33,9 +35,9 @@ window.config ??= { extensions: [], modes: [], showStudyList: true, maxNumberOfW
     }
     const page = new URL("cbir/app/", orthancRoot());
     page.search = new URLSearchParams({ SOPInstanceUID: image.uid, Frame: image.frame });
-    const token = new URLSearchParams(location.search).get("token");
-    if (token) page.searchParams.set("token", token);
-    window.open(page, "_blank", "noopener");
+    // A fragment reaches no server's log. The page prefers Explorer 2's login to a token for one study.
+    if (token) page.hash = new URLSearchParams({ token });
+    window.open(page, "_blank", "noopener,noreferrer");
   }
 
   // OHIF's own address can name an instance, but not one of its frames.

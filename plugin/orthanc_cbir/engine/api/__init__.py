@@ -11,6 +11,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from orthanc_cbir.engine.api.context import TheCaller
 from orthanc_cbir.engine.api.failures import Error, handle_failures
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 
@@ -29,11 +30,17 @@ def create_app(nodes: Nodes, *routers: APIRouter) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.nodes = nodes
+    app.get("/profile", include_in_schema=False)(_profile)
     for router in routers:
         app.include_router(router)
     handle_failures(app)
     app.openapi = cache(partial(_with_security, app.openapi))  # type: ignore[method-assign]
     return app
+
+
+async def _profile(caller: TheCaller) -> dict[str, Any]:
+    """For the host, which answers `/cbir/permissions`."""
+    return {"User": caller.user, "Permissions": caller.profile and caller.profile.permissions}
 
 
 def _with_security(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -3,12 +3,16 @@
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
+from fastapi.concurrency import run_in_threadpool
 
 from orthanc_cbir.engine.orthanc.caller import Caller
 
 
 async def _caller(request: Request) -> Caller:
-    return Caller(request.app.state.nodes, request.headers["Cbir-Caller"])
+    caller = Caller(request.app.state.nodes, request.headers["Cbir-Caller"])
+    if caller.must_identify:
+        await run_in_threadpool(caller.identify)
+    return caller
 
 
 TheCaller = Annotated[Caller, Depends(_caller)]

@@ -17,6 +17,7 @@ class Links:
     """Each viewer's page, or None where that viewer is absent."""
 
     root: str
+    explorer: str | None
     ohif: str | None
     stone: str | None
     explorer2: str | None
@@ -33,36 +34,38 @@ class Links:
             **({"cbirFrame": str(frame)} if frame else {}),  # read by web/ohif.js
         }
         viewers = {
+            "Explorer": (self.explorer, {"uuid": instance}),
             "Ohif": (self.ohif, exact_slice),
             "Stone": (self.stone, {"study": study, "series": series}),
             "Explorer2": (self.explorer2, {"StudyInstanceUID": study, "expand": "study"}),
         }
-        return {
-            "Thumbnail": self.thumbnail(instance, frame),
-            "Explorer": f"{self.root}app/explorer.html#instance?uuid={instance}",
-        } | {
+        return {"Thumbnail": self.thumbnail(instance, frame)} | {
             name: f"{page}?{urlencode(arguments, quote_via=quote)}"
             for name, (page, arguments) in viewers.items()
             if page
         }
 
 
-def find_links(plugins: Mapping[str, str], settings: Settings) -> Links:
-    """`plugins` has the version of each plugin that Orthanc has loaded."""
+def find_links(viewers: Mapping[str, str], plugins: Mapping[str, str], settings: Settings) -> Links:
+    """`viewers` has the page of each that can be opened, and `plugins` each plugin's version."""
     root = _folder(settings.PublicUrl) if settings.PublicUrl else ""
-    ohif = f"{root}ohif/viewer" if "ohif" in plugins else None
+
+    def page(viewer: str, ending: str = "") -> str | None:
+        return root + viewers[viewer] + ending if viewer in viewers else None
+
     return Links(
         root,
-        _folder(settings.OhifUrl) + "viewer" if settings.OhifUrl else ohif,
-        f"{root}stone-webviewer/index.html" if "stone-webviewer" in plugins else None,
-        root + _explorer2_page(plugins[_EXPLORER2]) if _EXPLORER2 in plugins else None,
+        page("Explorer", "#instance"),
+        _folder(settings.OhifUrl) + "viewer" if settings.OhifUrl else page("Ohif"),
+        page("Stone"),
+        page("Explorer2", _explorer2_list(plugins.get(_EXPLORER2, ""))),
     )
 
 
-def _explorer2_page(version: str) -> str:
+def _explorer2_list(version: str) -> str:
     numbers = re.match(r"(\d+)\.(\d+)", version)  # a development build is "mainline"
     is_old = numbers and tuple(map(int, numbers.groups())) < _EXPLORER2_WITHOUT_HASH
-    return "ui/app/#/filtered-studies" if is_old else "ui/app/filtered-studies"
+    return "#/filtered-studies" if is_old else "filtered-studies"
 
 
 def _folder(url: str) -> str:

@@ -1,6 +1,6 @@
 """Turns a page of authorised hits into the answer that the caller is shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cbir_core.pixels.framing import Box
 from cbir_core.text.masking import Masker
@@ -30,7 +30,7 @@ from orthanc_cbir.engine.search.searcher import ResultPage
 class Presenter:
     def __init__(
         self,
-        links: Callable[[], Links],
+        links: Callable[[Mapping[str, str]], Links],
         masker: Callable[[Study], Masker],
         lexicon: Lexicon,
         stated_age: Callable[[str], str],
@@ -39,8 +39,10 @@ class Presenter:
         self._stated_age = stated_age
         self._links, self._masker, self._lexicon = links, masker, lexicon
 
-    def answer(self, request: SearchRequest, page: ResultPage) -> SearchAnswer:
-        links, wanted = self._links(), parse_query(request.Text or "", self._lexicon)
+    def answer(
+        self, request: SearchRequest, page: ResultPage, viewers: Mapping[str, str]
+    ) -> SearchAnswer:
+        links, wanted = self._links(viewers), parse_query(request.Text or "", self._lexicon)
         used = {
             "Like": [self._example(each, links) for each in page.like],
             "Unlike": [self._example(each, links) for each in page.unlike],

@@ -203,7 +203,7 @@ class FindingWriter:
 
     def _announce(self, caller: Caller, what: str, records: Sequence[StoredFinding]) -> None:
         studies = list(dict.fromkeys(record.anchor.study for record in records))
-        line = {"User": caller.user, "Studies": studies, "Findings": [each.id for each in records]}
+        line = {**caller.audited, "Studies": studies, "Findings": [each.id for each in records]}
         logger.info("%s %s", what, json.dumps(line))
         self._on_changed(studies)
 

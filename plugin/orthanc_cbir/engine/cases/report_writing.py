@@ -173,5 +173,5 @@ class ReportWriter:
         return "Added" if len(after) > len(before) else "Replaced"
 
     def _announce(self, caller: Caller, what: str, studies: Sequence[str]) -> None:
-        logger.info("%s %s", what, json.dumps({"User": caller.user, "Studies": sorted({*studies})}))
+        logger.info("%s %s", what, json.dumps({**caller.audited, "Studies": sorted({*studies})}))
         self._texts.studies_changed(studies)

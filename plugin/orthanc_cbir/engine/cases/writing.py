@@ -172,7 +172,7 @@ class DiagnosisWriter:
     def _announce(self, caller: Caller, what: str, studies: list[Study]) -> None:
         """Log a write, and give the text index time to take it in. It counts in any case."""
         identifiers = [study.id for study in studies]
-        logger.info("%s %s", what, json.dumps({"User": caller.user, "Studies": identifiers}))
+        logger.info("%s %s", what, json.dumps({**caller.audited, "Studies": identifiers}))
         self._texts.studies_changed(identifiers)
         self._texts.catch_up(_CATCH_UP_SECONDS if studies else 0)
 

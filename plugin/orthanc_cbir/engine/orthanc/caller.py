@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote_plus
 
 from orthanc_cbir.engine.errors import ApiError, unknown
@@ -28,6 +28,22 @@ _OWN_ARGUMENTS = re.compile(
 _SENDABLE = re.compile(r"[!-9;-~]+:[^\0\r\n]*")
 
 
+class Profile(NamedTuple):
+    """A user, as the authorization plugin's service knows them."""
+
+    name: str | None
+    """None for one who is not signed in, such as the holder of a shared link."""
+    id: str | None
+    permissions: list[str]
+
+    @classmethod
+    def of(cls, answer: Any) -> "Profile":
+        name, identifier = answer.get("name"), answer.get("user-id")
+        is_anonymous = not identifier and name == "Anonymous"
+        permissions = answer.get("permissions") or []
+        return cls(None if is_anonymous else name or identifier, identifier, permissions)
+
+
 class Caller:
     """Reads Orthanc with the caller's own credentials. What is unknown or forbidden is None.
 
@@ -40,6 +56,10 @@ class Caller:
         self.user: str | None = described["User"]
         self.is_filtered: bool = described.get("Filtered", True)
         """False if Orthanc lets whoever may call at all read every study."""
+        self.must_identify: bool = described.get("Identify", False)
+        self.profile: Profile | None = None
+        self.viewers: dict[str, str] = described.get("Viewers", {})
+        """The page of each of Orthanc's own viewers that can be opened."""
         self.checks = 0
         self._node = nodes.at(*described["Node"])
         self._headers = {
@@ -56,6 +76,25 @@ class Caller:
             if not _OWN_ARGUMENTS.fullmatch(unquote_plus(argument.partition("=")[0]))
         )
         self._seen: dict[tuple[str, str], Any] = {}
+
+    def identify(self) -> None:
+        """Ask the authorization plugin who is calling."""
+        self.profile = self._read("/auth/user/profile", Profile.of)
+        if self.profile:
+            self.user = self.user or self.profile.name
+
+    @property
+    def audited(self) -> dict[str, object]:
+        """How the log names the caller. A profile's name need not be unique, so its ID is added."""
+        identifier = self.profile and self.profile.id
+        return {"User": self.user, **({"UserId": identifier} if identifier else {})}
+
+    def require_same_login(self) -> None:
+        """Raises if the login has run out meanwhile, which would pass for refusals of studies."""
+        if self.profile and self.profile.name and None in self._seen.values():
+            now = self._read("/auth/user/profile", Profile.of)
+            if now is None or now.name is None:
+                raise ApiError(403, "SignedOut", "Your login has expired. Sign in again.")
 
     def study(self, identifier: str) -> Study | None:
         return self._check("studies", identifier, Study.of)
@@ -82,16 +121,18 @@ class Caller:
     def _check(self, level: str, identifier: str, parse: Callable[[Any], T]) -> T | None:
         if (level, identifier) not in self._seen and IDENTIFIER.fullmatch(identifier):
             self.checks += 1
-            path = f"/{level}/{identifier}" + (f"?{self._query}" if self._query else "")
-            with self._node.request("GET", path, None, self._headers) as response:
-                if response.status not in (200, *_REFUSED):
-                    raise ArchiveDown(
-                        "A permission check failed: Orthanc answers with status "
-                        f"{response.status}. Try again in a moment"
-                    )
-                permitted = response.status == 200
-                self._seen[level, identifier] = parse(json_of(response)) if permitted else None
+            self._seen[level, identifier] = self._read(f"/{level}/{identifier}", parse)
         return self._seen.get((level, identifier))
+
+    def _read(self, path: str, parse: Callable[[Any], T]) -> T | None:
+        path += f"?{self._query}" if self._query else ""
+        with self._node.request("GET", path, None, self._headers) as response:
+            if response.status not in (200, *_REFUSED):
+                raise ArchiveDown(
+                    "A permission check failed: Orthanc answers with status "
+                    f"{response.status}. Try again in a moment"
+                )
+            return parse(json_of(response)) if response.status == 200 else None
 
 
 def _required(resource: T | None, kind: str) -> T:

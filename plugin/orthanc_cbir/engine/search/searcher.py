@@ -212,7 +212,7 @@ def _require_filters(pipeline: Pipeline, request: Search) -> None:
 
 def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
     """Log the search, by Orthanc's identifiers only. What was typed might be a name."""
-    line: dict[str, object] = {"User": caller.user}
+    line = caller.audited
     for name, examples in ("Like", page.like), ("Unlike", page.unlike):
         if examples:
             line[name] = [

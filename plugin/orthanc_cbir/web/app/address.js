@@ -53,7 +53,6 @@ export function writeAddress(state, { replace = false } = {}) {
   put("Hit", state.hit);
   put("Rank", state.hit && state.rank);
   put("View", state.status && "status");
-  put("token", new URLSearchParams(location.search).get("token"));
   const search = String(query) && `?${String(query).replaceAll("%2C", ",")}`;
   if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
 }

@@ -1,6 +1,5 @@
 // One case, beside the query.
 
-import { addressOf } from "./api.js";
 import { byId, element, fill } from "./dom.js";
 import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, millimetres, noteOf } from "./format.js";
@@ -8,10 +7,9 @@ import { Report } from "./report.js";
 import { sliceOf } from "./results.js";
 import { nameOf, writtenTags } from "./studies.js";
 import { pinButton } from "./takeaway/pins.js";
+import { viewerLinks } from "./viewer-links.js";
 import { sameSlice } from "./viewer/frame.js";
 import { Viewer } from "./viewer/viewer.js";
-
-const VIEWERS = { Ohif: "OHIF", Stone: "Stone", Explorer2: "Explorer 2", Explorer: "Explorer" };
 
 export class HitPane {
   result = null;
@@ -63,8 +61,13 @@ export class HitPane {
     fill(byId("hit-pin"), pinButton(result));
     this.viewer.open(sliceOf(result));
     this.viewer.setMarks(result.Region ? [{ slice: sliceOf(result), region: result.Region }] : []);
-    const link = ([key, name]) => result.Links[key] && element("a", { href: addressOf(result.Links[key]), target: "_blank", rel: "noopener" }, name);
-    fill(byId("links"), element("span.muted", {}, "Open in"), Object.entries(VIEWERS).map(link));
+    this.#offerViewers(result);
+  }
+
+  async #offerViewers(result) {
+    fill(byId("links"), []);
+    const links = await viewerLinks(result);
+    if (this.result === result && links.length) fill(byId("links"), element("span.muted", {}, "Open in"), links);
   }
 
   #offerMatch() {

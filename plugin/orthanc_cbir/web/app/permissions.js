@@ -3,7 +3,7 @@
 
 import { get } from "./api.js";
 
-/** @typedef {{ Write: boolean, Administer: boolean }} Permissions */
+/** @typedef {{ User?: string | null, Write: boolean, Administer: boolean }} Permissions */
 
 /** @type {Promise<Permissions> | null} */
 let asked = null;
@@ -15,4 +15,9 @@ export function permissions() {
     return { Write: false, Administer: false };
   });
   return asked;
+}
+
+/** Another token may be another user's. */
+export function forgetPermissions() {
+  asked = null;
 }

@@ -1,10 +1,11 @@
 // The administrator's view.
 
-import { addressOf, get, post, request } from "./api.js";
+import { get, post, request } from "./api.js";
 import { button, byId, element, fill, notice } from "./dom.js";
 import { counted, date, description, duration, isSameLabel, joined, number } from "./format.js";
 import { permissions } from "./permissions.js";
 import { nameOf } from "./studies.js";
+import { explorerLinker } from "./viewer-links.js";
 
 const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;
@@ -112,7 +113,8 @@ export class StatusView {
     const names = byId("names").checked;
     const counts = String([status, status.Findings].map(({ Failed, Skipped }) => [Failed, Skipped]));
     if (counts === this.#listedAt) return;
-    const listed = [await this.#section("problems", "problems?limit=1000", (answer) => problems(answer, names), names), await this.#listLabels()];
+    const linkTo = await explorerLinker();
+    const listed = [await this.#section("problems", "problems?limit=1000", (answer) => problems(answer, names, linkTo), names), await this.#listLabels()];
     this.#listedAt = listed.every(Boolean) ? counts : null;
   }
 
@@ -209,7 +211,7 @@ function readLabels({ Items, More, Excluded }, exclude) {
   ];
 }
 
-function problems({ Items, Next }, names) {
+function problems({ Items, Next }, names, linkTo) {
   if (!Items.length) return element("p.muted", {}, "None.");
   const stateOf = ({ State, Finding }) => (Finding ? `${State} finding` : State);
   const groups = new Map();
@@ -220,7 +222,7 @@ function problems({ Items, Next }, names) {
   const link = ({ Instance, Study, Tags }) => {
     const { StudyDescription, SeriesDescription, StudyDate, AccessionNumber, InstanceNumber } = Tags;
     const text = joined(description(Tags), StudyDescription && SeriesDescription, date(StudyDate), AccessionNumber && `accession ${AccessionNumber}`, InstanceNumber && `image ${InstanceNumber}`);
-    const made = element("a", { href: addressOf(`app/explorer.html#instance?uuid=${Instance}`), target: "_blank", rel: "noopener" }, text || "No description");
+    const made = linkTo(Instance, text || "No description");
     if (names) nameOf(Study).then((name) => made.prepend(`${name} · `));
     return made;
   };
@@ -230,7 +232,7 @@ function problems({ Items, Next }, names) {
     return cell;
   };
   return [
-    table(["State", "Reason", "Count", "Which, in Explorer"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
+    table(["State", "Reason", "Count", "Which"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
     Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "instance")}.`),
   ];
 }
