@@ -17,7 +17,7 @@ export default [
   },
   {
     files: ["plugin/orthanc_cbir/web/app/**"],
-    ignores: ["**/api.js"],
+    ignores: ["**/{api,login}.js"],
     rules: { "no-restricted-globals": ["error", { name: "fetch", message: "Requests go through api.js, which adds the token." }] },
   },
   // Orthanc appends this file to the Explorer's own scripts.

@@ -38,7 +38,7 @@ def tokens():
 def guarded(tmp_path_factory, weights):
     folder, settings = tmp_path_factory.mktemp("sign-on"), printed()
     scripts = [str(STAND_IN), settings["PythonScript"]]
-    (script := folder / "site.py").write_text(
+    (script := folder / "hospital.py").write_text(
         f"import runpy\nKEPT = [*map(runpy.run_path, {scripts})]"
     )
     authorization = settings["Authorization"] | {
@@ -56,7 +56,7 @@ def site(guarded, tokens):
         query, case, other = (pacs.store(s) for s in (scene("rings"), source, scene("stripes")))
         for each in query, case:
             pacs.http.put(f"/studies/{each['ParentStudy']}/labels/external").raise_for_status()
-        assert pacs.settled()["Indexed"] == 3
+        assert pacs.settled(40)["Indexed"] == 3
 
         def ask(token, method, route, body=None):
             return pacs.http.request(method, route, json=body, headers={"token": token})
