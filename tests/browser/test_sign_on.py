@@ -181,6 +181,10 @@ def test_a_viewers_token_for_one_study_gives_way_to_a_login(site, tokens, page, 
     page.goto(f"{address}&token={tokens.of('external')}")
     expect(page.locator("#user")).to_have_text("Dr External")
     expect(page.locator(".open")).to_have_count(1)
+    page.reload()
+    expect(page.locator("#user")).to_have_text("Dr External")
+    page.goto(f"{address}&Frame=0")
+    expect(page.locator("#user")).to_have_text("Dr Doctor")
 
 
 def test_commands_log_in_by_a_token_or_say_why_not(site, tokens, tmp_path):

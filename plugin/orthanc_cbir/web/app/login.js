@@ -19,6 +19,9 @@ let given = takeFromAddress();
 /** @type {Promise<void> | null} */
 let choosing = null;
 
+// An address that differs only in its token's fragment would not load the page again.
+addEventListener("hashchange", () => location.hash.includes("token=") && location.reload());
+
 /** What Orthanc tells everyone of its logins and viewers. @returns {Promise<Site>} */
 export function site() {
   asked ??= fetch(new URL("cbir/app/site.json", ROOT)).then((response) => (response.ok ? response.json() : Promise.reject())).catch(() => {
@@ -70,6 +73,9 @@ function explorer2Token() {
 function takeFromAddress() {
   const address = new URL(location.href);
   const found = new URLSearchParams(address.hash.slice(1)).get("token") || address.searchParams.get("token");
+  const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  // A RIS may open the next user's search in the same tab.
+  if (arrival?.type === "navigate") attempt(() => sessionStorage.removeItem(GIVEN_KEY));
   if (!found) return attempt(() => sessionStorage.getItem(GIVEN_KEY));
   address.searchParams.delete("token");
   address.hash = "";
