@@ -2,13 +2,14 @@
 
 import enum
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
-from cbir_core.arrays import Arrays, Floats, Picture
+from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.features import cells
 from cbir_core.features.network import BLOCKS, IMAGENET_DEVIATION, IMAGENET_MEAN, SIDE, Maps, as_rgb
 from cbir_core.features.openvino_runtime import openvino, ops
@@ -55,11 +56,30 @@ class OpenVinoVgg16:
             for number, output in enumerate((maps.pool4, maps.pool5, maps.cells)):
                 output[place] = request.get_output_tensor(number).data[0]
 
-        self._requests.set_callback(collect)
+        self._run(pictures, collect)
+        return maps
+
+    def describe_each(
+        self, pictures: Sequence[Picture], describe: Callable[[Sequence[Picture], Maps], Features]
+    ) -> Features:
+        """`describe` each picture on the core that made its maps, so that no other core waits."""
+        rows: list[Future[Features]] = [Future() for _ in pictures]
+
+        def collect(request: Any, place: int) -> None:
+            outputs = (np.array(request.get_output_tensor(number).data) for number in range(3))
+            try:
+                rows[place].set_result(describe([pictures[place]], Maps(*outputs)))
+            except Exception as error:  # inside OpenVINO, it would abort the process
+                rows[place].set_exception(error)
+
+        self._run(pictures, collect)
+        return np.vstack([row.result() for row in rows])
+
+    def _run(self, pictures: Sequence[Picture], on_done: Callable[[Any, int], None]) -> None:
+        self._requests.set_callback(on_done)
         for place, picture in enumerate(pictures):
             self._requests.start_async(framed(picture), place)
         self._requests.wait_all()
-        return maps
 
 
 def framed(picture: Picture) -> Picture:

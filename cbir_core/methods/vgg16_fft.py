@@ -43,10 +43,13 @@ class Vgg16Fft(Pretrained):
 
     def encoder(self, compute: Compute) -> Encoder:
         from cbir_core.features.vgg16 import load_vgg16
+        from cbir_core.features.vgg16_openvino import OpenVinoVgg16
 
         network = load_vgg16(compute, may_factor=True)
         return Encoder(
-            lambda pictures: describe(pictures, network(pictures)),
+            partial(network.describe_each, describe=describe)
+            if isinstance(network, OpenVinoVgg16)
+            else lambda pictures: describe(pictures, network(pictures)),
             network.description,
             network.batch,
             partial(describe_marks, network),

@@ -77,7 +77,8 @@ def is_localiser_alone(header: Dataset, frame_count: int) -> bool:
     count = max(frame_count, tags.integer(header, "InstanceNumber"))
     if count > MOST_IMAGES or is_reformat(_codes(header, "ImageType")):
         return False
-    planes = [plane_of(header, min(index, frame_count - 1)) for index in range(count)]
+    planes = [plane_of(header, index) for index in range(frame_count)]
+    planes += planes[-1:] * (count - frame_count)
     return is_localiser_series(tags.code(header, "Modality"), _name_of(header), planes)
 
 

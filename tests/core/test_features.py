@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from cbir_core.features import gpu, vgg16
 from cbir_core.features.network import Compute
-from cbir_core.features.vgg16_openvino import OpenVinoVgg16
+from cbir_core.features.vgg16_openvino import OpenVinoVgg16, Precision
 from cbir_core.features.vgg16_torch import TorchVgg16
 from cbir_core.features.weights import VGG16, WeightsError
 from cbir_core.methods import Vgg16Fft
@@ -31,6 +31,14 @@ def test_every_runtime_gives_the_features_of_torchvision(reference, runtime, lea
     method = Vgg16Fft()
     features = method.encoder(Compute(threads=2, runtime=runtime)).describe(PICTURES)
     assert method.default_codec.similarity(features, reference).diagonal().min() > least
+
+
+def test_describing_on_each_core_gives_the_same_rows_even_after_an_error(weights):
+    network = OpenVinoVgg16(weights, 2, Precision.INT8)
+    with pytest.raises(ZeroDivisionError):
+        network.describe_each(PICTURES[:1], lambda *_: 1 / 0)
+    expected = np.vstack([describe([each], network([each])) for each in PICTURES])
+    assert np.array_equal(network.describe_each(PICTURES, describe), expected)
 
 
 def test_wrong_int8_sums_lead_to_float32_and_say_so(weights, monkeypatch):
