@@ -19,6 +19,7 @@ NAMES = [
     "closeness",
     "ingestion",
     "report_import",
+    "growth",
     "overload",
     "memory",
     "disk",
@@ -33,8 +34,14 @@ def main() -> None:
     parser.add_argument(
         "--every", type=int, metavar="N", default=1, help="lesions: keep each Nth brain slice"
     )
+    parser.add_argument("--studies", type=int, metavar="N", default=50_000, help="growth: up to N")
+    parser.add_argument("--indexed", type=int, metavar="N", help="growth: encode only N studies")
+    parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], help="growth: this alone")
+    parser.add_argument("--kills", type=int, metavar="N", default=100, help="kills: so many")
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
+    options["growth"] = arguments.studies, arguments.indexed, arguments.database
+    options["kills"] = (arguments.kills,)
     if unknown := set(names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     processor = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)

@@ -35,7 +35,7 @@ def test_only_the_host_runs_inside_orthanc():
 
 ENGINE_ORDER = [
     *("__main__", "app", "api", "search", "learning", "cases", "indexing", "workers", "orthanc"),
-    *("settings", "background", "errors"),
+    *("clean_stop", "settings", "background", "errors"),
 ]
 
 

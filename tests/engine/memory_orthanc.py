@@ -283,10 +283,12 @@ class MemoryOrthanc(Node):
 
     @route("GET /changes")
     def _changes(self, since=0, limit=0, last=None):
-        if last is not None:
-            return {"Last": self._log[-1]["Seq"] if self._log else self._last_change}
-        rows = [row for row in self._log if row["Seq"] > int(since)]
-        return {"Changes": rows[: int(limit)], "Done": len(rows) <= int(limit)}
+        rows = (
+            self._log[-1:] if last is not None else [r for r in self._log if r["Seq"] > int(since)]
+        )
+        page = rows[: int(limit or 1)]
+        last = page[-1]["Seq"] if page else self._last_change
+        return {"Changes": page, "Done": page == rows, "Last": last}
 
     @route("GET /jobs")
     def _job_list(self, expand):

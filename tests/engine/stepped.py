@@ -98,7 +98,7 @@ class SteppedEngine:
         orthanc.held_locks = self._held_locks
         self._start()
 
-    def _start(self):
+    def _start(self, after_clean_stop=False):
         archive, rules = self.archive, InclusionRules(self.settings, self.archive)
         files = Files(archive, self.folder, lambda _: None)
         pictures = Pictures(files, HashingDecoders())
@@ -121,7 +121,8 @@ class SteppedEngine:
             self.cases.findings_changed,
         )
         self.reconciler = Reconciler(
-            self.generation, archive, rules, texts, 24, lambda: self.feed.started, lambda: None
+            *(self.generation, archive, rules, texts, 24, lambda: self.feed.started, lambda: None),
+            after_clean_stop=after_clean_stop,
         )
         self.reconciler.loop.stopping = NoWaiting()
         self.feed = ChangeFeed(
@@ -147,11 +148,11 @@ class SteppedEngine:
     def close(self):
         self.generation.store.close()
 
-    def restart(self):
-        """Lose all that is not on the disk, as in a crash."""
+    def restart(self, *, clean=False):
+        """Lose all that is not on the disk, as in a crash unless `clean`."""
         self.close()
         self.orthanc.events.clear()
-        self._start()
+        self._start(clean)
 
     def deliver_events(self):
         events, self.orthanc.events = self.orthanc.events, []
@@ -196,8 +197,10 @@ class SteppedEngine:
     def settle(self):
         """Run every part until none has work that is due. No walk is asked for."""
         self.follow()
-        if self.reconciler.scan_pending:
-            self.reconciler.step()
+        for _ in range(2):  # a check may ask for a walk
+            self.cases.directory.step()
+            if self.reconciler.scan_pending:
+                self.reconciler.step()
         for _ in range(2):  # the first commit may hold outdated outcomes, which are queued again
             self.process()
             self.commit()

@@ -26,7 +26,7 @@ class Observer:
 
     def __init__(self, node):
         self.node, self.archive = node, Archive(nodes_of(node))
-        self.cursor, self.versions = self.archive.last_change(), set()
+        self.cursor, self.versions = self.archive.last_change().last, set()
         self.earlier_jobs = set(self.archive.job_targets())
 
     def look(self):
@@ -62,7 +62,8 @@ class Observer:
                     instance.version in self.versions,
                 )
                 self.versions.add(instance.version)
-        changes, done = archive.changes(self.cursor, 500)
+        page = archive.changes(self.cursor, 500)
+        changes, done = page.rows, page.done
         self.cursor = max([self.cursor, *(change.number for change in changes)])
         used = [change for change in changes if change.kind in ("NewInstance", "NewStudy")]
         return seen | {

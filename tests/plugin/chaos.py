@@ -1,4 +1,4 @@
-"""Random stores, overwrites, deletes and kills, after which index and archive must be equal."""
+"""Kills amid random stores, overwrites, deletes and writes, which must lose nothing."""
 
 import contextlib
 import random
@@ -7,6 +7,7 @@ import time
 import psutil
 
 from tests.pacs import eventually, is_running
+from tests.plugin.writers import Writers
 from tests.scenes import MOTIFS, picture, scene, upload
 
 
@@ -34,6 +35,8 @@ def wreak(pacs, kills, seed):
         ["store", "overwrite", "delete", "Orthanc", "engine", "encoder", "decoder"], 0
     )
 
+    writers = Writers(pacs)
+
     def change():
         action = chance.choices(["store", "overwrite", "delete"], [3, 3, 2 + len(held) / 40])[0]
         pixels = picture(chance.choice(MOTIFS), chance.randrange(10**9))
@@ -56,19 +59,22 @@ def wreak(pacs, kills, seed):
             eventually(lambda: pacs.status()["Ready"])
         for _ in range(chance.randrange(5, 25)):
             change()
-        time.sleep(chance.uniform(0, 0.4))
-        seen.update(pacs.children())
+        with writers.writing():
+            time.sleep(chance.uniform(0, 0.4))
+            seen.update(pacs.children())
+            if victim == "Orthanc":
+                pacs.kill()
+            else:
+                while not (found := pacs.children(victim)):
+                    change()
+                    time.sleep(0.1)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    found[0].kill()
         if victim == "Orthanc":
-            pacs.kill()
             pacs.start()
-        else:
-            while not (found := pacs.children(victim)):
-                change()
-                time.sleep(0.1)
-            with contextlib.suppress(psutil.NoSuchProcess):
-                found[0].kill()
         done[victim] += 1
 
+    done |= writers.check_and_remove()
     assert set(pacs.get("/instances")) == set(held)
     eventually(lambda: pacs.settled()["Indexed"] == len(held))
     assert_index_equals_archive(pacs)

@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+import socket
+from contextlib import ExitStack
 
 import pytest
 
 from cbir_core.index import Store
 from orthanc_cbir.engine.indexing.generation import TABLES
+from orthanc_cbir.engine.indexing.queue import InstanceQueue
 from tests.pacs import VERSIONS, eventually, every_version
 from tests.plugin.chaos import assert_index_equals_archive, wreak
 from tests.scenes import MOTIFS, picture, scene, upload
@@ -153,6 +156,37 @@ def test_a_second_engine_and_a_newer_format_are_refused(launch):
     assert files() == before
 
 
+def test_a_clean_restart_does_not_walk_and_a_search_without_a_thread_is_refused(launch):
+    pacs = launch(HttpThreadsCount=4)
+    [stored, _] = fill(pacs, 2)
+
+    def walked_at():
+        pacs.stop()
+        store = Store(database(pacs).parent, TABLES)
+        with store.read() as transaction:
+            noted = InstanceQueue(transaction).note("walked at")
+        store.close()
+        return noted
+
+    first = walked_at()
+    pacs.start().store(scene())  # before the engine is up
+    assert pacs.settled()["Indexed"] == 3
+
+    with ExitStack() as stack:
+        for _ in range(3):  # each holds a thread, as it never ends its request
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", pacs.http_port)))
+            client.sendall(b"GET /system HTTP/1.1\r\n")
+        route = f"/instances/{stored['ID']}/similar"
+        for answer in (
+            pacs.http.get(route),
+            pacs.http.put("/cbir/diagnoses/1.2", json={"Text": "a"}),
+        ):
+            assert answer.status_code == 503 and "HttpThreadsCount" in answer.json()["Message"]
+    eventually(lambda: pacs.get(route)["Results"])
+    assert first and walked_at() == first
+
+
 def test_random_changes_and_kills(launch):
     done = wreak(launch(), kills=5, seed="1.12")
     assert done["left"] > 0 and done["overwrite"] > 0
+    assert all(done[f"{kind} acknowledged"] for kind in ("diagnoses", "reports", "findings"))

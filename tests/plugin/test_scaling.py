@@ -2,11 +2,9 @@
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import httpx
@@ -14,6 +12,7 @@ import pytest
 
 from orthanc_cbir.engine.settings import SettingsError, read_settings
 from tests.pacs import COMMAND, ORTHANCS, eventually, free_ports
+from tests.postgresql import postgresql_server
 from tests.scenes import MOTIFS, picture, scene, series, upload
 
 SECRET = "a-secret-of-some-length"
@@ -42,20 +41,8 @@ def spawn(tmp_path):
 @pytest.fixture
 def postgresql():
     """The port of a new server, which refuses to run as root."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    with tempfile.TemporaryDirectory() as folder:
-        user = "nobody" if os.geteuid() == 0 else None
-        shutil.chown(folder, user or os.geteuid())
-        [port] = free_ports(1)
-
-        def run(program, *words):
-            command = [programs / program, "-D", "data", *words]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--no-sync", "-A", "trust", "-U", "orthanc")
-        run("pg_ctl", "-l", "log", "-o", f"-F -h 127.0.0.1 -p {port} -k {folder}", "start")
+    with postgresql_server() as (port, _):
         yield port
-        run("pg_ctl", "-m", "immediate", "stop")
 
 
 def test_two_nodes_share_one_engine(postgresql, launch, spawn, certificate, tmp_path):

@@ -37,19 +37,19 @@ def run_service(settings: Settings, listen: ListenOptions) -> None:
     # Opening a damaged index can itself crash. The engine makes the folder, or says why it cannot.
     with contextlib.suppress(OSError):
         running.touch()
-    app = start_engine(settings, Nodes(settings), settings.DataDirectory, after_crash=crashed)
+    engine = start_engine(settings, Nodes(settings), settings.DataDirectory, after_crash=crashed)
     running.touch()
 
     def stop(*_: object) -> None:
         running.unlink(missing_ok=True)
-        os._exit(0)
+        engine.exit()
 
     # The server hands a signal on to these once it has answered what is under way.
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     certificate = listen.certificate and str(listen.certificate)
     serve(
-        app,
+        engine.app,
         settings.EngineSecret,
         host=listen.host,
         port=listen.port,

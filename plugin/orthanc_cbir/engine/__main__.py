@@ -57,15 +57,17 @@ def _serve(launch: dict[str, Any]) -> None:
         nodes = Nodes(settings)
         nodes.add(Node(launch["Url"], launch["Token"], settings))
         data = settings.DataDirectory or Path(launch["Storage"], "cbir")
-        app = start_engine(settings, nodes, data, after_crash=launch["Crashed"])
-        serve(app, None, uds=launch["Socket"])
+        engine = start_engine(settings, nodes, data, after_crash=launch["Crashed"])
+        # The server hands the signal on once it has answered what is under way.
+        signal.signal(signal.SIGTERM, lambda *_: engine.exit())
+        serve(engine.app, None, uds=launch["Socket"])
     except Exception as error:
         logger.critical("%s", explain(error))
     os._exit(1)
 
 
 def _end_with_host(socket: Path) -> None:
-    """Exit when the host's pipe closes. Every change is committed whole, or is still queued."""
+    """Exit when the host dies. Every change is committed whole, or is still queued."""
     while os.read(sys.stdin.fileno(), 4096):
         pass
     shutil.rmtree(socket.parent, ignore_errors=True)

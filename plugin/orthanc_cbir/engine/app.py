@@ -3,10 +3,13 @@
 import logging
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from fastapi import FastAPI
 
@@ -31,6 +34,7 @@ from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.annotated_findings import AnnotatedFindings
 from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
+from orthanc_cbir.engine.cases.directory import StudyDirectory
 from orthanc_cbir.engine.cases.documents import StudyReader
 from orthanc_cbir.engine.cases.finding_moves import FindingMoves
 from orthanc_cbir.engine.cases.finding_reading import FindingReader
@@ -50,6 +54,7 @@ from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.cases.text_index import TextIndex
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.cases.writing import DiagnosisWriter
+from orthanc_cbir.engine.clean_stop import CleanStop, LeftOver
 from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.marks import FindingChanges
@@ -89,6 +94,8 @@ class Cases:
     ) -> None:
         store = self.store = DiagnosisStore(data)
         index = TextIndex(data / "index" / "catalogue.sqlite", settings.lexicon)
+        directory = self.directory = StudyDirectory(data / "index" / "directory.sqlite", archive)
+        archive.directory = directory.find
         identities = self.identities = IdentityStore(store)
         sent_store, archived = ReportStore(store.file), ArchivedReports(archive, documents)
         sent = SentReports(archive, sent_store, index, settings.identifies)
@@ -106,7 +113,7 @@ class Cases:
             settings, archive, store, sources, identities, saved, self.findings, archived
         )
         texts = self.texts = TextIndexUpdater(
-            index, archive, study_reader, sources, moves, finding_moves, request_scan
+            index, archive, study_reader, sources, moves, finding_moves, directory, request_scan
         )
         self.read_labels = ReadLabels(settings.lexicon, store.file)
         reader = self.reader = DiagnosisReader(
@@ -141,9 +148,18 @@ class Cases:
             listener(changed)
 
 
-def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: bool) -> FastAPI:
+@dataclass(frozen=True)
+class Engine:
+    app: FastAPI
+    exit: Callable[[], NoReturn]
+    """Ends the process in order. It is called once no request is under way."""
+
+
+def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: bool) -> Engine:
     """Start the background threads, and return the application to serve."""
     folder, archive = DataFolder(data), Archive(nodes)
+    clean_stop = CleanStop(data, settings)
+    left = clean_stop.take()
     fall_back_to_cache(data / "downloads")
     files, pause = Files(archive, data, folder.require_room), PauseSwitch(data / "paused")
     decoders = Decoders(_QUERY_DECODERS, _QUERY_NICENESS, settings.DecodeSeconds)
@@ -157,6 +173,9 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     cases = Cases(
         settings, archive, data, pictures, documents, lambda: generations.reconcile(), live
     )
+    if left:
+        cases.texts.studies_changed(left.studies)
+        cases.texts.instances_deleted(left.deleted_instances)
     cases.finding_listeners.append(finding_changes := FindingChanges())
     # At least two, so that a file which hangs one holds up nothing else.
     count = min(max(settings.Threads, 2), _MOST_DECODERS)
@@ -172,6 +191,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         on_findings_changed=cases.findings_changed,
         paused=pause.is_on,
         require_room=folder.require_room,
+        after_clean_stop=left is not None and cases.texts.index.is_filled,
     )
     generations: GenerationManager = GenerationManager(
         folder,
@@ -186,16 +206,32 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     )
     reporter = status.StatusReporter(generations, cases.texts, pause.is_on)
 
+    purged_at = min(left.purged_at, time.time()) if left else 0.0
+
     def retain() -> float:
+        nonlocal purged_at
+        days = settings.DiagnosisRetentionDays
+        if (wait := purged_at + min(_RETENTION_SECONDS, (days or 1) * DAY / 4) - time.time()) > 0:
+            return min(wait, _RETENTION_SECONDS)
         if not reporter.catch_up(1.0):
             return 1.0
-        cases.retention.purge(days := settings.DiagnosisRetentionDays)
-        return min(_RETENTION_SECONDS, (days or 1) * DAY / 4)
+        cases.retention.purge(days)
+        purged_at = time.time()
+        return 0.0
+
+    def exit_in_order() -> NoReturn:
+        with cases.texts.stopped() as (unread, deleted):
+            try:
+                if not any(each.reconciler.owes_walk for each in generations.pipelines):
+                    clean_stop.record(LeftOver(unread, deleted, purged_at))
+            finally:
+                os._exit(0)
 
     watchdog = Loop("watchdog", partial(_exit_if_files_are_lost, folder, cases.store))
     for loop in (
         generations.loop,
         cases.texts.loop,
+        cases.directory.loop,
         learner.loop,
         Loop("retention", retain),
         watchdog,
@@ -213,7 +249,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         archive.stated_age,
     )
     metrics = Counter(searches=0, search_milliseconds=0)
-    return api.create_app(
+    app = api.create_app(
         nodes,
         search.routes(searcher, presenter, metrics),
         images.routes(generations, pictures),
@@ -235,6 +271,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         read_labels.routes(cases.read_labels, cases.texts),
         events.routes(nodes, generations, cases.texts, reporter, metrics),
     )
+    return Engine(app, exit_in_order)
 
 
 def _exit_if_files_are_lost(folder: DataFolder, store: DiagnosisStore) -> float:

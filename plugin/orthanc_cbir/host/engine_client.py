@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import http.client
 import socket
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from .admission import ThreadProbe
 from .responses import HttpError, Response
 
 _CONNECT_SECONDS = 3
@@ -44,17 +46,27 @@ class EngineClient:
         self._headers = {"Content-Type": "application/json", "Cbir-Secret": secret}
 
     def request(
-        self, method: str, target: str, body: bytes, headers: dict[str, str], timeout: float
+        self,
+        method: str,
+        target: str,
+        body: bytes,
+        headers: dict[str, str],
+        timeout: float,
+        probe: ThreadProbe | None = None,
     ) -> Response:
+        """With a `probe`, the request is given up once Orthanc has no thread left to serve it."""
         connection = None
         try:
             connection = self._connect(timeout)
-            connection.request(method, target, body, {**self._headers, **headers})
-            response = connection.getresponse()
-            self._on_response()
+            give_up = functools.partial(_hang_up, connection)
+            with probe.watching(give_up) if probe else contextlib.nullcontext():
+                connection.request(method, target, body, {**self._headers, **headers})
+                response = connection.getresponse()
+                self._on_response()
+                content = response.read()
             return Response(
                 response.status,
-                response.read(),
+                content,
                 response.headers.get("Content-Type", "application/json"),
                 {name: response.headers[name] for name in _PASSED_BACK if name in response.headers},
             )
@@ -65,6 +77,12 @@ class EngineClient:
         finally:
             if connection:
                 connection.close()
+
+
+def _hang_up(connection: http.client.HTTPConnection) -> None:
+    if open_socket := connection.sock:
+        with contextlib.suppress(OSError):
+            open_socket.shutdown(socket.SHUT_RDWR)
 
 
 def remote_client(url: str, secret: str, ca_file: Path | None) -> EngineClient:

@@ -94,6 +94,9 @@ class EventForwarder:
             answer = self._engine.request("POST", "/events", body, {}, timeout)
             if answer.status == 200:
                 return dict(json.loads(answer.body))
-        if missed or any(events.values()):
-            self._missed = True
+        with self._lock:  # kept for the next try, or each arrival during a start would cost a walk
+            for kind, undelivered in events.items():
+                waiting = undelivered + self._events[kind]
+                self._events[kind] = waiting[:_MOST_EVENTS]
+                self._missed |= missed or len(waiting) > _MOST_EVENTS
         return None

@@ -10,7 +10,7 @@ from typing import Any
 import orthanc
 
 from .access import AccessPolicy
-from .admission import DEFAULT_HTTP_THREADS
+from .admission import DEFAULT_HTTP_THREADS, ThreadProbe
 from .callbacks import CallbackChain
 from .engine_client import remote_client
 from .events import EventForwarder
@@ -71,7 +71,8 @@ class Plugin:
         section = configuration.get("Cbir", {})
         settings = section if isinstance(section, dict) else {}
         scheme = "https" if configuration.get("SslEnabled") else "http"
-        own_url = f"{scheme}://127.0.0.1:{configuration.get('HttpPort', 8042)}"
+        port = configuration.get("HttpPort", 8042)
+        own_url = f"{scheme}://127.0.0.1:{port}"
         token = orthanc.GenerateRestApiAuthorizationToken()
         plugins = json.loads(orthanc.RestApiGet("/plugins"))
         self._relay = Relay(token, plugins)
@@ -107,10 +108,12 @@ class Plugin:
             "Viewers": viewers,
             "LinkSeconds": link_seconds(configuration, policy.rules),
         }
-        self._router = Router(engine, self._forwarder, policy, threads, viewers)
+        self._router = Router(engine, self._forwarder, policy, threads, viewers, ThreadProbe(port))
 
     def _stop(self) -> None:
         """Ends the engine and our threads, since `/tools/reset` ends the interpreter next."""
+        if self._forwarder:
+            self._forwarder.flush()
         if self._supervisor:
             self._supervisor.stop()
         if self._forwarder:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .access import AccessPolicy
-from .admission import ConcurrencyLimiter
+from .admission import ConcurrencyLimiter, ThreadProbe
 from .cross_site import require_own_site
 from .engine_client import EngineClient
 from .events import EventForwarder
@@ -40,11 +40,13 @@ class Router:
         policy: AccessPolicy,
         http_threads: int,
         viewers: dict[str, str],
+        probe: ThreadProbe,
     ) -> None:
         self._engine = engine
         self._forwarder = forwarder
         self._policy = policy
         self._viewers = viewers
+        self._probe = probe
         # Each one running takes a second thread for its permission checks.
         self._searches = ConcurrencyLimiter(4, 10, http_threads)
         self._pictures = ConcurrencyLimiter(3, 9, http_threads)
@@ -81,7 +83,13 @@ class Router:
             if uri == "/cbir/status":
                 self._forwarder.flush()
             seconds = _LONG_SECONDS if is_long else _TIMEOUT_SECONDS
-            return self._engine.request(request["method"], target, body, passed_on, seconds)
+            method, probe = request["method"], None
+            if not _WITHOUT_PATIENTS.fullmatch(uri):  # those need no permission check
+                if method == "GET" or _SEARCH.fullmatch(uri):
+                    probe = self._probe
+                else:  # a write is refused before it begins, or not at all
+                    self._probe.require_thread()
+            return self._engine.request(method, target, body, passed_on, seconds, probe)
 
     def _permissions(
         self, user: str | None, headers: dict[str, str], arguments: dict[str, str]
@@ -90,7 +98,9 @@ class Router:
         if self._policy.rules.has_profiles:
             caller = self._caller(user, headers, arguments, identify=True)
             with self._others.slot():
-                answer = self._engine.request("GET", "/profile", b"", caller, _TIMEOUT_SECONDS)
+                answer = self._engine.request(
+                    "GET", "/profile", b"", caller, _TIMEOUT_SECONDS, self._probe
+                )
             if answer.status != 200:
                 return answer
             profile = json.loads(answer.body)

@@ -19,6 +19,7 @@ from .engine_client import EngineClient, UnixConnection
 from .responses import STARTING
 
 _FIRST_DELAY, _LONGEST_DELAY, _STEADY_AFTER = 0.25, 30.0, 10.0
+_STOP_SECONDS = 4
 _CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT}
 
 
@@ -44,10 +45,9 @@ class Supervisor:
     def stop(self) -> None:
         with self._lock:
             self._stopping.set()
-            if self._process and self._process.stdin:
-                with contextlib.suppress(OSError):
-                    self._process.stdin.close()
-        self._thread.join(2)
+            if self._process:
+                self._process.terminate()
+        self._thread.join(_STOP_SECONDS)
         self.kill()
         self._thread.join(5)
 

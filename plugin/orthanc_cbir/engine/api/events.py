@@ -34,10 +34,10 @@ def routes(
     @router.post("/events")
     def events(events: Events) -> dict[str, float]:
         """Take in what Orthanc has seen, and answer with the metrics."""
-        # The archive may have changed unseen while a node was down, so reconcile.
-        restarted = nodes.register(events.Url, events.Token, events.Settings)
-        if restarted or events.Missed:
-            generations.reconcile(rewind=restarted)
+        if nodes.register(events.Url, events.Token, events.Settings):
+            generations.node_started()
+        if events.Missed:
+            generations.reconcile()
         for pipeline in generations.pipelines:
             pipeline.changes.report_events(events.Stored, events.Deleted)
         texts.instances_deleted(events.Deleted)

@@ -65,7 +65,7 @@ class Diagnoses:
         """Decide from Orthanc's present state, so that none is shown with the wrong patient."""
         records, labels = self._store.get(study.uid), self.orthanc_labels(study.labels)
         sent = self.sent.of(study)
-        if records and len(self._archive.find("StudyInstanceUID", study.uid)) > 1:
+        if records and self._archive.find("StudyInstanceUID", study.uid, besides=study.id):
             return StudyDiagnosis(None, SEVERAL_PATIENTS, labels, reports, sent)
         needs_series = any(record.owner and record.owner.study != study.id for record in records)
         claimant = self.claimant(study, None if needs_series else [])

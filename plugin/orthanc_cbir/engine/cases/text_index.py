@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import reduce
 from pathlib import Path
@@ -119,6 +119,9 @@ class StudyDocument:
 class TextIndex:
     def __init__(self, path: Path, lexicon: Lexicon) -> None:
         self._path, self.lexicon = path, lexicon
+        self._diagnosed: dict[bool, NDArray[np.uint64]] = {}
+        """The answers of `diagnosed` without labels, by `or_noted`, until they may have changed."""
+        self._diagnosed_changed = False
         try:
             self._database = Database(path, _MIGRATIONS, durable=False)
         except DatabaseError:
@@ -129,13 +132,20 @@ class TextIndex:
         for file in self._path.parent.glob(f"{self._path.name}*"):
             file.unlink(missing_ok=True)
         self._database = Database(self._path, _MIGRATIONS, durable=False)
+        self._diagnosed = {}
 
     @property
     def words(self) -> WordIndex:
         return WordIndex(self._database)
 
-    def transaction(self) -> AbstractContextManager[None]:
-        return self._database.transaction()
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self._database.transaction():
+                yield
+        finally:
+            if self._diagnosed_changed:  # a search may have read the old state meanwhile
+                self._diagnosed, self._diagnosed_changed = {}, False
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         return self._database.query(statement, *values)
@@ -194,9 +204,17 @@ class TextIndex:
         # The text index is quick only with rising row numbers, which hashes are not.
         [(row,)] = self._query("INSERT INTO rows (number) VALUES (?) RETURNING row", number)
         self.words.add(row, document.words)
+        if diagnosed or document.findings:
+            self._diagnosed, self._diagnosed_changed = {}, True
 
     def delete(self, study: str) -> None:
         number = _signed(study)
+        if self._query(
+            "SELECT 1 FROM studies WHERE number = ?1 AND diagnosed"
+            " UNION ALL SELECT 1 FROM findings WHERE number = ?1",
+            number,
+        ):
+            self._diagnosed, self._diagnosed_changed = {}, True
         for (row,) in self._query("SELECT row FROM rows WHERE number = ?", number):
             self.words.remove(row)
         for table in "orders", "archived_codes", "names", "read_labels":
@@ -282,8 +300,11 @@ class TextIndex:
         """
         if each := [self._meeting(LabelCondition.of(label)) for label in labels]:
             return reduce(np.intersect1d, each)
-        noted = " UNION SELECT number FROM findings" if or_noted else ""
-        return _numbers(self._query(f"SELECT number FROM studies WHERE diagnosed{noted}"))
+        if or_noted not in (known := self._diagnosed):
+            noted = " UNION SELECT number FROM findings" if or_noted else ""
+            rows = self._query(f"SELECT number FROM studies WHERE diagnosed{noted}")
+            known[or_noted] = _numbers(rows)
+        return known[or_noted]
 
     def _meeting(self, condition: LabelCondition) -> NDArray[np.uint64]:
         rows = []

@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.cases.diagnoses import Diagnoses
+from orthanc_cbir.engine.cases.directory import StudyDirectory
 from orthanc_cbir.engine.cases.documents import StudyReader
 from orthanc_cbir.engine.cases.finding_moves import FindingMoves
 from orthanc_cbir.engine.cases.moves import Moves
@@ -36,11 +38,12 @@ class TextIndexUpdater:
         diagnoses: Diagnoses,
         moves: Moves,
         finding_moves: FindingMoves,
+        directory: StudyDirectory,
         request_scan: Callable[[], None],
     ) -> None:
         self.index, self._archive, self._reader = index, archive, reader
         self._diagnoses, self._moves, self._request_scan = diagnoses, moves, request_scan
-        self._finding_moves = finding_moves
+        self._finding_moves, self._directory = finding_moves, directory
         self._inbox = threading.Condition()
         self._changed: dict[str, float] = {}
         """Each study with the time since when it waits, oldest first."""
@@ -74,6 +77,7 @@ class TextIndexUpdater:
         self.loop.wake()
 
     def study_scanned(self, study: Study) -> None:
+        self._directory.note(study)
         document = self.index.get(study.id)
         if not (document and document.stamp and document.stamp == self._reader.stamp(study)):
             self._outdated.append(study.id)
@@ -93,6 +97,13 @@ class TextIndexUpdater:
 
         with self._inbox:
             return self._inbox.wait_for(is_done, seconds)
+
+    @contextmanager
+    def stopped(self) -> Iterator[tuple[list[str], list[str]]]:
+        """Stop, and give the unread studies and deletions. None can be added meanwhile."""
+        self.loop.stop()
+        with self._inbox:
+            yield [*self._reading, *self._changed, *self._outdated], list(self._deleted)
 
     def step(self) -> float:
         if self.index.lost:
@@ -148,6 +159,10 @@ class TextIndexUpdater:
     def _read(self, study: str) -> StudyDocument | None:
         try:
             resource = self._archive.study(study)
+            if resource:
+                self._directory.note(resource)
+            else:
+                self._directory.forget(study)
             self._finding_moves.follow_study(study, resource)
             return self._reader.read(resource) if resource else None
         except OperationalError:

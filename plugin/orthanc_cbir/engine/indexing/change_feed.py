@@ -4,14 +4,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from itertools import pairwise
 
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
+from orthanc_cbir.engine.orthanc.change_log import ChangeLogReader
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.resources import Change
 
-_CURSOR = "cursor"
+_POSITION = "log position"
 _PAGE = 500
 _POLL_SECONDS = 1.0
 _MOST_EVENTS = 200_000
@@ -19,7 +19,7 @@ _BURST = 30
 """Instances within a second."""
 _LULL = 0.4
 """Seconds without an arrival that end a burst. The host tells of arrivals twice as often."""
-_GAP_SECONDS, _GAP_POLL_SECONDS, _MOST_GAPS = 30.0, 5.0, 100
+_GAP_POLL_SECONDS = 5.0
 
 
 class ChangeFeed:
@@ -40,25 +40,25 @@ class ChangeFeed:
         on_studies: Callable[[list[str]], None],
     ) -> None:
         """`on_studies` is told of new studies at once, however long their images have to wait."""
-        self._generation, self._archive = generation, archive
+        self._generation = generation
         self._on_queued, self._on_missed, self._on_studies = on_queued, on_missed, on_studies
-        self._cursor: int | None = None
-        self._gaps: deque[tuple[float, range]] = deque(maxlen=_MOST_GAPS)
+        self._log = ChangeLogReader(archive, self._enqueue_changes)
+        self._stored_position: str | None = None
         self._gaps_read_at = 0.0
         self._arrivals: deque[float] = deque(maxlen=_BURST)
         self._inbox_lock = threading.Condition()
         self._stored: list[str] = []
         self._deleted: list[str] = []
         self._prioritised: list[str] = []
-        self._rewinds = self._rewound = 0
+        self._rewinds, self._rewound, self._caught_up = 1, 0, 0
         self._current_as_of = 0.0
         """When the last step began that left nothing to read."""
         self.loop = Loop("change feed", self.step)
 
     @property
     def started(self) -> bool:
-        """Whether all that arrives from now on will be seen."""
-        return self._cursor is not None and self._rewound == self._rewinds
+        """Whether the log has been read to its end, and all that arrives will be seen."""
+        return self._caught_up == self._rewinds
 
     @property
     def is_burst(self) -> bool:
@@ -67,7 +67,7 @@ class ChangeFeed:
         return len(arrivals) == _BURST and now - arrivals[0] < 1 and now - arrivals[-1] < _LULL
 
     def rewind(self) -> None:
-        """Look again at where the log ends, since the database may have been restored."""
+        """Check that the log is the one read so far, since the database may have been restored."""
         with self._inbox_lock:
             self._rewinds += 1
         self.loop.wake()
@@ -99,13 +99,13 @@ class ChangeFeed:
 
     def step(self) -> float:
         began, rewinds = time.monotonic(), self._rewinds
-        if self._cursor is None or self._rewound != rewinds:
-            self._gaps.clear()
-            self._cursor, self._rewound = self._first_cursor(), rewinds
-        if not self._drain_inbox() & self._read_log(self._cursor):
+        if self._rewound != rewinds:
+            self._resume()
+            self._rewound = rewinds
+        if not self._drain_inbox() & self._read_log():
             return 0.0
         with self._inbox_lock:
-            self._current_as_of = began
+            self._current_as_of, self._caught_up = began, rewinds
             self._inbox_lock.notify_all()
         return _POLL_SECONDS
 
@@ -118,23 +118,30 @@ class ChangeFeed:
         self._generation.prioritise(prioritised)
         self._generation.enqueue_if_changed(stored)
         self._generation.remove_if_deleted(deleted)
+        if deleted:
+            self._log.renew_anchor()
         if stored or deleted or prioritised:
             self._on_queued()
         with self._inbox_lock:
             del self._stored[: len(stored)], self._deleted[: len(deleted)]
             return len(stored) < _PAGE and len(deleted) < _PAGE
 
-    def _read_log(self, cursor: int) -> bool:
-        changes, done = self._archive.changes(cursor, _PAGE)
-        if changes:
-            # The position is stored after the work, and reading a row twice is harmless.
-            self._enqueue_changes(changes)
-            self._generation.note(_CURSOR, changes[-1].number)
-            for before, after in pairwise([cursor, *(change.number for change in changes)]):
-                if after > before + 1:
-                    self._gaps.append((time.monotonic(), range(before + 1, after)))
-            self._cursor = changes[-1].number
-        self._read_gaps()
+    def _resume(self) -> None:
+        """Go on where the log was left. If it is cleared or another, only a walk can catch up."""
+        with self._generation.queue() as view:
+            self._stored_position = view.note(_POSITION)
+        if not self._log.resume(self._stored_position):
+            self._on_missed()
+
+    def _read_log(self) -> bool:
+        done = self._log.read()
+        # The position is stored after the work, and reading a row twice is harmless.
+        if (position := self._log.position) != self._stored_position:
+            self._generation.note(_POSITION, position)
+            self._stored_position = position
+        if time.monotonic() - self._gaps_read_at > _GAP_POLL_SECONDS:
+            self._gaps_read_at = time.monotonic()
+            self._log.read_gaps()
         return done
 
     def _enqueue_changes(self, changes: list[Change]) -> None:
@@ -143,21 +150,3 @@ class ChangeFeed:
         )
         self._on_studies([c.resource for c in changes if c.kind == "NewStudy"])
         self._on_queued()
-
-    def _read_gaps(self) -> None:
-        """Read skipped numbers again: where nodes share a database, a row can appear late."""
-        now = time.monotonic()
-        while self._gaps and self._gaps[0][0] < now - _GAP_SECONDS:
-            self._gaps.popleft()
-        if self._gaps and now - self._gaps_read_at > _GAP_POLL_SECONDS:
-            self._gaps_read_at = now
-            for _, gap in self._gaps:
-                rows, _ = self._archive.changes(gap.start - 1, min(len(gap), _PAGE))
-                self._enqueue_changes([row for row in rows if row.number in gap])
-
-    def _first_cursor(self) -> int:
-        """Where to begin. What lies before is found by reconciliation: the log may be cleared."""
-        last = self._archive.last_change()
-        with self._generation.queue() as view:
-            # A database restored from backup has a shorter log than we have read.
-            return min(int(view.note(_CURSOR) or last), last)

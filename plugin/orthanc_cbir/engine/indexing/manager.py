@@ -61,11 +61,15 @@ class GenerationManager:
         following = self.next  # read first, so that a swap in between hides neither
         return list(dict.fromkeys(filter(None, [self.live, following])))
 
-    def reconcile(self, *, rewind: bool = False) -> None:
-        """Compare each index with the whole archive. With `rewind`, distrust the log's position."""
+    def node_started(self) -> None:
+        """Check that each index can go on from the change log. The database may be another."""
         for pipeline in self.pipelines:
-            if rewind:
-                pipeline.changes.rewind()
+            pipeline.changes.rewind()
+            pipeline.reconciler.check()
+
+    def reconcile(self) -> None:
+        """Compare each index with the whole archive."""
+        for pipeline in self.pipelines:
             pipeline.reconciler.request()
             if pipeline.findings:
                 pipeline.findings.request_scan()

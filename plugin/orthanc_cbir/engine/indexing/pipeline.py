@@ -46,6 +46,7 @@ class Pipeline:
         on_findings_changed: Callable[[Iterable[str]], None],
         paused: Callable[[], bool],
         require_room: Callable[[], None],
+        after_clean_stop: bool,
     ) -> None:
         self._grace_seconds = 2 * settings.SearchSeconds
         self._listener = listener
@@ -66,7 +67,8 @@ class Pipeline:
         self.indexer = Indexer(generation, processor, throttle, require_room)
         wake, hours = self.indexer.loop.wake, settings.ReconcileHours
         reconciler = self.reconciler = Reconciler(
-            generation, archive, rules, listener, hours, lambda: self.changes.started, wake
+            *(generation, archive, rules, listener, hours, lambda: self.changes.started, wake),
+            after_clean_stop=after_clean_stop,
         )
         self.changes: ChangeFeed = ChangeFeed(
             generation, archive, wake, reconciler.request, listener.studies_changed

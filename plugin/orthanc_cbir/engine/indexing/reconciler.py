@@ -22,16 +22,16 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_RULES = "rules"
+_RULES, _WALKED_AT, _WALKED_FOR = "rules", "walked at", "walked for"
 _BATCH = 500
 _TRIES = 3
 _LEAST_BY_DATE = 1000
 """Fewer unknown instances are soon all in the queue, which orders them itself."""
-_COUNT_SECONDS = 30.0
+_COUNT_SECONDS, _EVENT_SECONDS = 30.0, 1.5
 
 
 class Reconciler:
-    """Walks the archive at every start, on request, at intervals, and when the counts differ."""
+    """Walks the archive at intervals, on request, and when the index may have missed a change."""
 
     def __init__(
         self,
@@ -42,21 +42,36 @@ class Reconciler:
         hours: float,
         may_begin: Callable[[], bool],
         on_queued: Callable[[], None],
+        *,
+        after_clean_stop: bool = False,
     ) -> None:
         self._generation, self._archive, self._rules = generation, archive, rules
         self._listener, self._interval = listener, hours * 3600
         self._may_begin, self._on_queued = may_begin, on_queued
         self._requested, self._served = 1, 0
+        self._walk_requested = 0 if after_clean_stop else 1
+        """The last of the requests that no check can satisfy."""
         self._requests = threading.Condition()
-        self._walked_at = time.monotonic()
+        with generation.queue() as view:
+            self._walked_at = min(float(view.note(_WALKED_AT) or 0), time.time())
+            self._last_gap = self._walked_for = int(view.note(_WALKED_FOR) or 0)
         self._archive_size = 0
-        self._last_gap = self._walked_for = 0
         self.loop = Loop("reconciler", self.step)
 
     def request(self) -> None:
         with self._requests:
+            self._walk_requested = self._requested = self._requested + 1
+        self.loop.wake()
+
+    def check(self) -> None:
+        """Ask for a walk only if there is a sign that the change log does not tell all."""
+        with self._requests:
             self._requested += 1
         self.loop.wake()
+
+    @property
+    def owes_walk(self) -> bool:
+        return self._walk_requested > self._served
 
     @property
     def scan_pending(self) -> bool:
@@ -84,22 +99,49 @@ class Reconciler:
     def step(self) -> float:
         if not self._may_begin():
             return 0.05
-        if self.scan_pending or time.monotonic() - self._walked_at > self._interval:
+        if self.scan_pending:
             requested = self._requested
-            self._walk()
+            if not self.owes_walk and self._has_doubt():
+                self.request()
+                return 0.0
+            if self.owes_walk:
+                self._walk_and_note()
             with self._requests:
-                self._served, self._walked_at = requested, time.monotonic()
+                self._served = requested
                 self._requests.notify_all()
+            return 0.0
+        if time.time() - self._walked_at > self._interval:
+            self._walk_and_note()  # a routine one, for which nothing counts as pending
             return 0.0
         began = time.monotonic()
         gap = self._gap()
         # Counts taken moments apart differ by chance, but not by the same amount twice.
         if gap == self._last_gap != self._walked_for:
             self._walked_for = gap  # if a walk does not close it, another would not
+            self._generation.note(_WALKED_FOR, gap)
             if gap:
                 self.request()
         self._last_gap = gap
         return min(max(_COUNT_SECONDS, 200 * (time.monotonic() - began)), self._interval)
+
+    def _has_doubt(self) -> bool:
+        """Whether the index is new, the rules have changed, or instances were deleted unseen."""
+        with self._generation.queue() as view:
+            if not self._walked_at or view.note(_RULES) != self._rules.stamp:
+                return True
+        if self._gap() >= min(self._walked_for, 0):
+            return False
+        self.loop.stopping.wait(_EVENT_SECONDS)  # the deletions may be on their way as events
+        return self._gap() < min(self._walked_for, 0)
+
+    def _walk_and_note(self) -> None:
+        self._walk()
+        if not self.loop.stopping.is_set():
+            self._walked_at = time.time()
+            self._generation.note(_WALKED_AT, self._walked_at)
+            if self._walked_for and not self._gap():
+                self._walked_for = self._last_gap = 0
+                self._generation.note(_WALKED_FOR, 0)
 
     def _count_archive(self) -> int:
         self._archive_size = self._archive.instance_count()

@@ -3,7 +3,7 @@
 import datetime
 import functools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, Any
@@ -15,18 +15,17 @@ from urllib3 import BaseHTTPResponse
 
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node, json_of
 from orthanc_cbir.engine.orthanc.nodes import Nodes
-from orthanc_cbir.engine.orthanc.resources import Change, Instance, Series, Study
+from orthanc_cbir.engine.orthanc.resources import ChangePage, Instance, Series, Study
 from orthanc_cbir.engine.orthanc.structured_reports import StructuredReport
 
 _NOT_SERVING = (401, 403, 429, 502, 503, 504)
 """These are about the node or a proxy before it, whatever the token asked for."""
 _LEVELS = {
-    "PatientID": "Patient",
     "StudyInstanceUID": "Study",
     "SeriesInstanceUID": "Series",
     "SOPInstanceUID": "Instance",
 }
-_MOST_MATCHES = 200
+MOST_MATCHES = 200
 _PAGE, _OVERLAP = 5000, 500
 """Pages overlap because Orthanc's offsets shift as studies come and go."""
 
@@ -63,6 +62,8 @@ class Archive:
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes
+        self.directory: Callable[[str, str, str | None], list[str] | None] = lambda *_: None
+        """Answers `find` in Orthanc's place, or gives None."""
         self._plugins = functools.lru_cache(4)(self._ask_plugins)
 
     def study(self, identifier: str) -> Study | None:
@@ -113,28 +114,32 @@ class Archive:
         query = {"Level": "Study", "Query": {"StudyDate": f"{first:%Y%m%d}-{last:%Y%m%d}"}}
         return list(self._post("/tools/find", json.dumps(query | {"Limit": limit})))
 
-    def find(self, tag: str, value: str) -> list[str]:
-        """The resources whose UID, PatientID or accession number is exactly `value`."""
+    def find(self, tag: str, value: str, *, besides: str | None = None) -> list[str]:
+        """The resources whose UID or accession number is exactly `value`."""
         value = value.strip()
         if not value or not value.isprintable():
             return []
+        if (known := self.directory(tag, value, besides)) is not None:
+            return known
+        return [found for found in self._look_up(tag, value) if found != besides]
+
+    def _look_up(self, tag: str, value: str) -> list[str]:
+        """Ask Orthanc, which takes longer the more it holds."""
         if tag != "AccessionNumber":
             # Orthanc refuses to look up a wild card.
             found = [] if {"*", "?"} & set(value) else self._post("/tools/lookup", value)
-            return [match["ID"] for match in found if match["Type"] == _LEVELS[tag]][:_MOST_MATCHES]
+            return [match["ID"] for match in found if match["Type"] == _LEVELS[tag]][:MOST_MATCHES]
         # What Orthanc would read as a list or a wild card is made to match one character.
         pattern = value.replace("\\", "?").replace("*", "?")
-        query = {"Level": "Study", "Query": {tag: pattern}, "Expand": True, "Limit": _MOST_MATCHES}
+        query = {"Level": "Study", "Query": {tag: pattern}, "Expand": True, "Limit": MOST_MATCHES}
         studies = map(Study.of, self._post("/tools/find", json.dumps(query)))
         return [study.id for study in studies if study.accession_number == value]
 
-    def changes(self, since: int, limit: int) -> tuple[list[Change], bool]:
-        """A page of the change log, and whether it is the last."""
-        page = self._get(f"/changes?since={since}&limit={limit}")
-        return [Change(c["Seq"], c["ChangeType"], c["ID"]) for c in page["Changes"]], page["Done"]
+    def changes(self, since: int, limit: int) -> ChangePage:
+        return ChangePage.of(self._get(f"/changes?since={since}&limit={limit}"))
 
-    def last_change(self) -> int:
-        return int(self._get("/changes?last")["Last"])
+    def last_change(self) -> ChangePage:
+        return ChangePage.of(self._get("/changes?last"))
 
     def job_targets(self) -> list[str]:
         """The studies that recent jobs of `/modify`, `/merge` and `/split` have written to."""

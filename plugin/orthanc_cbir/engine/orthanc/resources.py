@@ -116,6 +116,19 @@ class Change:
     resource: str
 
 
+@dataclass(frozen=True)
+class ChangePage:
+    rows: list[Change]
+    last: int
+    """The number of its last row. Without rows, the last that Orthanc has given out."""
+    done: bool
+
+    @classmethod
+    def of(cls, page: Any) -> Self:
+        rows = [Change(row["Seq"], row["ChangeType"], row["ID"]) for row in page["Changes"]]
+        return cls(rows, rows[-1].number if rows else page["Last"], page["Done"])
+
+
 def identifier_of(*keys: str) -> str:
     """Orthanc's identifier, from the PatientID and the UIDs down to the resource's own."""
     return hashlib.sha1("|".join(keys).encode()).digest().hex("-", 4)

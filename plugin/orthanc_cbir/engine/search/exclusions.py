@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cbir_core.index import Index, number_of
 from orthanc_cbir.engine.orthanc.client import Archive
-from orthanc_cbir.engine.orthanc.resources import IDENTIFIER, Study
+from orthanc_cbir.engine.orthanc.resources import IDENTIFIER, Study, identifier_of
 
 _MOST_ANCESTORS = 16
 
@@ -66,7 +66,7 @@ class QueryExclusions:
         patients: set[str] = set()
         for example in self._patients:
             if not example.study:
-                patients.update(self._archive.find("PatientID", example.patient_id))
+                patients.add(identifier_of(example.patient_id))
             elif study := self._archive.study(example.study):
                 patients.add(study.patient)
         return {number_of(s) for each in patients for s in self._archive.studies_of_patient(each)}

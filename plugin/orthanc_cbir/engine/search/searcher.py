@@ -76,6 +76,8 @@ class Searcher:
         self._settings, self._archive, self._live = settings, archive, live
         self._diagnoses, self._texts, self._findings = diagnoses, texts, findings
         self._describer = ExampleDescriber(files, decoders)
+        self._diagnosed: tuple[object, StudySet | None] = None, None
+        """The text index's last list and its set, which is slow to make for a large archive."""
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.text or request.labels or request.diagnosed
@@ -196,7 +198,10 @@ class Searcher:
             return StudySet(exclusions.patient_studies())
         if not (request.labels or request.diagnosed):
             return None
-        return StudySet(self._texts.index.diagnosed(request.labels, or_noted=among_findings))
+        numbers = self._texts.index.diagnosed(request.labels, or_noted=among_findings)
+        if (known := self._diagnosed)[0] is not numbers:
+            known = self._diagnosed = numbers, StudySet(numbers)
+        return known[1]
 
 
 def _require_filters(pipeline: Pipeline, request: Search) -> None:

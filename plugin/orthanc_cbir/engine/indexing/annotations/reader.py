@@ -14,7 +14,7 @@ from cbir_core.pixels.geometry import plane_from
 from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.indexing.outcomes import Annotated, AnnotatedFinding
 from orthanc_cbir.engine.orthanc.client import Archive
-from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
+from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study, identifier_of
 from orthanc_cbir.engine.workers import annotating
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.files import Files
@@ -87,7 +87,9 @@ class _ImageSearch:
         place: Callable[[Instance, Sequence[Mark]], list[Placed | Unreadable | None]],
     ) -> None:
         self._archive, self._annotation, self._studies = archive, annotation, studies
-        self._place, self._series = place, functools.cache(archive.series)
+        self._place, self._study = place, functools.cache(archive.study)
+        self._series_of = functools.cache(archive.series_of_study)
+        self._instances_of = functools.cache(archive.instances_of_study)
         self._marks = dict(enumerate(annotation.marks))
         self.placed: dict[int, Placed] = {}
         self.images: dict[int, tuple[Instance, str]] = {}
@@ -115,23 +117,39 @@ class _ImageSearch:
                 break
 
     def _image(self, uid: str) -> tuple[Instance, str] | None:
-        found = filter(None, map(self._archive.instance, self._archive.find("SOPInstanceUID", uid)))
-        images = {series.study: each for each in found if (series := self._series(each.series))}
-        return next(((images[study], study) for study in self._studies if study in images), None)
+        found = ((each, study) for study in self._studies for each in self._with_uid(study, uid))
+        return next(found, None)
+
+    def _with_uid(self, identifier: str, uid: str) -> Iterator[Instance]:
+        """A study's instances with the UID. Orthanc's own lookup would read the whole archive."""
+        if not (study := self._study(identifier)):
+            return
+        if (
+            identifier_of(study.patient_id, study.uid) != study.id
+        ):  # its tags were not stored as sent
+            yield from (each for each in self._instances_of(study.id) if each.uid == uid)
+            return
+        for series in self._series_of(study.id):
+            instance = identifier_of(study.patient_id, study.uid, series.uid, uid)
+            if instance in series.instances and (stored := self._archive.instance(instance)):
+                yield stored
 
     def _tiers(self) -> Iterator[list[Series]]:
         """The series that the annotation names and, once those are there, each study's others."""
         uids = dict.fromkeys(self._annotation.series)
-        found = (
-            self._series(s) for uid in uids for s in self._archive.find("SeriesInstanceUID", uid)
-        )
-        named = [series for series in found if series and series.study in self._studies]
+        named = [
+            series
+            for uid in uids
+            for study in self._studies
+            for series in self._series_of(study)
+            if series.uid == uid
+        ]
         yield named
         spaces = {self._space(series) for series in named}
         wanted = {mark.frame_of_reference for mark in self._marks.values()}
         if {series.uid for series in named} >= uids.keys() and not wanted - {""} <= spaces:
             for study in self._studies:
-                others = (s for s in self._archive.series_of_study(study) if s.uid not in uids)
+                others = (s for s in self._series_of(study) if s.uid not in uids)
                 yield sorted(others, key=lambda series: (-len(series.instances), series.uid))
 
     def _space(self, series: Series) -> str | None:
