@@ -177,10 +177,8 @@ def test_a_clean_restart_does_not_walk_and_a_search_without_a_thread_is_refused(
             client = stack.enter_context(socket.create_connection(("127.0.0.1", pacs.http_port)))
             client.sendall(b"GET /system HTTP/1.1\r\n")
         route = f"/instances/{stored['ID']}/similar"
-        for answer in (
-            pacs.http.get(route),
-            pacs.http.put("/cbir/diagnoses/1.2", json={"Text": "a"}),
-        ):
+        last = stack.enter_context(pacs.client())  # a new connection, which waits behind those
+        for answer in last.get(route), last.put("/cbir/diagnoses/1.2", json={"Text": "a"}):
             assert answer.status_code == 503 and "HttpThreadsCount" in answer.json()["Message"]
     eventually(lambda: pacs.get(route)["Results"])
     assert first and walked_at() == first
