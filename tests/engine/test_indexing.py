@@ -239,6 +239,7 @@ def test_a_walk_outlasts_an_outage_at_any_point_after_its_list(engine, orthanc, 
     orthanc.after_answer = go_down
     engine.walk()
     assert requests.count("GET /studies") == 1 and "GET /changes" in requests
+    orthanc.after_answer = requests.append
     engine.settle()
     assert_equal_to_archive(engine)
 

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from orthanc_cbir.cli import standalone
+from orthanc_cbir.engine.app import Engine
 from orthanc_cbir.engine.indexing.folder import DataFolder, FolderError
 from orthanc_cbir.engine.settings import Settings
 
@@ -22,7 +23,6 @@ def run(monkeypatch):
     """Runs the service until it ends as told. Returns whether it began as after a crash."""
     handlers = {}
     monkeypatch.setattr(standalone.signal, "signal", handlers.__setitem__)
-    monkeypatch.setattr(standalone.os, "_exit", end)
 
     def run(data, ending):
         told = []
@@ -32,6 +32,7 @@ def run(monkeypatch):
             DataFolder(folder)
             if ending == "crash while starting":
                 end()
+            return Engine(None, end)
 
         monkeypatch.setattr(standalone, "start_engine", start_engine)
         monkeypatch.setattr(standalone, "serve", lambda *_, **__: handlers.get(ending, end)())
