@@ -37,10 +37,11 @@ def main() -> None:
     parser.add_argument("--studies", type=int, metavar="N", default=50_000, help="growth: up to N")
     parser.add_argument("--indexed", type=int, metavar="N", help="growth: encode only N studies")
     parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], help="growth: this alone")
+    parser.add_argument("--orthanc", metavar="VERSION", help="growth: such as 1.10")
     parser.add_argument("--kills", type=int, metavar="N", default=100, help="kills: so many")
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
-    options["growth"] = arguments.studies, arguments.indexed, arguments.database
+    options["growth"] = arguments.studies, arguments.indexed, arguments.database, arguments.orthanc
     options["kills"] = (arguments.kills,)
     if unknown := set(names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")

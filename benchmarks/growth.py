@@ -123,9 +123,9 @@ def measure(archive):
     return {what: cost.sum() for what, cost in costs.items()}
 
 
-def run_on(folder, studies, indexed, server=None, **settings):
+def run_on(folder, version, studies, indexed, server=None, **settings):
     rules = {"Exclude": [{"Modality": "OT"}], "LearnMinutes": None}
-    with Pacs(folder, StableAge=1, SyncStorageArea=False, Cbir=rules, **settings) as pacs:
+    with Pacs(folder, version, StableAge=1, SyncStorageArea=False, Cbir=rules, **settings) as pacs:
         archive = Archive(pacs, server, indexed)
         archive.grow(SMALL)
         archive.diagnose(range(DIAGNOSED), "first")
@@ -140,13 +140,14 @@ def run_on(folder, studies, indexed, server=None, **settings):
         report(f"Growth: {what}", f"{large[what] / small[what]:.2f}", limit)
 
 
-def run(scratch, studies=50_000, indexed=None, database=None):
+def run(scratch, studies=50_000, indexed=None, database=None, version=None):
+    version = version or NEWEST
     if database != "PostgreSQL":
         print(" SQLite")
-        run_on(scratch / "sqlite", studies, indexed)
+        run_on(scratch / "sqlite", version, studies, indexed)
     if database != "SQLite":
         print(" PostgreSQL")
-        plugin = ORTHANCS / NEWEST / "root/usr/share/orthanc/plugins/libOrthancPostgreSQLIndex.so"
+        plugin = ORTHANCS / version / "root/usr/share/orthanc/plugins/libOrthancPostgreSQLIndex.so"
         with postgresql_server() as (port, server):
             login = {
                 "Host": "127.0.0.1",
@@ -155,4 +156,4 @@ def run(scratch, studies=50_000, indexed=None, database=None):
                 "Username": "orthanc",
             }
             settings = {"Plugins": [str(plugin)], "PostgreSQL": login | {"EnableIndex": True}}
-            run_on(scratch / "postgresql", studies, indexed, server, **settings)
+            run_on(scratch / "postgresql", version, studies, indexed, server, **settings)
