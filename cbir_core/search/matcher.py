@@ -23,6 +23,8 @@ _NEARLY_AS_GOOD = 0.1
 """A spot that scores so much less than the best counts about a third as much in placing the box."""
 _POOR_BELOW = 0.3
 """A cosine that the best of a picture's spots reaches by chance."""
+_COST_OF_POORNESS = 0.2
+"""So that a picture which shows no box seldom comes before one that does."""
 _LEAST_BOX = 1.5 / GRID
 
 _LIBRARY_WEIGHT, _LIBRARY_HALF_AT = 4.0, 4
@@ -74,7 +76,8 @@ class Matcher:
         scores = self._scores(candidates)
         best = unit(self._whitened(candidates.values(scores.argmax(axis=1))))
         same = best @ self._own_spot
-        return np.where(same >= _SAME_SPOT, same, best @ self._direction), scores.max(axis=1)
+        cosines = np.where(same >= _SAME_SPOT, same, best @ self._direction)
+        return cosines, scores.max(axis=1) - np.float32(_COST_OF_POORNESS) * (cosines < _POOR_BELOW)
 
     def box_in(self, picture: Spots) -> Box | None:
         """Where the lesion lies in one picture. None if its best spot is a poor match."""
