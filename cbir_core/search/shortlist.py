@@ -19,7 +19,8 @@ Candidates = NDArray[np.void]
 _REACH = 16
 """Codes taken from the scan for each one compared, since most are neighbouring slices."""
 _FIRST, _FURTHER = 2, 24
-"""Images of a case that are compared at once, and if the case then leads."""
+"""Images of a case that are compared at once, and if the case then leads. The images of a query
+share the latter, or a few long series would use up the budget for leading cases."""
 _WIDENING = 4
 _LONGEST_REACH = 2_000_000
 
@@ -79,7 +80,7 @@ class PartitionScanner:
                 if fits and not every_case:
                     first.append(rows[place == 0])
                     every_case = True
-                further.append(rows[place < _FURTHER])
+                further.append(rows[place < max(_FURTHER // probe.queries, 1)])
         chosen = self._candidates(np.unique(np.concatenate(first)))
         return Shortlist(chosen, self._candidates(np.concatenate(further)), False, every_case)
 
