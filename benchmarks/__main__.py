@@ -8,6 +8,7 @@ from pathlib import Path
 
 NAMES = [
     "indexing",
+    "backfill",
     "spots",
     "scan",
     "search",
@@ -39,10 +40,12 @@ def main() -> None:
     parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], help="growth: this alone")
     parser.add_argument("--orthanc", metavar="VERSION", help="growth: such as 1.10")
     parser.add_argument("--kills", type=int, metavar="N", default=100, help="kills: so many")
+    parser.add_argument("--series", type=int, metavar="N", default=100, help="backfill: N series")
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
     options["growth"] = arguments.studies, arguments.indexed, arguments.database, arguments.orthanc
     options["kills"] = (arguments.kills,)
+    options["backfill"] = (arguments.series,)
     if unknown := set(names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     processor = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)

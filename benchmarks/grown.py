@@ -83,12 +83,15 @@ def _open_and_measure(folder):
     return time.perf_counter() - began, anonymous_bytes() - before if len(index) else 0
 
 
-def add(index, numbered):
-    """Adds (number, (facts, features)) as studies of one series, all in one partition."""
+def add(index, numbered, places=None):
+    """Adds (number, (facts, features)) as studies of one series, all in one partition.
+
+    `places` tells which slices they are, where a series is added in parts.
+    """
     instances = []
     for number, (facts, features) in numbered:
         for place in range(len(features)):
-            name = f"{number}/{place}".ljust(44)
+            name = f"{number}/{place if places is None else places[place]}".ljust(44)
             digest = hashlib.md5(name.encode()).digest()
             described = EncodedInstance(facts, [0], [digest], features[place : place + 1])
             instances.append((name, str(number), str(number), described))

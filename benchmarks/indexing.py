@@ -25,14 +25,15 @@ def plain_loop(files):
     )
 
     def rate():
-        began = time.perf_counter()
+        """Slices a second by the clock, and the processor's seconds for each."""
+        began, used = time.perf_counter(), time.process_time()
         for file in files:
             pixels = pydicom.dcmread(file).pixel_array.astype(np.float32)
             small = cv2.resize(pixels, (224, 224), interpolation=cv2.INTER_AREA)
             scaled = (small - small.min()) / np.ptp(small)
             with torch.inference_mode():
                 network(torch.from_numpy(scaled).expand(1, 3, 224, 224)).mean((2, 3))
-        return len(files) / (time.perf_counter() - began)
+        return len(files) / (time.perf_counter() - began), (time.process_time() - used) / len(files)
 
     return rate
 
@@ -60,7 +61,7 @@ def run(scratch):
         report("Runtime", pacs.settled()["Runtime"])
         plain()
         for _ in range(ROUNDS):
-            baseline = plain()
+            baseline, plain_seconds = plain()
             backlog(pacs, files)
             began, before = time.perf_counter(), processor_seconds(pacs)
             while (status := pacs.status())["Pending"]:
@@ -76,8 +77,9 @@ def run(scratch):
         report(
             f"Ratio, median of {ROUNDS} ({spread})",
             f"{statistics.median(ratios):.1f}",
-            "at least 5",
+            "at least 6 with VNNI, 3 without",
         )
+        report("Processor time for each slice in the loop, ms", f"{1000 * plain_seconds:.1f}")
         for role, seconds in spent.items():
             report(f"Processor time for each slice in {role}, ms", f"{1000 * seconds / SLICES:.1f}")
 
