@@ -23,7 +23,10 @@ class Writers:
         self._numbers = itertools.count()
         self._acknowledged = {kind: set() for kind in KINDS}
         self._unanswered = []
-        self._finding = eventually(lambda: self._first_finding())
+        self._finding = eventually(self._first_finding)
+        for kind in KINDS:  # so that there is something to lose, however slow the machine is
+            eventually(lambda kind=kind: self._send(pacs.http, kind, "word").is_success)
+            self._acknowledged[kind].add("word")
 
     @contextlib.contextmanager
     def writing(self):
