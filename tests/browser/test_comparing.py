@@ -230,7 +230,9 @@ def use_fingers(page, pacs, study):
     swipe = [(200, 300)], [(230, 330)], [(260, 360)]
     touch(*swipe)
     expect_places(page, 3)
-    page.get_by_role("button", name="Mark", exact=True).tap()
+    mark = page.get_by_role("button", name="Mark", exact=True)
+    # Chromium takes a tap just after a quick swipe for one that stops it, and sends no click.
+    eventually(lambda: mark.tap() or mark.get_attribute("aria-pressed") == "true")
     touch([(220, 320), (260, 360)], [(210, 310), (270, 370)], [(200, 300), (280, 380)])
     expect(page.locator("#query .windowing")).to_contain_text("2.0×")
     assert page.url == before
