@@ -257,6 +257,8 @@ class ExampleResolver:
         try:
             return self._describer.describe(self._pipeline, file, frame, most, region)
         except (FileUnreadable, PixelError, WorkerLost) as error:
+            if isinstance(error, WorkerLost) and error.killed:
+                raise
             if region and isinstance(error, MarkOutside | RegionUnseen | NoSuchFrame):
                 raise ApiError(400, "BadRequest", f"{error}.") from None
             raise _Unusable(str(error)) from None

@@ -35,7 +35,7 @@ class Pictures:
         try:
             return self._decoders.run(file_heads.heads, beginnings)[0]
         except WorkerLost as error:
-            raise ApiError(422, "NoPicture", f"{error}.") from None
+            raise _refusal(error) from None
 
     def run(
         self, task: Callable[..., Iterator[T]], file: Instance | bytes, *arguments: object
@@ -47,4 +47,11 @@ class Pictures:
             with self._files.fetched(file, keep=True) as source:
                 return self._decoders.run(task, source, *arguments)[0]
         except (FileUnreadable, PixelError, WorkerLost) as error:
-            raise ApiError(422, "NoPicture", f"{error}.") from None
+            raise _refusal(error) from None
+
+
+def _refusal(error: Exception) -> Exception:
+    """A decoder that was killed from outside says nothing of the file, so callers try again."""
+    if isinstance(error, WorkerLost) and error.killed:
+        return error
+    return ApiError(422, "NoPicture", f"{error}.")
