@@ -77,7 +77,7 @@ class Pipeline:
             generation, archive, processor, settings.Threads, lambda: reconciler.scan_pending
         )
         fitter = CodecFitter(
-            lambda: generation.index, lambda: not reconciler.counts()[State.PENDING], require_room
+            generation.index, lambda: not reconciler.counts()[State.PENDING], require_room
         )
         self.loops = [
             *(self.changes.loop, reconciler.loop, self.indexer.loop, self.trainer.loop),
