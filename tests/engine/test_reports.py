@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 from cbir_core.text.reports import Report, Status, in_force
 from orthanc_cbir.engine.api import create_app, diagnoses, reports
 from orthanc_cbir.engine.cases.report_store import SentReport
-from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
+from orthanc_cbir.engine.records.file import StoreLost, check_store
 from orthanc_cbir.engine.workers.documents import Documents
 from tests.engine.memory_orthanc import MemoryOrthanc, caller_of, nodes_of
 from tests.engine.stepped import HashingDecoders, SteppedEngine, image

@@ -8,8 +8,8 @@ from cbir_core.pixels.framing import Box
 from cbir_core.search import Example, Query, search
 from orthanc_cbir.engine.api.schemas.findings import ExportedFinding
 from orthanc_cbir.engine.cases.finding_writing import FindingSubmission
-from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records.file import StoreLost, check_store
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter

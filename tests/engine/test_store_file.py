@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from orthanc_cbir.engine.cases.database import Database, DatabaseError, NewerFormat
 from orthanc_cbir.engine.cases.store import DiagnosisStore, StoredDiagnosis
-from orthanc_cbir.engine.cases.store_file import StoreLost, check_store
+from orthanc_cbir.engine.database import Database, DatabaseError, NewerFormat
+from orthanc_cbir.engine.records.file import StoreLost, check_store
 from tests.shared import shared
 
 

@@ -25,8 +25,8 @@ from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.cli.serve import DEFAULT_DATA
 from orthanc_cbir.cli.waiting import poll
-from orthanc_cbir.engine.cases.store_file import check_store
 from orthanc_cbir.engine.errors import OperationalError
+from orthanc_cbir.engine.records.file import check_store
 from orthanc_cbir.engine.settings import Settings, read_settings
 from orthanc_cbir.engine.workers.encoder import LOADING
 from orthanc_cbir.host.responses import STARTING

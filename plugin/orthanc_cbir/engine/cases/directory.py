@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cbir_core.index import number_of
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.cases.database import Database, DatabaseError
+from orthanc_cbir.engine.database import Database, DatabaseError
 from orthanc_cbir.engine.orthanc.change_log import ChangeLogReader
 from orthanc_cbir.engine.orthanc.client import MOST_MATCHES, Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node

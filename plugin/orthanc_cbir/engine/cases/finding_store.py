@@ -9,7 +9,7 @@ from typing import Any
 from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.cases.findings import Finding
 from orthanc_cbir.engine.cases.store import Signature, Version
-from orthanc_cbir.engine.cases.store_file import StoreFile
+from orthanc_cbir.engine.records.file import StoreFile
 
 _PAGE = 500
 _VERSION = "revision, region, labels, text, author, time, entered_by"

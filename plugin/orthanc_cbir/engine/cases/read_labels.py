@@ -7,8 +7,8 @@ from cbir_core.text.masking import Masker
 from cbir_core.text.reading import Lexicon, excerpt, read
 from cbir_core.text.words import distinct, fold
 from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
-from orthanc_cbir.engine.cases.store_file import StoreFile
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records.file import StoreFile
 
 MOST_EXCLUDED = 10_000
 

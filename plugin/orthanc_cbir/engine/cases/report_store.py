@@ -8,7 +8,7 @@ from typing import Any
 
 from cbir_core.text.reports import Code, Report, Status
 from orthanc_cbir.engine.cases.store import Owner
-from orthanc_cbir.engine.cases.store_file import StoreFile
+from orthanc_cbir.engine.records.file import StoreFile
 
 _PAGE = 1000
 _HEAD = (

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orthanc_cbir.engine.cases.store_file import StoreFile
+from orthanc_cbir.engine.records.file import StoreFile
 
 MOST_LABELS, MOST_CHARACTERS = 64, 100_000
 _PAGE = 500

@@ -17,10 +17,10 @@ from cbir_core.text.reading import Lexicon, parse_query
 from cbir_core.text.reports import Code
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.cases import word_index
-from orthanc_cbir.engine.cases.database import Database, DatabaseError
 from orthanc_cbir.engine.cases.findings import Finding
 from orthanc_cbir.engine.cases.label_filter import LabelCondition
 from orthanc_cbir.engine.cases.word_index import StudyWords, WordIndex
+from orthanc_cbir.engine.database import Database, DatabaseError
 
 _FORMAT_1 = """
 CREATE TABLE studies (

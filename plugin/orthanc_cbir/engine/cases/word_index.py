@@ -16,7 +16,7 @@ from rapidfuzz.distance import OSA
 
 from cbir_core.text.reading import Clause, Lexicon, read
 from cbir_core.text.words import spaced, words
-from orthanc_cbir.engine.cases.database import Database
+from orthanc_cbir.engine.database import Database
 
 SCHEMA = """
 CREATE VIRTUAL TABLE terms USING fts5 (said, spellings, columnsize = 0, tokenize = 'ascii');

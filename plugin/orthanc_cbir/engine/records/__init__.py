@@ -1,0 +1,1 @@
+"""What people wrote: notes, reports and findings."""
