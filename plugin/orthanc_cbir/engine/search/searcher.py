@@ -206,11 +206,7 @@ class Searcher:
 
 def _require_filters(pipeline: Pipeline, request: Search) -> None:
     """Refuse a filter that the index that answers knows nothing of."""
-    wanted = request.filter
-    if pipeline.generation.is_format_1 and (wanted.planes or wanted.weightings or wanted.marked):
-        message = "Plane, Weighting and Marked can be used once the index has been rebuilt."
-        raise ApiError(503, "Unavailable", f"{message} That is under way.")
-    if wanted.marked and not pipeline.findings:
+    if request.filter.marked and not pipeline.findings:
         message = f"Filter.Marked cannot be used: {pipeline.method.name} does not search findings."
         raise ApiError(400, "BadRequest", message)
 
