@@ -149,7 +149,7 @@ def test_a_corrected_patient_keeps_it_masked_unless_it_was_given_for_the_old_one
 
 def test_a_store_of_findings_alone_is_missed(engine, file):
     save(engine, file)
-    assert check_store(engine.folder) == (0, 1, 0)
+    assert check_store(engine.folder) == 1
     (engine.folder / "diagnoses").rename(engine.folder / "elsewhere")
     with pytest.raises(StoreLost):
         check_store(engine.folder)

@@ -44,7 +44,7 @@ def file(tmp_path):
         store.add(StoredDiagnosis("1.2", ["gout"], "", ""))
     ignored = shutil.ignore_patterns("*-wal", "*-shm")
     data = shutil.copytree(tmp_path / "written", tmp_path / "data", ignore=ignored)
-    assert check_store(data) == (1, 0, 0)
+    assert check_store(data) == 1
     return data / "diagnoses/diagnoses.sqlite"
 
 
@@ -53,7 +53,7 @@ def test_a_loss_is_refused(file, loss):
     LOSSES[loss](file)
     before = file.read_bytes() if file.exists() else None
     for attempt in check_store, DiagnosisStore, DiagnosisStore:
-        with pytest.raises(StoreLost, match="Put a backup"):
+        with pytest.raises(StoreLost, match="orthanc-cbir restore"):
             attempt(file.parents[1])
     assert (file.read_bytes() if file.exists() else None) == before
 
@@ -62,7 +62,7 @@ def test_erasing_the_last_diagnosis_is_no_loss(file):
     store = DiagnosisStore(file.parents[1])
     with store.transaction():
         store.delete("1.2")
-    assert check_store(file.parents[1]) == (0, 0, 0)
+    assert check_store(file.parents[1]) == 0
 
 
 def test_the_message_says_how_to_begin_again(file):

@@ -70,7 +70,7 @@ def test_a_failure_is_given_as_the_cause_until_the_engine_has_answered(tmp_path,
     (python := tmp_path / "python").write_text(f"#!/bin/sh\nexec '{sys.executable}' '{script}'\n")
     python.chmod(0o700)
     module = importlib.import_module("orthanc_cbir.host.supervisor")
-    supervisor = module.Supervisor(str(python), {"Marker": str(tmp_path / "failed")})
+    supervisor = module.Supervisor(str(python), lambda: {"Marker": str(tmp_path / "failed")})
     supervisor.start()
     try:
         assert errors_logged.get(timeout=30) == "CBIR: The disk is full."

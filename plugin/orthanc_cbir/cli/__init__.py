@@ -3,6 +3,7 @@
 import typer
 
 from orthanc_cbir.cli import diagnoses, reports
+from orthanc_cbir.cli.backup import backup, restore, start_afresh
 from orthanc_cbir.cli.config import config
 from orthanc_cbir.cli.doctor import doctor
 from orthanc_cbir.cli.engine import engine
@@ -24,6 +25,9 @@ app.command()(weights)
 app.command("import")(import_)
 app.add_typer(diagnoses.app, name="diagnoses")
 app.add_typer(reports.app, name="reports")
+app.command()(backup)
+app.command()(restore)
+app.command()(start_afresh)
 app.command()(engine)
 app.command()(evaluate)
 app.command()(doctor)

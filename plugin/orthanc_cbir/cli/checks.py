@@ -26,7 +26,7 @@ from orthanc_cbir.cli.orthanc import find_orthanc
 from orthanc_cbir.cli.serve import DEFAULT_DATA
 from orthanc_cbir.cli.waiting import poll
 from orthanc_cbir.engine.errors import OperationalError
-from orthanc_cbir.engine.records.file import check_store
+from orthanc_cbir.engine.records.file import STORE, check_store
 from orthanc_cbir.engine.settings import Settings, read_settings
 from orthanc_cbir.engine.workers.encoder import LOADING
 from orthanc_cbir.host.responses import STARTING
@@ -102,7 +102,7 @@ class Checks:
         if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
             raise CommandError(f"This user cannot write in {existing}.")
         free = shutil.disk_usage(existing).free / 1e9
-        return f"{folder}, with {free:.0f} GB free, {check_store(folder)}"
+        return f"{folder}, with {free:.0f} GB free, {_contents(folder)}"
 
     def _default_folder(self) -> str:
         """Checks the diagnoses beside Orthanc's database, or else where `serve` keeps them."""
@@ -114,7 +114,7 @@ class Checks:
         for folder in filter(os.path.isdir, folders):
             if not os.access(folder, os.R_OK | os.X_OK):
                 break
-            return f"{folder}, with {check_store(folder)}"
+            return f"{folder}, with {_contents(folder)}"
         return "beside Orthanc's database; only Orthanc's user, or --url, can check the diagnoses"
 
     def _codecs(self) -> str:
@@ -159,6 +159,13 @@ class Checks:
             raise CommandError(f"A search fails: {answer.get('Message', f'HTTP {code}')}")
         counts = ("Indexed", "Pending", "Skipped", "Failed")
         return "a search works; " + ", ".join(f"{status[n]:,} {n.lower()}" for n in counts)
+
+
+def _contents(folder: Path) -> str:
+    count = check_store(folder)
+    if not (folder / STORE).exists():
+        return "no diagnoses' file yet; only --url can tell whether Orthanc expects one"
+    return f"{count:,} diagnoses, reports and findings"
 
 
 def _is_starting(status: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The few REST calls that loading files into Orthanc takes."""
+"""The few REST calls that the commands make."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.login import Login
 
 PARALLEL_UPLOADS = 4
+_USUAL, _PATIENT = (urllib3.Timeout(connect=10, read=seconds) for seconds in (300, 6 * 3600))
 
 
 class Unreachable(CommandError):
@@ -33,7 +34,6 @@ class Client:
         self._pool = urllib3.PoolManager(
             maxsize=PARALLEL_UPLOADS,
             blocksize=1 << 20,
-            timeout=urllib3.Timeout(connect=10, read=300),
             # Orthanc drops idle connections, and storing an instance twice does no harm.
             retries=urllib3.Retry(2, allowed_methods=None, respect_retry_after_header=False),
         )
@@ -56,6 +56,15 @@ class Client:
         response = self._request(method, route, None if body is None else json.dumps(body).encode())
         self._raise_if_refused(f"{method} {route.partition('?')[0]}", response)
         return response.status, _fields(response)
+
+    def fetch(self, method: str, route: str) -> bytes:
+        """The body of an answer that may take hours. Raises unless the request succeeds."""
+        response = self._request(method, route, timeout=_PATIENT)
+        self._raise_if_refused(f"{method} {route.partition('?')[0]}", response)
+        if response.status != HTTPStatus.OK:
+            cause = _fields(response).get("Message") or response.reason
+            raise CommandError(f"Orthanc answers HTTP {response.status}: {cause}")
+        return response.data
 
     def is_empty(self) -> bool:
         return _fields(self._request("GET", "/statistics")).get("CountInstances") == 0
@@ -97,6 +106,7 @@ class Client:
         route: str,
         body: BinaryIO | bytes | None = None,
         headers: dict[str, str] | None = None,
+        timeout: urllib3.Timeout = _USUAL,
     ) -> urllib3.BaseHTTPResponse:
         try:
             return self._pool.request(
@@ -105,6 +115,7 @@ class Client:
                 body=body,
                 headers=self._login.headers() | (headers or {}),
                 redirect=False,
+                timeout=timeout,
             )
         except HTTPError as error:
             cause: BaseException = error

@@ -50,6 +50,7 @@ def _serve(launch: dict[str, Any]) -> None:
     from orthanc_cbir.engine.errors import explain
     from orthanc_cbir.engine.orthanc.node import Node
     from orthanc_cbir.engine.orthanc.nodes import Nodes
+    from orthanc_cbir.engine.records.file import expect
     from orthanc_cbir.engine.settings import read_settings
 
     try:
@@ -57,6 +58,9 @@ def _serve(launch: dict[str, Any]) -> None:
         nodes = Nodes(settings)
         nodes.add(Node(launch["Url"], launch["Token"], settings))
         data = settings.DataDirectory or Path(launch["Storage"], "cbir")
+        if launch["Expected"]:
+            with contextlib.suppress(OSError):  # The engine says why the folder is unusable.
+                expect(data)
         engine = start_engine(settings, nodes, data, after_crash=launch["Crashed"])
         # The server hands the signal on once it has answered what is under way.
         signal.signal(signal.SIGTERM, lambda *_: engine.exit())

@@ -17,6 +17,7 @@ from cbir_core.features.weights import fall_back_to_cache
 from orthanc_cbir.engine import api
 from orthanc_cbir.engine.api import (
     admin,
+    backup,
     diagnoses,
     events,
     findings,
@@ -269,7 +270,8 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
             cases.identities.masker,
         ),
         read_labels.routes(cases.read_labels, cases.texts),
-        events.routes(nodes, generations, cases.texts, reporter, metrics),
+        backup.routes(cases.store.file, folder, archive),
+        events.routes(nodes, generations, cases.texts, cases.store.file, reporter, metrics),
     )
     return Engine(app, exit_in_order)
 

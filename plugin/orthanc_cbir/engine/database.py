@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,11 @@ class NewerFormat(DatabaseError):
         super().__init__(
             f"{path} has format {found}, from a newer release; this one reads format {known}."
         )
+
+
+def reading(path: Path) -> closing[sqlite3.Connection]:
+    """Open a file so that nothing in it can change."""
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
 
 
 class Database:

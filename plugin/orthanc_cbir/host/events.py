@@ -11,6 +11,7 @@ from collections.abc import Callable
 import orthanc
 
 from .engine_client import EngineClient
+from .marker import Marker
 from .responses import HttpError
 
 _MOST_EVENTS = 50_000
@@ -30,10 +31,15 @@ class EventForwarder:
     """
 
     def __init__(
-        self, engine: EngineClient, node: dict[str, object], on_hang: Callable[[], None]
+        self,
+        engine: EngineClient,
+        node: dict[str, object],
+        marker: Marker,
+        on_hang: Callable[[], None],
     ) -> None:
         """`node` tells the engine who we are and how to reach us."""
         self.node = node
+        self._marker = marker
         self._engine = engine
         self._on_hang = on_hang
         self._lock = threading.Lock()
@@ -60,11 +66,11 @@ class EventForwarder:
                 self._missed = True
         self._wake.set()
 
-    def flush(self) -> None:
+    def flush(self, always: bool = False) -> None:
         """Deliver now, so that a status asked for after a deletion shows it."""
         if self._delivering.acquire(timeout=_FLUSH_SECONDS):
             try:
-                if any(self._events.values()):
+                if always or any(self._events.values()):
                     self._deliver(_FLUSH_SECONDS)
             finally:
                 self._delivering.release()
@@ -89,11 +95,14 @@ class EventForwarder:
         with self._lock:
             events, self._events = self._events, _no_events()
             missed, self._missed = self._missed, False
-        body = json.dumps({**self.node, **events, "Missed": missed}).encode()
+        state = {"Missed": missed, "Expected": self._marker.is_set}
+        body = json.dumps({**self.node, **events, **state}).encode()
         with contextlib.suppress(HttpError):
             answer = self._engine.request("POST", "/events", body, {}, timeout)
             if answer.status == 200:
-                return dict(json.loads(answer.body))
+                metrics = dict(json.loads(answer.body))
+                self._marker.update(bool(metrics.pop("Expected", self._marker.is_set)))
+                return metrics
         with self._lock:  # kept for the next try, or each arrival during a start would cost a walk
             for kind, undelivered in events.items():
                 waiting = undelivered + self._events[kind]

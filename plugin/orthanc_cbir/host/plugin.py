@@ -14,6 +14,7 @@ from .admission import DEFAULT_HTTP_THREADS, ThreadProbe
 from .callbacks import CallbackChain
 from .engine_client import remote_client
 from .events import EventForwarder
+from .marker import Marker
 from .pages import WEB, Pages
 from .relay import Relay
 from .responses import HttpError, Response, send
@@ -33,6 +34,7 @@ class Plugin:
 
     def __init__(self) -> None:
         self._pages = Pages()
+        self._marker = Marker()
         self._router: Router | None = None
         self._relay: Relay | None = None
         self._forwarder: EventForwarder | None = None
@@ -76,6 +78,7 @@ class Plugin:
         token = orthanc.GenerateRestApiAuthorizationToken()
         plugins = json.loads(orthanc.RestApiGet("/plugins"))
         self._relay = Relay(token, plugins)
+        self._marker.load()
         node = {
             "Settings": section,
             "Url": str(settings.get("OrthancUrl") or own_url),
@@ -86,14 +89,16 @@ class Plugin:
             engine = remote_client(
                 str(settings["Engine"]), str(settings.get("EngineSecret")), ca_file
             )
-            self._forwarder = EventForwarder(engine, node, on_hang=lambda: None)
+            self._forwarder = EventForwarder(engine, node, self._marker, on_hang=lambda: None)
         else:
             storage = configuration.get("StorageDirectory", "OrthancStorage")
             storage = base / configuration.get("IndexDirectory", storage)
             launch = {**node, "Base": str(base), "Storage": str(storage)}
-            self._supervisor = Supervisor(settings.get("Python"), launch)
+            self._supervisor = Supervisor(
+                settings.get("Python"), lambda: {**launch, "Expected": self._marker.is_set}
+            )
             engine = self._supervisor.engine
-            self._forwarder = EventForwarder(engine, node, on_hang=self._supervisor.kill)
+            self._forwarder = EventForwarder(engine, node, self._marker, self._supervisor.kill)
             self._supervisor.start()
         self._forwarder.start()
 
@@ -113,7 +118,7 @@ class Plugin:
     def _stop(self) -> None:
         """Ends the engine and our threads, since `/tools/reset` ends the interpreter next."""
         if self._forwarder:
-            self._forwarder.flush()
+            self._forwarder.flush(always=True)
         if self._supervisor:
             self._supervisor.stop()
         if self._forwarder:
@@ -135,7 +140,11 @@ class Plugin:
             return relayed
         if self._router is None:
             raise HttpError(503, "EngineUnavailable", self._why_not_started)
-        return self._router.answer(uri, request)
+        answer = self._router.answer(uri, request)
+        is_write = request["method"] != "GET" and not uri.endswith(("/search", "/similar"))
+        if is_write and self._forwarder and not self._marker.is_set:
+            self._forwarder.flush(always=True)  # The first record is marked before its answer.
+        return answer
 
 
 def _configuration_folder() -> Path:

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ _CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT}
 
 
 class Supervisor:
-    def __init__(self, python: object, launch: dict[str, Any]) -> None:
+    def __init__(self, python: object, launch: Callable[[], dict[str, Any]]) -> None:
         self._python = python
         self._launch = launch
         self._failure = STARTING
@@ -110,7 +111,7 @@ class Supervisor:
         """Sends the engine its settings, and passes on its log. Returns why it ended, if known."""
         assert process.stdin and process.stdout
         # Secrets travel by pipe, never by argument. The engine exits when the pipe closes.
-        launch = {**self._launch, "Socket": self._socket, "Crashed": crashed}
+        launch = {**self._launch(), "Socket": self._socket, "Crashed": crashed}
         with contextlib.suppress(OSError, ValueError):
             process.stdin.write(json.dumps(launch).encode() + b"\n")
             process.stdin.flush()

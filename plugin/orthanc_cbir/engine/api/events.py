@@ -10,6 +10,7 @@ from orthanc_cbir.engine.api.status import StatusReporter
 from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.orthanc.nodes import Nodes
+from orthanc_cbir.engine.records.file import StoreFile
 
 
 class Events(BaseModel):
@@ -20,12 +21,15 @@ class Events(BaseModel):
     Deleted: list[str]
     DeletedStudies: list[str]
     Missed: bool
+    Expected: bool = False
+    """Whether the store held records when this Orthanc last heard of it."""
 
 
 def routes(
     nodes: Nodes,
     generations: GenerationManager,
     texts: TextIndexUpdater,
+    store: StoreFile,
     reporter: StatusReporter,
     metrics: Counter[str],
 ) -> APIRouter:
@@ -33,7 +37,8 @@ def routes(
 
     @router.post("/events")
     def events(events: Events) -> dict[str, float]:
-        """Take in what Orthanc has seen, and answer with the metrics."""
+        """Take in what Orthanc has seen, and answer with the metrics and the marker."""
+        store.require(expected=events.Expected)  # before the node's callers are served
         if nodes.register(events.Url, events.Token, events.Settings):
             generations.node_started()
         if events.Missed:
@@ -44,6 +49,7 @@ def routes(
         texts.studies_changed(events.DeletedStudies)
         status = reporter.known()
         return {
+            "Expected": not store.is_empty,
             "ready": status.Ready,
             "paused": status.Paused,
             "stalled": status.Problem is not None,

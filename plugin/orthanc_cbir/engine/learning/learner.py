@@ -32,6 +32,7 @@ from orthanc_cbir.engine.learning.report import (
     ModalityReport,
     summarise,
 )
+from orthanc_cbir.engine.records.backup import LEARNT, UNDONE
 from orthanc_cbir.engine.workers.process import Worker
 
 logger = logging.getLogger(__name__)
@@ -60,8 +61,8 @@ class Learner:
         """`minutes` is how often the labels are counted, to see whether learning is due."""
         self._generations, self._texts, self._folder = generations, texts, folder
         self._read_labels, self._minutes, self._paused = read_labels, minutes, paused
-        self._undone = folder.path / "learning-undone"
-        self._learnt = folder.path / "learning-in-force"
+        self._undone = folder.path / UNDONE
+        self._learnt = folder.path / LEARNT
         """Outlasts the index, so that a new one learns what the old one had."""
         self._lock = threading.Lock()
         self._counted_at = time.monotonic()
@@ -90,17 +91,22 @@ class Learner:
     def undo(self) -> Learning:
         with self._lock:
             self._undone.touch()
-            self._learnt.unlink(missing_ok=True)
-            for index in _indexes(self._generations.live):
-                for partition in index.partitions.values():
-                    if partition.model:
-                        index.recode(partition.name, model=None)
+            self._withdraw()
         return self.report()
+
+    def _withdraw(self) -> None:
+        self._learnt.unlink(missing_ok=True)
+        for index in _indexes(self._generations.live):
+            for partition in list(index.partitions.values()):
+                if partition.model:
+                    index.recode(partition.name, model=None)
 
     def _step(self) -> float:
         with self._lock:
             try:
-                if self._is_due():
+                if self._undone.exists():  # A restore or a kill may have left a model in force.
+                    self._withdraw()
+                elif self._is_due():
                     self._learn(self._generations.live)
             except (Closed, Damaged):  # the index is being replaced
                 pass
@@ -117,7 +123,7 @@ class Learner:
             each[State.PENDING] > each[State.INDEXED] / 10
             for each in (counts, live.finding_counts())
         )
-        if last.Undone or self._paused() or is_filling:
+        if self._paused() or is_filling:
             return False
         is_new = last.Time is None and counts[State.INDEXED] > 0
         partitions = [each for index in _indexes(live) for each in index.partitions.values()]

@@ -2,44 +2,30 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from orthanc_cbir.engine.database import Database, NewerFormat
+from orthanc_cbir.engine.database import Database, NewerFormat, reading
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.records.formats import MIGRATIONS
 
-_ANYTHING = (
-    "SELECT 1 FROM diagnoses UNION ALL SELECT 1 FROM findings"
-    " UNION ALL SELECT 1 FROM reports LIMIT 1"
-)
-_TEXT_INDEX = "index/catalogue.sqlite"
-_MARKER = "diagnoses-expected"
-"""Exists only while the store holds something. It lies outside the store's folder."""
-
-
-class Contents(NamedTuple):
-    diagnoses: int
-    findings: int
-    reports: int = 0
-    """Every version counts."""
-
-    def __str__(self) -> str:
-        reports = f", {self.reports:,} versions of reports" if self.reports else ""
-        return f"{self.diagnoses:,} diagnoses{reports} and {self.findings:,} saved findings"
+STORE = "diagnoses/diagnoses.sqlite"
+_EXPECTED = "diagnoses-expected"
+"""Exists while the store holds something. Orthanc keeps a copy, in case the folder is lost."""
+_MARKED = "diagnoses-marked"
+"""Says that this folder has been marked before, so that it knows better than Orthanc's copy."""
 
 
 class StoreLost(OperationalError):
     """The store is missing, emptied or damaged. What is left of it has not been touched."""
 
     def __init__(self, data: Path, fault: str) -> None:
-        evidence = data / (_TEXT_INDEX if _first_release_showed_any(data) else _MARKER)
         super().__init__(
-            f"The diagnoses and findings in {_path(data)} are lost: {fault}. Put a backup of that "
-            "file in its place. Or, to begin with none and import an export, move "
-            f"{_path(data).parent} away and delete {evidence}."
+            f"The diagnoses, reports and findings in {data / STORE} are lost: {fault}. Mount the "
+            f"volume that holds them, or run `orthanc-cbir restore FILE --into {data}`. To begin "
+            f"again with none, run `orthanc-cbir start-afresh {data}`."
         )
 
 
@@ -47,82 +33,108 @@ class StoreFile:
     """The open store. It refuses to go on once its file is no longer the one that was opened."""
 
     def __init__(self, data: Path) -> None:
-        self._data = data
-        check_store(data)
-        self._database = Database(_path(data), MIGRATIONS, durable=True)
-        self._opened = _path(data).stat()
+        self.data, self._is_stand_in = data, False
+        self.is_empty = not check_store(data)
+        self._database = Database(data / STORE, MIGRATIONS, durable=True)
+        self._opened = self._database.path.stat()
         self.query, self.synced_once = self._database.query, self._database.synced_once
-        with self.transaction():
-            pass
+        if not self.is_empty:
+            mark(data, expected=True)
 
     @property
     def lost(self) -> bool:
-        try:
+        with suppress(OSError):
             found = self._database.path.stat()
-        except OSError:
-            return True
-        return self._database.damaged or not (
-            found.st_size and os.path.samestat(found, self._opened)
-        )
+            if found.st_size and os.path.samestat(found, self._opened):
+                return self._database.damaged or self._is_stand_in
+        return True
+
+    def require(self, *, expected: bool = False) -> None:
+        """Raise if the store is lost. `expected` is Orthanc's copy of the marker."""
+        if expected and expect(self.data) and self.is_empty:
+            self._is_stand_in = True
+        if self.lost:
+            raise StoreLost(self.data, "the file was removed, replaced or damaged")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        if self.lost:
-            raise StoreLost(self._data, "the file was removed, replaced or damaged while in use")
-        marker = self._data / _MARKER
+        """Write, so that the marker goes before the last record and comes after the first."""
+        self.require()
         with self._database.transaction():
             yield
-            if is_empty := not self.query(_ANYTHING):
-                marker.unlink(missing_ok=True)
-        if not (is_empty or marker.exists()):
+            if (is_empty := not _count(self.query, most=1)) and not self.is_empty:
+                mark(self.data, expected=False)
+                self.is_empty = True
+        if self.is_empty and not is_empty:
             with self._database.transaction():
-                if self.query(_ANYTHING):
-                    marker.touch()
+                if _count(self.query, most=1):
+                    mark(self.data, expected=True)
+                    self.is_empty = False
 
 
-def check_store(data: Path) -> Contents:
-    """Count what is stored in a data folder, or raise `StoreLost`. Nothing is changed."""
-    path = _path(data)
-    expected = (data / _MARKER).exists() or _first_release_showed_any(data)
+def mark(data: Path, *, expected: bool) -> None:
+    """Note whether the folder's store must hold something."""
+    if expected:
+        (data / _EXPECTED).touch(0o600)
+    (data / _MARKED).touch(0o600)
+    if not expected:
+        (data / _EXPECTED).unlink(missing_ok=True)
+
+
+def expect(data: Path) -> bool:
+    """Take Orthanc's word that there are records. True if that is news to the folder."""
+    if is_news := not (data / _MARKED).exists():
+        data.mkdir(0o700, parents=True, exist_ok=True)
+        mark(data, expected=True)
+    return is_news
+
+
+def check_store(data: Path) -> int:
+    """Count the records in a data folder, or raise `StoreLost`. Nothing is changed."""
+    path = data / STORE
+    expected = (data / _EXPECTED).exists() or _first_release_showed_any(data)
     # SQLite would delete the log of an empty file, and the log may hold all that is left.
     if not (path.exists() and path.stat().st_size):
         if expected or any(log.stat().st_size for log in path.parent.glob("*-wal")):
             raise StoreLost(data, "the file is empty" if path.exists() else "the file is missing")
-        return Contents(0, 0)
+        return 0
     try:
-        with _reading(path) as connection:
-            [(version,)] = connection.execute("PRAGMA user_version")
-            if version > len(MIGRATIONS):
-                raise NewerFormat(path, version, len(MIGRATIONS))
-            if version == 0:
-                raise StoreLost(data, "the file is empty, as if copied without its -wal file")
-            if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-                raise StoreLost(data, "the file is damaged")
-            [(diagnoses,)] = connection.execute("SELECT count(*) FROM diagnoses")
-            counts = "SELECT (SELECT count(*) FROM findings), (SELECT count(*) FROM reports)"
-            [(findings, reports)] = connection.execute(counts if version > 1 else "SELECT 0, 0")
+        count = check_file(path)
     except sqlite3.DatabaseError as error:
-        name = error.sqlite_errorname
+        name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
-            raise StoreLost(data, "the file is damaged") from None
+            raise StoreLost(data, "the file is damaged, or lacks its -wal file") from None
         raise OperationalError(f"{path} cannot be read ({name})") from None
-    if expected and not (diagnoses or findings or reports):
-        raise StoreLost(data, "the file has been emptied")
-    return Contents(diagnoses, findings, reports)
+    if expected and not count:
+        raise StoreLost(data, "the file holds none")
+    return count
+
+
+def check_file(path: Path) -> int:
+    """Count the records in a file of any known format. A damaged one raises SQLite's error."""
+    with reading(path) as connection:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise NewerFormat(path, version, len(MIGRATIONS))
+        if not version or connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+            raise sqlite3.DatabaseError
+        return _count(connection.execute)
+
+
+def _count(query: Callable[[str], Iterable[Any]], most: int = -1) -> int:
+    """Count up to `most` rows in each table that holds records, in whichever format."""
+    tables = {name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    return sum(
+        count
+        for table in tables & {"records", "diagnoses", "findings", "reports"}
+        for (count,) in query(f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {most})")
+    )
 
 
 def _first_release_showed_any(data: Path) -> bool:
     """Format 1 left no marker, but its text index tells whether there were diagnoses."""
-    with suppress(sqlite3.DatabaseError), _reading(data / _TEXT_INDEX) as connection:
-        [(version,)] = connection.execute("PRAGMA user_version")
-        shown = "SELECT 1 FROM studies WHERE shows_given LIMIT 1"
-        return version == 1 and connection.execute(shown).fetchone() is not None
+    with suppress(sqlite3.DatabaseError), reading(data / "index/catalogue.sqlite") as index:
+        if index.execute("PRAGMA user_version").fetchone() == (1,):
+            shown = index.execute("SELECT 1 FROM studies WHERE shows_given").fetchone()
+            return bool(shown) and not (data / _MARKED).exists()
     return False
-
-
-def _reading(path: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
-
-
-def _path(data: Path) -> Path:
-    return data / "diagnoses" / "diagnoses.sqlite"
