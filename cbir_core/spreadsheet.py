@@ -25,6 +25,9 @@ _MOST_TITLE_ROWS, _MOST_COLUMNS = 100, 1024
 """Where a workbook's header is looked for."""
 EXPONENTIAL = re.compile(r"\d(?:[.,]\d+)?E\+(?P<exponent>\d+)", re.IGNORECASE)
 """What a spreadsheet makes of a long identifier."""
+_CELL_START = r"(^|[;\t\r\n])"
+"""Where a cell may begin: a spreadsheet that does not split at commas ignores quotation marks."""
+_FORMULA_AHEAD = r"""(?=(?:['"]|[^\S\t\r\n])*[=+@-])"""
 
 # The default is less than a long report, which would end the table rather than be refused alone.
 csv.field_size_limit(_LONGEST_LINE)
@@ -32,6 +35,16 @@ csv.field_size_limit(_LONGEST_LINE)
 
 class TableError(Exception):
     """The file as a whole cannot be read. The message begins with the line."""
+
+
+def guarded(text: str) -> str:
+    """The text for a cell, with an apostrophe wherever a spreadsheet might begin a formula."""
+    return re.sub(_CELL_START + _FORMULA_AHEAD, r"\1'", text)
+
+
+def unguarded(cell: str) -> str:
+    """The text that `guarded` was given."""
+    return re.sub(f"{_CELL_START}'{_FORMULA_AHEAD}", r"\1", cell)
 
 
 class Sheet:

@@ -2,11 +2,17 @@
 
 import csv
 import io
+import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import orthanc_cbir
+from cbir_core.spreadsheet import guarded, unguarded
 from orthanc_cbir.cli.diagnosis_table import read_table, write_table
 
 AWKWARD = ["'", '"', ",", ";", " ", "\t", "\r", "\n", "\r\n", "=", "-", "@", "+", "\0", "\x1a"]
@@ -32,6 +38,29 @@ ITEM = {
     "Time": "2025-03-31T14:30:00Z",
 }
 FIRST_RELEASE = "\ufeffStudyInstanceUID,PatientID,Labels,Text\r\n"
+GUARDS = [
+    *((f"{sign}1", f"'{sign}1") for sign in "=+-@"),
+    ("gout;=1+1", "gout;'=1+1"),
+    ("gout; -a;@b", "gout;' -a;'@b"),
+    ('a;"=1', "a;'\"=1"),
+    (' " =1', "' \" =1"),
+    *((text, text) for text in ("T2-weighted; a=b", "a,=1", "'quoted';", "")),
+]
+
+
+@pytest.fixture(scope="module")
+def page_cells(tmp_path_factory):
+    """What the page's "Save as CSV" writes for each text of `GUARDS`."""
+    folder, texts = tmp_path_factory.mktemp("page"), [text for text, _ in GUARDS]
+    shutil.copytree(Path(orthanc_cbir.__file__).parent / "web" / "app", folder / "app")
+    (folder / "package.json").write_text('{"type": "module"}')
+    (folder / "save.js").write_text(
+        'import { csv } from "./app/takeaway/texts.js";'
+        f"process.stdout.write(csv({json.dumps([{'Description': text} for text in texts])}));"
+    )
+    table = subprocess.check_output(["node", folder / "save.js"], encoding="utf-8-sig")
+    cells = [row["Description"] for row in csv.DictReader(io.StringIO(table))]
+    return dict(zip(texts, cells, strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +78,42 @@ def read(tmp_path_factory):
 @settings(max_examples=200)
 @given(st.lists(ITEMS, max_size=4))
 @example([ITEM | {"Text": "=" + '"\r' * 49_999 + " "}])
+@example([ITEM | {"Labels": ["gout", "=1+1", "'-"], "Text": "\n=1;'+2\r\n- a\t@b"}])
 @example([ITEM | {"PatientID": "1E+5"}, ITEM | {"PatientID": "'1.00E+05", "Text": " "}])
 def test_an_export_is_read_as_it_was_stored(read, items):
     table = write_table(items)
     empty = {"PatientID": None, "Labels": [], "Text": ""}
     assert [empty | row for row in read(table)] == [item | {"Verbatim": True} for item in items]
-    cells = [c for row in csv.reader(io.StringIO(table.decode(), newline="")) for c in row]
-    assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+    for delimiter in ",;\t":
+        rows = csv.reader(io.StringIO(table.decode(), newline=""), delimiter=delimiter)
+        assert not any(cell.lstrip().startswith(tuple("=+-@")) for row in rows for cell in row)
+
+
+@pytest.mark.parametrize(("text", "cell"), GUARDS)
+def test_the_page_and_the_commands_guard_a_formula_alike(page_cells, text, cell):
+    assert guarded(text) == page_cells[text] == cell
+
+
+def test_guarding_takes_no_longer_for_many_separators():
+    text = "\n" * 500_000 + "; " * 500_000 + "-"
+    assert unguarded(guarded(text)) == text
+
+
+def test_a_guard_is_taken_off_an_edited_or_typed_row_too(read):
+    item = ITEM | {"Labels": ["gout", "=1+1"], "Text": "Old\n- erosion"}
+    table = write_table([item])
+    assert b"gout;'=1+1" in table
+    edited, typed = read(table.replace(b"Old", b"New") + b"1.2.4,,a;'-b\r\n")
+    assert (edited["Labels"], edited["Text"]) == (item["Labels"], "New\n- erosion")
+    assert typed["Labels"] == ["a", "-b"]
+
+
+def test_an_export_that_guarded_only_the_start_of_a_cell_is_read_to_the_letter(read):
+    header = "\ufeffStudyInstanceUID,PatientID,Labels,Text,Author,Time,Checksum\r\n"
+    row = "1.2.3,007,gout;=1+1;'-a,\"'\n=1;'+2\",alice,2025-03-31T14:30:00Z,c8f0b0987\r\n"
+    texts = {"Labels": ["gout", "=1+1", "'-a"], "Text": "\n=1;'+2"}
+    assert read(header + row) == [ITEM | texts | {"Verbatim": True}]
+    assert read(FIRST_RELEASE + "1.2.3,,,a;'=1\r\n")[0]["Text"] == "a;'=1"
 
 
 def test_an_edited_row_of_an_export_is_checked_and_is_not_its_old_authors(read, capsys):

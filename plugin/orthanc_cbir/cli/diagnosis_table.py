@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cbir_core.spreadsheet import EXPONENTIAL, Sheet, TableError
+from cbir_core.spreadsheet import EXPONENTIAL, Sheet, TableError, guarded, unguarded
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.rows import Row
 
@@ -27,8 +27,9 @@ _CONTENT = ("StudyInstanceUID", "PatientID", "Labels", "Text")
 _ORIGIN = ("Author", "Time")
 _FINDING, _FINDING_KEYS = "SavedFinding", ("ID", "Region", "Image")
 """The column that makes a row a finding's, and the keys of the JSON in it."""
-# A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_START_ONLY, _THROUGHOUT = "c", "d"
+"""A checksum's letter, which tells where in the row's cells an apostrophe may be a guard."""
+_GUARD_AT_START = re.compile(r"^'(?='*\s*[=+@-])")
 
 Cells = Mapping[str, str]
 
@@ -57,13 +58,15 @@ def read_table(file: Path) -> list[Row]:
         try:
             if isinstance(cells, str):
                 raise _BadRow(cells)
+            is_exported = line in exported
+            texts = _texts(exported.get(line, cells), exported=is_exported)
             if cells[_FINDING]:
-                row = _finding_row(exported.get(line, cells))
+                row = _finding_row(texts)
             else:
-                row = _exported_row(exported[line]) if line in exported else _typed_row(cells)
+                row = _exported_row(texts) if is_exported else _typed_row(texts)
             # A row that was edited after its export is no longer that author's.
-            if has_origin and (line in exported or not _has_checksum(cells)):
-                row |= _origin(exported.get(line, cells), exported=line in exported)
+            if has_origin and (is_exported or not _has_checksum(cells)):
+                row |= _origin(texts, exported=is_exported)
             entries.append(Row(f"{file}, line {line}", row))
         except _BadRow as error:
             entries.append(Row(f"{file}, line {line}", {}, str(error)))
@@ -94,8 +97,10 @@ def write_table(
     for item in (*items, *marked):
         csv.writer(labels := io.StringIO(), delimiter=";").writerow(item["Labels"])
         values = {**item, "Labels": labels.getvalue().removesuffix("\r\n")}
-        cells = {name: _as_text(values.get(name) or "") for name in columns}
-        rows.append([*cells.values(), _checksum(cells)])
+        texts = {name: values.get(name) or "" for name in columns}
+        cells = {name: guarded(text) for name, text in texts.items()}
+        is_simple = all(_GUARD_AT_START.sub("", cells[name]) == texts[name] for name in columns)
+        rows.append([*cells.values(), _checksum(_START_ONLY if is_simple else _THROUGHOUT, cells)])
     return _csv(rows)
 
 
@@ -104,9 +109,9 @@ def _csv(rows: Iterable[Sequence[str]]) -> bytes:
     return table.getvalue().encode("utf-8-sig")
 
 
-def _checksum(cells: Cells) -> str:
+def _checksum(letter: str, cells: Cells) -> str:
     """CRC-32 of the content, after a letter so that no spreadsheet takes it for a number."""
-    return f"c{zlib.crc32(json.dumps([cells[name] for name in _CONTENT]).encode()):08x}"
+    return f"{letter}{zlib.crc32(json.dumps([cells[name] for name in _CONTENT]).encode()):08x}"
 
 
 def _has_checksum(record: Cells | str) -> bool:
@@ -131,13 +136,15 @@ def _exported_rows(sheet: Sheet) -> dict[int, Cells]:
     return {
         line: cells
         for line, cells in rows.items()
-        if cells["Checksum"].strip() == _checksum(cells) and not cells["AccessionNumber"]
+        if cells["Checksum"].strip()
+        in (_checksum(_START_ONLY, cells), _checksum(_THROUGHOUT, cells))
+        and not cells["AccessionNumber"]
     }
 
 
 def _is_export_without_checksums(sheet: Sheet, rows: list[list[str]]) -> bool:
     """Whether the first release would have written these very bytes, in its order of UIDs."""
-    uids = [_as_typed(row[0]) for row in rows]
+    uids = [unguarded(row[0]) for row in rows]
     return (
         sheet.content == _csv([_CONTENT, *rows])
         and uids == sorted(uids)
@@ -154,8 +161,17 @@ def _may_be_mangled(cells: Cells) -> bool:
     return bool(number and len(number["exponent"]) > 1)
 
 
+def _texts(cells: Cells, *, exported: bool) -> Cells:
+    """The cells without their guards. Exports without checksums guarded only a cell's start."""
+    letter = cells["Checksum"].strip()[:1] or (_START_ONLY if exported else _THROUGHOUT)
+    return {
+        name: _GUARD_AT_START.sub("", cell) if letter == _START_ONLY else unguarded(cell)
+        for name, cell in cells.items()
+    }
+
+
 def _exported_row(cells: Cells) -> dict[str, Any]:
-    row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _CONTENT}
+    row: dict[str, Any] = {name: cells[name] for name in _CONTENT}
     return _without_empty_cells(row | {"Labels": _labels(row["Labels"]), "Verbatim": True})
 
 
@@ -165,12 +181,12 @@ def _finding_row(cells: Cells) -> dict[str, Any]:
         row = {key: described[key] for key in _FINDING_KEYS}
     except (KeyError, RecursionError, TypeError, ValueError):
         raise _BadRow(f"{_FINDING} is not as an export wrote it") from None
-    typed = {name: _as_typed(cells[name]) for name in ("PatientID", "Labels", "Text")}
+    typed = {name: cells[name] for name in ("PatientID", "Labels", "Text")}
     return row | typed | {"Labels": _labels(typed["Labels"])}
 
 
 def _typed_row(cells: Cells) -> dict[str, Any]:
-    row: dict[str, Any] = {name: _as_typed(cells[name]) for name in _COLUMNS}
+    row: dict[str, Any] = {name: cells[name] for name in _COLUMNS}
     for name in _IDENTIFIERS:
         if EXPONENTIAL.fullmatch(row[name]):
             raise _BadRow(
@@ -198,7 +214,7 @@ def _labels(cell: str) -> list[str]:
 def _origin(cells: Cells, *, exported: bool) -> dict[str, str | None]:
     """Author and Time. In an export, an empty cell says that it is not known."""
     time = cells["Time"].strip()
-    origin = {"Author": _as_typed(cells["Author"]) or None, "Time": _utc(time) if time else None}
+    origin = {"Author": cells["Author"] or None, "Time": _utc(time) if time else None}
     return {name: value for name, value in origin.items() if value or exported}
 
 
@@ -207,11 +223,3 @@ def _utc(cell: str) -> str:
         if (time := datetime.fromisoformat(cell)).tzinfo:
             return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
     raise _BadRow(f"Time is {cell!r}. Write it with its time zone, as in 2025-03-31T14:30:00Z")
-
-
-def _as_text(value: str) -> str:
-    return f"'{value}" if _FORMULA.match(value) else value
-
-
-def _as_typed(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
