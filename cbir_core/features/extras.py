@@ -9,6 +9,7 @@ from cbir_core.features.weights import WeightsError
 
 Extra = Literal["gpu", "dinov2"]
 _MODULES = {"gpu": ("torch", "torchvision"), "dinov2": ("torch", "torchvision", "timm")}
+_NEEDED_BY: dict[str, Extra] = {"vgg16-dinov2": "dinov2"}
 
 
 class MissingExtra(WeightsError):
@@ -18,6 +19,12 @@ class MissingExtra(WeightsError):
 def is_installed(extra: Extra) -> bool:
     """Look for the extra's libraries without importing them, which takes seconds."""
     return all(map(find_spec, _MODULES[extra]))
+
+
+def lacking_for(method: str) -> Extra | None:
+    """The extra that the method of this name needs, if it is not installed."""
+    extra = _NEEDED_BY.get(method)
+    return extra if extra and not is_installed(extra) else None
 
 
 def how_to_install(extra: Extra) -> str:

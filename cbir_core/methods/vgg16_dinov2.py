@@ -47,10 +47,8 @@ class Vgg16Dinov2(Pretrained):
         return self.codec(shipped(self.name))
 
     def encoder(self, compute: Compute) -> Encoder:
-        if not extras.is_installed("dinov2"):
-            raise extras.MissingExtra(
-                f"{self.name} cannot run, as {extras.how_to_install('dinov2')}"
-            )
+        if extra := extras.lacking_for(self.name):
+            raise extras.MissingExtra(f"{self.name} cannot run, as {extras.how_to_install(extra)}")
         from cbir_core.features.dinov2 import load_dinov2
         from cbir_core.features.vgg16 import load_vgg16
 

@@ -1,14 +1,23 @@
 """Each method serves indexing and search, and takes over from the last without a gap."""
 
+import sys
+
 import pytest
 
 from cbir_core.features.weights import DINOV2
 from tests.pacs import eventually
 from tests.scenes import MOTIFS, picture, scene, series, upload
 
+WITHOUT_TIMM = f"""#!{sys.executable} -I
+import runpy, sys
+sys.modules["timm"] = None
+runpy.run_module(sys.argv[-1], run_name="__main__")
+"""
+"""A Python for the engine that lacks the extra `dinov2`."""
+
 
 @pytest.mark.timeout(600)
-def test_changing_the_method(launch):
+def test_changing_the_method(launch, tmp_path):
     DINOV2.load(None)
     pacs = launch()
     stored = [pacs.store(scene(pixels=picture(m, seed)[:48])) for seed in range(2) for m in MOTIFS]
@@ -34,10 +43,27 @@ def test_changing_the_method(launch):
         assert same["Similarity"] == pytest.approx(1, abs=0.002)
         assert len(pacs.found(query | {"Region": [0.2, 0.1, 0.6, 0.8]})) == 7
         previous = method
+        if method == "vgg16-dinov2":
+            check_that_a_missing_extra_keeps_the_index(pacs, query, tmp_path)
 
     pacs.kill()
     pacs.start().settled()
     assert (pacs.search(query)["Method"], pacs.status()["Rebuild"]) == ("fisher-pq", None)
+
+
+def check_that_a_missing_extra_keeps_the_index(pacs, query, folder):
+    found, generations = pacs.found(query), list(pacs.data.glob("index/generation-*"))
+    (python := folder / "python").write_text(WITHOUT_TIMM)
+    python.chmod(0o700)
+    for named in {"Method": "vgg16-dinov2"}, {}:
+        pacs.settings["Cbir"] = {"Python": str(python), **named}
+        pacs.kill()
+        pacs.start()
+        eventually(lambda: ".[dinov2]" in (pacs.status()["Problem"] or ""))
+        status = pacs.status()
+        assert (status["Method"], status["Rebuild"]) == ("vgg16-dinov2", None)
+        assert pacs.found(query) == found
+        assert list(pacs.data.glob("index/generation-*")) == generations
 
 
 def test_regions_and_feedback(pacs):

@@ -16,6 +16,7 @@ from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.folder import FORMAT, DataFolder
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.folder import LibraryFolder
+from orthanc_cbir.engine.indexing.missing_extra import method_to_keep
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Lane, State
 
@@ -50,6 +51,8 @@ class GenerationManager:
         found = [self._open(each, after_crash) for each in folder.generations()]
         opened = [pipeline for pipeline in found if pipeline]
         self.live = opened[0] if opened else self._create()
+        stored = [pipeline.method for pipeline in opened if len(pipeline.generation.index)]
+        self._method = method_to_keep(self.live.settings, stored) or method
         for pipeline in opened[1:]:
             if self.next is None and self._is_wanted(pipeline):
                 self.next = pipeline
@@ -170,7 +173,7 @@ class GenerationManager:
                 self._frozen.add(folder)
             pipeline = self._open_pipeline(folder, method, lambda: self._last_lane(folder))
         except Damaged:
-            logger.error("The index in %s is damaged, and is being built again", folder)
+            logger.error("The index in %s is damaged or too old, and is being built again", folder)
             self._folder.discard(folder)
             return None
         pipeline.start()

@@ -15,6 +15,7 @@ from orthanc_cbir.engine.indexing.library.describer import FindingDescriber
 from orthanc_cbir.engine.indexing.library.marks import FindingChanges, MarkSource
 from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.listener import StudyListener
+from orthanc_cbir.engine.indexing.missing_extra import require_extra
 from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.queue import Lane, State
 from orthanc_cbir.engine.indexing.reconciler import Reconciler
@@ -48,12 +49,11 @@ class Pipeline:
         require_room: Callable[[], None],
         after_clean_stop: bool,
     ) -> None:
-        self._grace_seconds = 2 * settings.SearchSeconds
-        self._listener = listener
+        self.settings, self._listener = settings, listener
         generation = self.generation = Generation(
             folder, as_trained(method, folder), archive, self._images_changed, on_findings_changed
         )
-        self.encoder = BatchingEncoder(lambda: self.trainer.ready, settings.compute)
+        self.encoder = BatchingEncoder(self._method_to_load, settings.compute)
         self.cluster = None
         if settings.DaskScheduler:
             self.cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
@@ -120,11 +120,15 @@ class Pipeline:
             loop.stop(self.trainer.interrupt)
         if self.cluster:
             self.cluster.close("The index is being replaced")
-        time.sleep(self._grace_seconds)
+        time.sleep(2 * self.settings.SearchSeconds)
         self.encoder.stop()
         self.generation.store.close()
         if self.findings:
             self.findings.library.store.close()
+
+    def _method_to_load(self) -> Method | None:
+        require_extra(self.method)
+        return self.trainer.ready
 
     def _images_changed(self, studies: Iterable[str]) -> None:
         self._listener.studies_changed(changed := list(studies))
