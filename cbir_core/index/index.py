@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cbir_core.arrays import Features, Mask
 from cbir_core.codes.codec import Codec
 from cbir_core.features import spots
-from cbir_core.index import blocks, format_1, records
+from cbir_core.index import blocks, records
 from cbir_core.index.blocks import Blocks
 from cbir_core.index.records import ImageRecord
 from cbir_core.index.store import Store, Transaction
@@ -258,10 +258,7 @@ class Index:
         arrays = dict(np.load(io.BytesIO(saved)))
         codec, model = self.method.codec(arrays), LabelModel.of(arrays)
         rows = self._row_type(codec, model)
-        if "rows" in head:
-            stored = Blocks(head["layout"], np.dtype(list(map(tuple, head["rows"]))))
-        else:
-            stored = Blocks(head["layout"], format_1.row_type(codec, arrays))
+        stored = Blocks(head["layout"], np.dtype(list(map(tuple, head["rows"]))))
         table = Table(rows, sum(len(block) for block in stored.read(transaction)))
         for block in stored.read(transaction):
             table.append(converted(block, rows))

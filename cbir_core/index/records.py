@@ -19,7 +19,7 @@ TABLE, _SPOTS = "images", "spots"
 TABLES = TABLE, _SPOTS
 _HEAD = struct.Struct("<IQ16shB")
 _SHOWN = struct.Struct(f"<BB{Framing.BYTES}s2f")
-"""Follows the instance's name, except in format 1. The features come last."""
+"""Follows the instance's name. The features come last."""
 _LARGEST_MM = 60_000
 
 
@@ -68,7 +68,7 @@ def get(transaction: Transaction, key: int, feature_bytes: int) -> ImageRecord |
         study=study,
         digest=digest,
         age=None if age < 0 else age,
-        shown=_unpacked(shown) if shown else FrameFacts(),
+        shown=_unpacked(shown),
     )
 
 

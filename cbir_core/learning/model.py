@@ -63,15 +63,11 @@ class LabelModel:
         """The model among a partition's stored arrays, if there is one."""
         if f"{COLUMN}_weights" not in arrays:
             return None
-        # The first release stored one group, and nothing of what is empty here.
-        classes = len(arrays[f"{COLUMN}_biases"])
-        absent: Arrays = {f.name: np.empty(0, np.float32) for f in fields(cls)}
-        absent |= {"groups": np.zeros(classes, int), "strengths": np.ones(classes - 1, np.float32)}
-        return cls(**{name: arrays.get(f"{COLUMN}_{name}", absent[name]) for name in absent})
+        return cls(**{each.name: arrays[f"{COLUMN}_{each.name}"] for each in fields(cls)})
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it was stored without landmarks. It then counts for no query."""
+        """Whether it has no landmarks, and must be learnt again."""
         return len(self.landmarks) == 0
 
     def arrays(self) -> Arrays:
@@ -83,8 +79,6 @@ class LabelModel:
         It must lie near a labelled image, in distance as well as in direction, and not among
         unlabelled ones alone, as the images of another anatomy do.
         """
-        if self.is_outdated:
-            return np.zeros(len(vectors), np.bool_)
         apart = distances(vectors, self.landmarks)
         nearer = distances(vectors, self.unlabelled) < apart.min(axis=1, keepdims=True)
         allowed = max(_LEAST_NEARER, _NEARER * len(self.unlabelled) / len(self.landmarks))

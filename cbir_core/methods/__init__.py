@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from cbir_core.methods.fisher_pq import FisherPq
-from cbir_core.methods.format_1 import TRAILING_BYTES, WithoutCells
 from cbir_core.methods.method import Encoder, Method
 from cbir_core.methods.vgg16_dinov2 import Vgg16Dinov2
 from cbir_core.methods.vgg16_fft import Vgg16Fft
@@ -38,6 +37,4 @@ def method_of(recipe: Mapping[str, Any]) -> Method | None:
     if recipe.get("method") not in NAMES:
         return None
     method = method_named(recipe["method"], recipe.get("threshold", 0), recipe.get("bits", 0))
-    if recipe.get("format") == 1 and method.name in TRAILING_BYTES:
-        return WithoutCells(method, recipe)
     return method if method.recipe.items() <= recipe.items() else None

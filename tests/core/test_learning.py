@@ -241,13 +241,3 @@ def test_a_model_counts_for_no_query_unlike_its_own(learnt, ranking):
     remove(index, keys)
     assert outcomes == unlearnt and own.ranking is ranking
     assert {outcome.ranking for outcome in outcomes} == {Ranking.LOOKS}
-
-
-def test_a_model_stored_without_landmarks_counts_for_nothing(learnt):
-    index, features, _ = learnt
-    arrays = index.partitions["CT"].model.arrays()
-    names = [f"learnt_{name}" for name in ("mean", "weights", "biases", "prototypes", "ramp")]
-    stored = {name: arrays[name] for name in names}
-    index.recode("CT", model=LabelModel.of(stored))
-    assert index.partitions["CT"].model.is_outdated
-    assert search(index, Query([Example(features[1001, None], ["CT"])]), 5).ranking is Ranking.LOOKS

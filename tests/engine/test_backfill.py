@@ -7,7 +7,7 @@ import pytest
 from orthanc_cbir.engine.api.status import backfill_progress
 from orthanc_cbir.engine.indexing import backfill, reconciler
 from orthanc_cbir.engine.indexing.backfill import FIRST_SLICES, passes
-from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
+from orthanc_cbir.engine.indexing.queue import Lane
 from tests import annotations as build
 from tests.engine.stepped import image
 
@@ -121,18 +121,3 @@ def test_a_large_archive_is_read_by_date_and_wholly(engine, orthanc, monkeypatch
     assert read[0].dataset.StudyDate.startswith("2024")
     assert {file.dataset.StudyDate for file in read[-2:]} <= {"", "19600101"} or find_limit
     assert len(waiting(engine)) == len(files) and requests.count("POST /tools/find") < 30
-
-
-def test_a_backlog_of_the_first_release_is_served_in_its_order(engine, orthanc):
-    files = store_before_the_plugin(orthanc, series("20200101", 3))
-
-    def as_released(transaction):
-        for ticket, file in enumerate(files):
-            place = f"03{0:012x}{300 + ticket:016x}"
-            InstanceQueue(transaction).put(file.id, Entry(State.PENDING, place=place))
-
-    engine.generation.store.write(as_released)
-    walk(engine)
-    assert waiting(engine) == files and engine.generation.backlog() == 3
-    engine.settle()
-    assert engine.generation.counts()[State.INDEXED] == 3 and stages(engine) is None

@@ -11,7 +11,7 @@ from cbir_core.files import write_atomically
 from orthanc_cbir.engine.errors import DiskFull, OperationalError
 
 FORMAT = 2
-"""Of new generations. One of format 1 still answers, until its successor takes over."""
+"""Of new generations. One whose recipe names no format is discarded, and built again."""
 _MOST_RESERVE_BYTES = 1 << 30
 
 
@@ -39,7 +39,7 @@ class DataFolder:
             raise FolderError(f"Cbir.DataDirectory {path} is unusable: {error.strerror}.") from None
         for leftover in self.index.glob("discarded-*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        if self._format() == 1:  # The first release could not read what is written from now on.
+        if 0 < (self._format() or 0) < FORMAT:  # so that an older release refuses the folder
             self._stamp()
         self._last = max((int(path.name[-6:]) for path in self.generations()), default=0)
 
@@ -76,7 +76,8 @@ class DataFolder:
 
     def recipe(self, generation: Path) -> dict[str, Any] | None:
         """How the generation's features were made, or None if that cannot be read."""
-        return _recipe(generation) if self._format() == FORMAT else None
+        recipe = _read(generation / "recipe.json") or {}
+        return recipe if self._format() == FORMAT and "format" in recipe else None
 
     def discard(self, generation: Path) -> None:
         if generation.exists():
@@ -97,15 +98,6 @@ class DataFolder:
                 f"The index in {self.index} has format {found}, from a newer release; this one "
                 f"reads format {FORMAT}. Upgrade, or move that folder away to build a new index."
             )
-
-
-def format_of(generation: Path) -> int:
-    return int((_recipe(generation) or {}).get("format", FORMAT))
-
-
-def _recipe(generation: Path) -> dict[str, Any] | None:
-    recipe = _read(generation / "recipe.json")
-    return recipe and {"format": 1, **recipe}
 
 
 def _read(path: Path) -> dict[str, Any] | None:

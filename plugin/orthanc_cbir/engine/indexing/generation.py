@@ -15,7 +15,6 @@ from orthanc_cbir.engine.errors import explain
 from orthanc_cbir.engine.indexing import queue
 from orthanc_cbir.engine.indexing.annotations import tables
 from orthanc_cbir.engine.indexing.annotations.tracker import AnnotationTracker
-from orthanc_cbir.engine.indexing.folder import format_of
 from orthanc_cbir.engine.indexing.outcomes import (
     Annotated,
     Encoded,
@@ -52,7 +51,6 @@ class Generation:
         self._annotations = AnnotationTracker(on_findings_changed)
         self._on_changed = on_changed
         self.folder = folder
-        self.is_format_1 = format_of(folder) == 1
         self.store = Store(folder, TABLES)
         try:
             self.index = Index(self.store, method)
