@@ -126,22 +126,26 @@ def test_the_default_ranking_gains_from_labels_and_hides_no_doubt(tmp_path, weig
 def test_a_mark_finds_nodules_and_saved_findings_teach_it(pacs):
     items = read_collection(folder := shared("nodules")).items
     large = [item for item in items if item.lesion.is_query]
-    archive = LesionArchive(pacs, folder, large[::2])
+    asking = {item.patient for item in large[::2]}
+    teaching = [item for item in large if item.patient not in asking][:20]
+    archive = LesionArchive(pacs, folder, large[::2] + teaching)
     pacs.store_all(
         path.read_bytes() for path in sorted(shared("dicom/series").glob("chest-ct-?/*.dcm"))[::6]
     )
     pacs.settled()
-    queries = list(archive.items)[::7]
-    saved = sorted(
-        set(archive.items) - archive.of_patients(queries), key=list(archive.items).index
-    )[::4][:20]
-    unmarked = {"left_out": archive.of_patients(saved)}
-    _, before = shares(archive.pages(queries, **unmarked))
+    queries, saved = list(archive.items)[:-20], list(archive.items)[-20:]
+    assert (len(queries), len(teaching)) == (76, 20)
+
+    def on_the_nodule(asked):
+        each = [shares([page])[1] for page in archive.pages(asked, left_out=set(saved))]
+        print(f"On the nodule: {np.mean(each):.3f} ± {np.std(each, ddof=1) / len(each) ** 0.5:.3f}")
+        return np.mean(each)
+
+    before = on_the_nodule(queries)
     archive.save_only(saved)
-    _, after = shares(archive.pages(queries, **unmarked))
-    print(f"{len(queries)} queries, on the nodule: {before:.3f}, then {after:.3f}")
-    # So few queries only tell a working search from a broken one. The benchmark has the targets.
-    assert before >= 0.35 and after >= max(before, 0.55)
+    after = on_the_nodule(queries[::4])
+    # The standard errors are 0.03 and 0.05. The second figure clears its bound by far more.
+    assert before >= 0.45 and after >= max(before, 0.6)
 
 
 def test_a_typed_diagnosis_finds_its_cases_and_an_image_puts_its_kind_first(launch, tmp_path):
