@@ -7,6 +7,7 @@ import pytest
 
 from orthanc_cbir.cli.checks import Checks
 from orthanc_cbir.cli.configuration import SCRIPT, read_overlay
+from orthanc_cbir.engine.records.file import expect
 
 
 def run_checks(config=None, data=None):
@@ -56,4 +57,10 @@ def test_a_damaged_diagnosis_store_fails_wherever_it_is(tmp_path, monkeypatch, n
 
 def test_a_folder_that_was_never_used_passes(tmp_path):
     passed, message = run_checks(data=tmp_path)["Folder"]
-    assert passed and "0 diagnoses" in message
+    assert passed and "no diagnoses' file yet" in message
+
+
+def test_a_folder_that_orthanc_has_missed_fails(tmp_path):
+    expect(tmp_path / "cbir")
+    passed, message = run_checks(data=tmp_path)["Folder"]
+    assert not passed and "start-afresh" in message

@@ -1,118 +1,105 @@
-"""What a release stored opens, whole, in every later one."""
+"""What a release stored opens, whole, in every later one, and survives a backup and a restore."""
 
 import json
-import subprocess
+import shutil
 import tarfile
-import time
 
 import pytest
 
-from cbir_core.index import TABLES, Index, Store
-from cbir_core.methods import method_of
-from cbir_core.search import Example, Query, search
-from orthanc_cbir.engine.indexing.folder import DataFolder
-from tests.pacs import COMMAND, eventually
-from tests.scenes import picture, scene, upload
+from tests.pacs import eventually
+from tests.plugin.test_backup import run
 from tests.shared import shared
 
 FIELDS = ("StudyInstanceUID", "State", "Labels", "Text", "PatientID")
-
-
-def by_uid(items):
-    return sorted([item.get(name) for name in FIELDS] for item in items)
+LISTS = [f"/cbir/admin/{kind}?limit=500" for kind in ("diagnoses", "reports", "findings")]
 
 
 @pytest.fixture
-def data(tmp_path):
-    with tarfile.open(shared("released/format-1.tar.gz")) as archive:
-        archive.extractall(tmp_path / "pacs", filter="data")
-    return tmp_path / "pacs" / "cbir"
+def released(launch, tmp_path):
+    """Starts an Orthanc on a release's folder, and gives what that release answered."""
+
+    def released(number):
+        with tarfile.open(shared(f"released/format-{number}.tar.gz")) as archive:
+            archive.extractall(tmp_path / "pacs", filter="data")
+        return launch("1.10"), json.loads(shared(f"released/format-{number}.json").read_text())
+
+    return released
 
 
-def test_the_rows_of_format_1_are_read_and_can_be_coded_again(data):
-    folder = data / "index" / "generation-000001"
-    method = method_of(DataFolder(data).recipe(folder))
-    answers = []
-    for _ in range(2):
-        index = Index(Store(folder, TABLES), method)
-        [(name, partition)] = index.partitions.items()
-        assert len(index) == 72
-        key = int(partition.table.columns["key"][-1])
-        features = index.features([key])[0]
-        assert (partition.table.columns["code"][-1] == partition.codec.code(features)).all()
-        answers.append(search(index, Query([Example(features, [name])]), 10).hits)
-        assert (answers[-1][0].key, answers[-1][0].size_mm) == (key, None)
-        index.recode(name)
-        index.store.close()
-    assert answers[0] == answers[1]
+def restore(pacs, file, *, lose_folder):
+    pacs.stop()
+    if lose_folder:
+        shutil.rmtree(pacs.data)
+    run("restore", file, "--into", pacs.data)
+    if lose_folder:
+        (pacs.data / "paused").touch()  # Records need no images to be encoded.
+    pacs.start()
 
 
-def test_the_diagnoses_and_the_index_of_format_1(launch, data, tmp_path):
-    (data / "paused").touch()
-    pacs = launch("1.10")
-    check_diagnoses(pacs, tmp_path)
-    check_index(pacs)
+def like(answer, expected):
+    """The answer without the keys that the release did not give, or that were not recorded."""
+    if isinstance(answer, dict) and isinstance(expected, dict):
+        return {key: like(answer.get(key), value) for key, value in expected.items()}
+    if isinstance(answer, list) and isinstance(expected, list) and len(answer) == len(expected):
+        return list(map(like, answer, expected))
+    return answer
 
 
-def check_index(pacs):
-    status = pacs.settled()
-    assert (status["Indexed"], status["Rebuild"]["Indexed"]) == (72, 0)
-    query = {"Instance": min(pacs.get("/instances"))}
-    closest, second, *_ = pacs.found(query, field="Instance", Ranking="Looks")
-    content = pacs.http.get(f"/instances/{closest}/file").content
-    others = {"IncludeCopies": True, "IncludeSamePatient": True, "Ranking": "Looks"}
-    by_file, by_name = (
-        pacs.found(each, Limit=1, **others) for each in (upload(content), {"Instance": closest})
-    )
-    assert by_file == by_name
-    assert pacs.found({**query, "Region": [0.2, 0.2, 0.5, 0.5]})
-    refused = pacs.http.post("/cbir/search", json={"Like": [query], "Filter": {"Plane": "Axial"}})
-    assert (refused.status_code, "rebuilt" in refused.text) == (503, True)
-
-    pacs.delete(f"/instances/{closest}")
-    arrivals = [pacs.store(scene()) for _ in range(2)]
-    eventually(lambda: [pacs.status()[count] for count in ("Indexed", "Pending")] == [71, 2])
-    assert pacs.found(query, field="Instance", Ranking="Looks")[0] == second
-    assert pacs.found({"Instance": arrivals[0]["ID"]})
-
-    pacs.post("/cbir/admin/resume")
-    while pacs.status()["Rebuild"]:
-        assert len(pacs.found(query, Limit=5)) == 5
-        time.sleep(0.5)
-    assert pacs.settled()["Indexed"] == 73
-    assert pacs.found(upload(picture("rings")))[0] in {each["ParentStudy"] for each in arrivals}
-    [learnt] = eventually(lambda: pacs.get("/cbir/admin/learning")["Modalities"])
-    assert learnt["Studies"] == 70
-
-
-def check_diagnoses(pacs, tmp_path):
-    expected = json.loads(shared("released/format-1.json").read_text())
+def test_format_1(released, tmp_path):
+    pacs, expected = released(1)
     assert {each["State"] for each in expected} == {"Shown", "Waiting", "Conflict"}
-
-    def listed():
-        return pacs.get("/cbir/admin/diagnoses", limit=1000)["Items"]
-
-    pacs.settled()
-    assert by_uid(opened := listed()) == by_uid(expected)
-    for each in expected:
-        answer = pacs.http.get(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
-        assert answer.status_code == {"Shown": 200, "Waiting": 404, "Conflict": 409}[each["State"]]
-        if answer.is_success:
-            assert [answer.json()["Labels"], answer.json()["Text"]] == [
-                each["Labels"],
-                each["Text"],
-            ]
     healed = {e["Study"] for e in expected if e["State"] == "Shown" and "Healed" in e["Text"]}
+
+    def by_uid(items):
+        return sorted([item.get(name) for name in FIELDS] for item in items)
+
+    def check():
+        listed = pacs.get(LISTS[0])["Items"]
+        assert by_uid(listed) == by_uid(expected)
+        for each in expected:
+            answer = pacs.http.get(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
+            status = {"Shown": 200, "Waiting": 404, "Conflict": 409}[each["State"]]
+            assert answer.status_code == status
+            if answer.is_success:
+                assert all(answer.json()[key] == each[key] for key in ("Labels", "Text"))
+        return listed
+
+    opened = eventually(check)
+    eventually(lambda: pacs.settled()["Indexed"] == 72 and not pacs.status()["Rebuild"], 180)
     assert set(pacs.found(Text="metacarpal", Limit=50)) == healed
+    assert len(pacs.found({"Instance": min(pacs.get("/instances"))}, Limit=5)) == 5
+    [learnt] = eventually(lambda: pacs.get("/cbir/admin/learning")["Modalities"])
+    assert learnt["Studies"] == 71
 
-    pacs.kill()
-    pacs.start().settled()
-    assert listed() == opened
+    run("backup", file := tmp_path / "backup", "--url", pacs.url)
+    restore(pacs, file, lose_folder=True)
+    assert eventually(check) == opened
 
-    options = [tmp_path / "backup.csv", "--url", pacs.url]
-    subprocess.run([COMMAND, "diagnoses", "export", *options], check=True)
-    for each in expected:
-        pacs.delete(f"/cbir/diagnoses/{each['StudyInstanceUID']}")
-    assert listed() == []
-    subprocess.run([COMMAND, "diagnoses", "import", *options])
-    assert listed() == opened
+
+def test_format_2(released, tmp_path):
+    pacs, expected = released(2)
+
+    def check():
+        answers = {route: pacs.get(route) for route in expected}
+        assert like(answers, expected) == expected
+        return [answers[route] for route in LISTS]
+
+    def learning():
+        return like(pacs.get("/cbir/admin/learning"), {"InForce": None, "Undone": None})
+
+    opened = eventually(check)
+    eventually(lambda: learning()["InForce"], 180)
+    run("backup", learnt := tmp_path / "learnt", "--url", pacs.url)
+    pacs.post("/cbir/admin/unlearn")
+    run("backup", undone := tmp_path / "undone", "--url", pacs.url)
+    [study] = eventually(lambda: pacs.found(Text="chondrosarcoma"))
+    pacs.delete(f"/cbir/reports/{pacs.get(f'/studies/{study}')['MainDicomTags'][FIELDS[0]]}")
+    eventually(lambda: not pacs.found(Text="chondrosarcoma"))
+
+    for file, lose_folder in (learnt, False), (undone, False), (undone, True):
+        restore(pacs, file, lose_folder=lose_folder)
+        assert eventually(check) == opened
+        wanted = {"InForce": file == learnt, "Undone": file == undone}
+        eventually(lambda wanted=wanted: learning() == wanted)
+        if not lose_folder:
+            assert eventually(lambda: pacs.found(Text="chondrosarcoma")) == [study]

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,13 @@ class NewerFormat(DatabaseError):
 def reading(path: Path) -> closing[sqlite3.Connection]:
     """Open a file so that nothing in it can change."""
     return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
+
+
+def roll_back(path: Path) -> None:
+    """Undo a migration that was killed before the file had its log. No reader can do that."""
+    if path.exists() and Path(f"{path}-journal").exists():
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as connection:
+            connection.execute("PRAGMA user_version")
 
 
 class Database:

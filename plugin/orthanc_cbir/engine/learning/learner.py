@@ -125,7 +125,9 @@ class Learner:
         )
         if self._paused() or is_filling:
             return False
-        is_new = last.Time is None and counts[State.INDEXED] > 0
+        # A backup from before an undo brings back the wish for a model, but not the model.
+        is_withdrawn = not last.InForce and self._generations.pipelines == [live]
+        is_new = (last.Time is None or is_withdrawn) and counts[State.INDEXED] > 0
         partitions = [each for index in _indexes(live) for each in index.partitions.values()]
         is_outdated = any(each.model and each.model.is_outdated for each in partitions)
         # A library that was built again has lost its models.

@@ -1,5 +1,6 @@
 """A backup: one ZIP file with a copy of the store, and what was decided about learning."""
 
+import errno
 import fcntl
 import json
 import os
@@ -21,7 +22,7 @@ from orthanc_cbir.engine.records.file import STORE, check_file, mark
 FORMAT, _MANIFEST = 1, "backup.json"
 DECISIONS = UNDONE, LEARNT = "learning-undone", "learning-in-force"
 """Files in the data folder, which count by being there."""
-_DAMAGE = zipfile.BadZipFile, zlib.error, sqlite3.DatabaseError
+_DAMAGE = zipfile.BadZipFile, zlib.error, sqlite3.DatabaseError, OSError
 _MALFORMED = EOFError, KeyError, RuntimeError, TypeError, ValueError
 
 
@@ -54,7 +55,9 @@ def restore(file: Path, data: Path) -> tuple[int, Path | None]:
                     raise NewerFormat(file, manifest["Format"], FORMAT)
                 decided, new = set(manifest["Decisions"]), Path(backup.extract(STORE, scratch))
             count = check_file(new)
-        except (*_DAMAGE, *_MALFORMED):
+        except (*_DAMAGE, *_MALFORMED) as error:
+            if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault
+                raise
             raise OperationalError(f"{file} is damaged, or is not a backup.") from None
         except NewerFormat:
             raise OperationalError(f"{file} is from a newer release. Upgrade first.") from None

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from orthanc_cbir.engine.database import Database, NewerFormat, reading
+from orthanc_cbir.engine.database import Database, NewerFormat, reading, roll_back
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.records.formats import MIGRATIONS
 
 STORE = "diagnoses/diagnoses.sqlite"
+RECORD_TABLES = {"records", "diagnoses", "findings", "reports"}
+"""The tables, of all formats, that have a row for each record."""
 _EXPECTED = "diagnoses-expected"
 """Exists while the store holds something. Orthanc keeps a copy, in case the folder is lost."""
 _MARKED = "diagnoses-marked"
@@ -34,6 +36,7 @@ class StoreFile:
 
     def __init__(self, data: Path) -> None:
         self.data, self._is_stand_in = data, False
+        roll_back(data / STORE)
         self.is_empty = not check_store(data)
         self._database = Database(data / STORE, MIGRATIONS, durable=True)
         self._opened = self._database.path.stat()
@@ -126,7 +129,7 @@ def _count(query: Callable[[str], Iterable[Any]], most: int = -1) -> int:
     tables = {name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'table'")}
     return sum(
         count
-        for table in tables & {"records", "diagnoses", "findings", "reports"}
+        for table in tables & RECORD_TABLES
         for (count,) in query(f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {most})")
     )
 
