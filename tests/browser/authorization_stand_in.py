@@ -2,8 +2,11 @@
 
 It decides as their sources do, by the `Authorization` section. A token is `USER.anything`, of which
 `USER.expired` has run out and `USER.expiring` does so at its first study, or `link.STUDY`.
+For `USER.down` the service is down, for `USER.failing` from its first study on, and for
+`USER.flickering` at every other check of a study.
 """
 
+import itertools
 import json
 import re
 
@@ -13,7 +16,9 @@ SETTINGS = json.loads(orthanc.GetConfiguration())["Authorization"]
 PLUGINS = {"authorization": "0.11.4", "orthanc-explorer-2": "1.14.1", "ohif": "1.8"}
 ROLES = {
     "admin": (["view", "upload", "edit-labels", "admin-permissions"], "*"),
-    "doctor": (["view", "edit-labels"], "*"),
+    "doctor": (["view", "cbir-diagnose"], "*"),
+    "ris": (["view", "cbir-report"], "*"),
+    "clerk": (["view", "edit-labels"], "*"),
     "external": (["view"], "external"),
 }
 RESOURCE = re.compile(r"/(studies|series|instances)/([a-f0-9-]+)(|/.*)")
@@ -26,7 +31,7 @@ RULES = [
     *SETTINGS["ExtraPermissions"],
 ]
 METHODS = {1: "get", 2: "post", 3: "put", 4: "delete"}
-expired = set()
+expired, down, flicker = set(), set(), itertools.cycle([True, False])
 core = orthanc.RestApiGet
 
 
@@ -51,6 +56,10 @@ def profile_of(token):
     return who | {"permissions": permissions, "authorized-labels": [label]}
 
 
+def is_down(token):
+    return token.endswith(".down") or token in down
+
+
 def study_of(uri):
     if resource := RESOURCE.fullmatch(uri):
         level, identifier, _ = resource.groups()
@@ -65,6 +74,10 @@ def allows(uri, **request):
         return True
     if study and token.endswith(".expiring"):
         expired.add(token)
+    if study and token.endswith(".failing"):
+        down.add(token)
+    if is_down(token) or (study and token.endswith(".flickering") and next(flicker)):
+        return False
     profile = profile_of(token)
     needed = (names for verb, rule, names in RULES if verb == method and re.fullmatch(rule, uri))
     if set(next(needed, "").split("|")) & set(profile["permissions"]):
@@ -74,6 +87,8 @@ def allows(uri, **request):
 
 def answer(output, uri, **request):
     if uri == "/auth/user/profile":
+        if is_down(token_of(request)):
+            return
         body = profile_of(token_of(request))
     else:
         [study] = json.loads(request["body"])["Resources"]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urljoin, urlsplit
@@ -15,6 +16,7 @@ from orthanc_cbir.cli import app
 from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.reports.sending import refusals
+from tests.browser.keycloak_stand_in import Keycloak
 from tests.browser.test_page import press
 from tests.install.test_docker import DOCKER
 from tests.pacs import Pacs, eventually
@@ -35,7 +37,15 @@ def tokens():
 
 
 @pytest.fixture(scope="module")
-def guarded(tmp_path_factory, weights):
+def keycloak():
+    with Keycloak() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory, weights, keycloak):
     folder, settings = tmp_path_factory.mktemp("sign-on"), printed()
     scripts = [str(STAND_IN), settings["PythonScript"]]
     (script := folder / "hospital.py").write_text(
@@ -45,7 +55,13 @@ def guarded(tmp_path_factory, weights):
         "WebServiceRootUrl": "http://never-asked.invalid/",
         "StandardConfigurations": ["orthanc-explorer-2", "ohif"],
     }
-    return Pacs(folder, "1.13", PythonScript=str(script), Authorization=authorization)
+    return Pacs(
+        folder,
+        "1.13",
+        PythonScript=str(script),
+        Authorization=authorization,
+        OrthancExplorer2={"Keycloak": keycloak.settings},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -78,11 +94,32 @@ def test_each_login_finds_only_its_own_studies(site, tokens):
 
     assert found(tokens.of("doctor")) == [site.case["ParentStudy"], site.other["ParentStudy"]]
     assert found(tokens.of("external")) == [site.case["ParentStudy"]]
-    link = tokens.link(site.query["ParentStudy"])
-    assert found(link) == []
-    assert site.ask(link, "GET", f"/studies/{site.query['ParentStudy']}/cbir").is_success
-    for route in f"/studies/{site.case['ParentStudy']}/cbir", site.diagnosis, "/cbir/status":
-        assert site.ask(link, "GET", route).status_code == 403
+
+
+def test_a_shared_link_gets_nothing_of_ours(site, tokens):
+    study, series, instance = (site.query[key] for key in ("ParentStudy", "ParentSeries", "ID"))
+    link, own = tokens.link(study), {"studies": study, "series": series, "instances": instance}
+    assert site.ask(link, "GET", f"/studies/{study}").is_success
+    under_the_study = 0
+    for path, methods in site.pacs.get("/cbir/openapi.json")["paths"].items():
+        identifier = own.get(path.split("/")[1])
+        for method in methods:
+            answer = site.ask(link, method, path.replace("{id}", identifier or "x"))
+            assert answer.status_code == 403, path
+            if identifier:
+                assert answer.json()["Error"] == "SignedOut", path
+                under_the_study += 1
+    assert under_the_study >= 11
+
+
+def test_an_outage_of_the_service_is_an_error_and_never_a_shorter_answer(site, tokens):
+    def search(state):
+        body = {"Like": [{"Instance": site.query["ID"]}]}
+        return site.ask(tokens.of("doctor", state), "POST", "/cbir/search", body)
+
+    failed = search("failing")
+    assert failed.status_code == 503 and "authorization service" in failed.json()["Message"]
+    assert search("flickering").json()["Results"] == search("first").json()["Results"] != []
 
 
 def test_a_login_that_expires_during_a_search_is_no_empty_result(site, tokens):
@@ -96,12 +133,19 @@ def test_a_login_that_expires_during_a_search_is_no_empty_result(site, tokens):
 
 
 def test_what_each_user_is_offered_is_what_they_may_do(site, tokens):
-    for user, write, administer in ("external", 0, 0), ("doctor", 1, 0), ("admin", 1, 1):
+    requests = {
+        "Write": ("POST", "/cbir/diagnoses", {"Rows": []}),
+        "Erase": ("DELETE", "/cbir/findings/absent"),
+        "SendReports": ("POST", "/cbir/reports", []),
+        "Administer": ("POST", "/cbir/admin/resume", {}),
+    }
+    users = {"clerk": [], "doctor": ["Write"], "ris": ["SendReports"], "admin": [*requests]}
+    for user, rights in users.items():
         token = tokens.of(user)
         told = site.ask(token, "GET", "/cbir/permissions").json()
-        assert told == {"User": f"Dr {user.title()}", "Write": write, "Administer": administer}
-        assert site.ask(token, "POST", "/cbir/diagnoses", {"Rows": []}).is_success == write
-        assert site.ask(token, "POST", "/cbir/admin/resume", {}).is_success == administer
+        assert told == {"User": f"Dr {user.title()}"} | {name: name in rights for name in requests}
+        for name, request in requests.items():
+            assert (site.ask(token, *request).status_code in (200, 404)) == (name in rights)
     [hit, _] = site.pacs.get(site.similar)["Results"]
     assert hit["Links"].keys() == {"Thumbnail", "Explorer2", "Ohif"}
     assert site.pacs.http.get("/app/explorer.html").status_code == 403
@@ -127,7 +171,7 @@ def sign_in(explorer2, token):
 @pytest.fixture
 def explorer2(site, page):
     """The tab that holds the login."""
-    page.expected_statuses = {403, 404}
+    page.expected_statuses = {401, 403, 404}
     tab = page.context.new_page()
     tab.goto(f"{site.pacs.url}/ui/app/filtered-studies")
     return tab
@@ -158,8 +202,7 @@ def test_a_click_in_explorer_2_outlasts_a_refresh_and_an_expiry(site, tokens, pa
     (text := page.get_by_role("textbox", name="Text")).fill("Typed at length")
     sign_in(explorer2, used[2])
     expect(page.locator("#signed-out")).to_contain_text("You are not signed in")
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("Not saved. Your login has expired")
+    expect(text).to_be_hidden()
     sign_in(explorer2, used[3])
     expect(page.locator("#signed-out")).to_be_hidden()
     expect(text).to_have_value("Typed at length")
@@ -167,13 +210,61 @@ def test_a_click_in_explorer_2_outlasts_a_refresh_and_an_expiry(site, tokens, pa
     expect(text).to_be_hidden()
     [version] = site.pacs.get(f"{site.diagnosis}/history")["Versions"]
     assert (version["Text"], version["Author"]) == ("Typed at length", "Dr Doctor")
+    expect(page.get_by_role("button", name="Edit the diagnosis")).to_be_visible()
+    expect(page.get_by_role("button", name="Erase…")).to_have_count(0)
     assert not any(t in r.url + r.headers.get("referer", "") for r in sent for t in used)
+
+
+def test_logging_out_hides_the_page_and_the_next_user_gets_an_empty_one(
+    site, tokens, keycloak, page, explorer2
+):
+    sign_in(explorer2, first := tokens.of("doctor", "leaving"))
+    page.goto(address := f"{site.pacs.url}/cbir/app/?Instance={site.query['ID']}")
+    page.locator(".open").last.click()
+    press(page, "Record a diagnosis")
+    page.get_by_role("textbox", name="Text").fill("Not yet saved")
+
+    keycloak.logged_out.add(first)  # Explorer 2 leaves the token, and goes to the login page
+    explorer2.evaluate("localStorage.setItem('kc-callback-state', '{}')")
+    expect(page.locator("#signed-out")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("body > :visible")).to_have_id("signed-out")
+    (another := page.context.new_page()).goto(address)
+    expect(another.locator("#signed-out")).to_be_visible()
+    expect(another.locator(".open")).to_have_count(0)
+    another.close()
+
+    sent = []
+    page.on("request", lambda request: "token" in request.headers and sent.append(request.url))
+    sign_in(explorer2, tokens.of("clerk"))
+    expect(page.locator("#user")).to_have_text("Dr Clerk")
+    assert page.url == f"{site.pacs.url}/cbir/app/"
+    expect(page.locator(".open, #report form")).to_have_count(0)
+    assert {url.rpartition("/")[2] for url in sent} <= {"profile", "permissions", "status"}
+
+
+def test_a_change_of_user_with_no_logout_empties_the_page(site, tokens, page, explorer2):
+    sign_in(explorer2, tokens.of("doctor"))
+    page.goto(f"{site.pacs.url}/cbir/app/?Instance={site.query['ID']}")
+    expect(page.locator(".open")).to_have_count(2)
+    sign_in(explorer2, tokens.of("external"))
+    expect(page.locator("#user")).to_have_text("Dr External")
+    expect(page.locator(".open")).to_have_count(0)
+
+
+def test_the_page_tells_an_outage_from_a_refusal(site, tokens, browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        token = tokens.of("doctor", "down")
+        page.goto(f"{site.pacs.url}/cbir/app/?Instance={site.query['ID']}#token={token}")
+        expect(page.locator("#notices")).to_contain_text("authorization service does not answer")
+        expect(page.locator("#signed-out")).to_be_hidden()
 
 
 def test_a_viewers_token_for_one_study_gives_way_to_a_login(site, tokens, page, explorer2):
     address = f"{site.pacs.url}/cbir/app/?Instance={site.query['ID']}"
     page.goto(f"{address}#token={tokens.link(site.query['ParentStudy'])}")
-    expect(page.locator("#notices")).to_contain_text("is for one study only")
+    expect(page.locator("#signed-out")).to_contain_text("is for one study only")
     assert "token" not in page.url
     sign_in(explorer2, tokens.of("doctor"))
     expect(page.locator(".open")).to_have_count(2)
@@ -215,14 +306,14 @@ def test_commands_log_in_by_a_token_or_say_why_not(site, tokens, tmp_path):
 
 def test_a_listener_takes_up_a_renewed_token(site, tokens, tmp_path, monkeypatch):
     monkeypatch.setenv("ORTHANC_HEADERS_FILE", str(file := tmp_path / "login"))
-    file.write_text(f"token: {tokens.of('doctor', 'expired')}\n")
+    file.write_text(f"token: {tokens.of('ris', 'expired')}\n")
     client, reports = (
         Client(site.pacs.url),
         [{"AccessionNumber": "A1", "PatientID": "P1", "Text": "Normal."}],
     )
     with pytest.raises(CommandError, match="may have expired"):
         refusals(client, reports)
-    file.write_text(f"\ufefftoken: {tokens.of('doctor')}\r\n")
+    file.write_text(f"\ufefftoken: {tokens.of('ris')}\r\n")
     assert refusals(client, reports) == []
 
 

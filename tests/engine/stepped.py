@@ -70,6 +70,9 @@ def features_of(digests):
 class HashingDecoders:
     count = 1
 
+    def in_background(self, count):
+        return self
+
     def run(self, task, *arguments):
         return list(task(*arguments))
 

@@ -6,6 +6,7 @@ import re
 from typer.testing import CliRunner
 
 from orthanc_cbir.cli import app
+from orthanc_cbir.host.authorization import AuthorizationRules
 
 
 def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
@@ -32,6 +33,22 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
             "/cbir/handout",
         ):
             expected = "all|view"
+        elif method == "delete":
+            expected = "all|cbir-erase|admin-permissions"
+        elif path == "/cbir/reports":
+            expected = "all|cbir-report|admin-permissions"
         else:
-            expected = "cbir-diagnose|all|edit-labels|admin-permissions"
+            expected = "all|cbir-diagnose|admin-permissions"
         assert matching == [expected], f"{method} {path}"
+
+
+def test_a_site_names_the_permission_for_writing():
+    def config(name):
+        return CliRunner().invoke(app, ["config", "--authorization", "--write-permission", name])
+
+    rules = AuthorizationRules(json.loads(config("share").stdout)["Authorization"])
+    assert rules.allows("put", "/cbir/diagnoses/1.2", ["share"])
+    assert not rules.allows("put", "/cbir/diagnoses/1.2", ["cbir-diagnose", "edit-labels"])
+    assert not rules.allows("delete", "/cbir/diagnoses/1.2", ["share"])
+    assert not rules.allows("post", "/cbir/reports", ["share"])
+    assert config("").exit_code == config("share|").exit_code == 2

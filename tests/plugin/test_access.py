@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orthanc_cbir.cli.configuration import SCRIPT
+from orthanc_cbir.host.access import AccessPolicy
 from orthanc_cbir.host.site_filter import find_filter
 from tests.pacs import NEWEST, VERSIONS, Pacs, eventually, every_version
 from tests.scenes import picture, scene, upload
@@ -110,11 +111,19 @@ def test_only_administrators_administer(hospital):
 
 def test_the_page_is_told_what_each_user_may_do(hospital):
     pacs, _ = hospital
-    for user, may in {"alice": [], "bob": ["Write"], "root": ["Write", "Administer"]}.items():
+    everything = ["Write", "Erase", "SendReports", "Administer"]
+    for user, may in {"alice": [], "bob": ["Write", "SendReports"], "root": everything}.items():
         with pacs.client((user, USERS[user])) as client:
             told = client.get("/cbir/permissions").json()
         assert told.pop("User") == user
         assert [name for name, allowed in told.items() if allowed] == may
+
+
+def test_each_list_gives_only_its_own_right():
+    lists = {"DiagnosisWriters": ["writer"], "ReportSenders": ["ris"], "Erasers": ["clerk"]}
+    policy = AccessPolicy({"Cbir": lists}, "a filter")
+    for user, right in {"writer": "Write", "ris": "SendReports", "clerk": "Erase"}.items():
+        assert [name for name, has in policy.permissions(user, None).items() if has] == [right]
 
 
 def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
@@ -133,7 +142,9 @@ def test_diagnoses_follow_the_studies_and_have_their_writers(hospital):
         assert alice.get(routes["alice"] + "/history").is_success
         assert "DiagnosisWriters" in alice.post(routes["alice"] + "/restore", json={}).text
         assert "DiagnosisWriters" in alice.post("/cbir/findings", json={}).text
-        assert "DiagnosisWriters" in alice.delete("/cbir/findings/any").text
+        assert "Erasers" in bob.delete("/cbir/findings/any").text
+        assert "Erasers" in bob.delete(routes["bob"]).text
+        assert "Erasers" in bob.delete("/cbir/reports/1.2").text
         assert "DiagnosisWriters" in alice.post("/cbir/reports", json={}).text
         planted = [{"AccessionNumber": n, "Text": "planted"} for n in ("alice1", "nobody's")]
         forbidden, unknown = bob.post("/cbir/reports", json=planted).json()["Reports"]

@@ -82,7 +82,7 @@ def test_writers_history_and_orthancs_labels(launch, tmp_path):
         function IncomingHttpRequestFilter(method, uri, ip, username, headers)
           return uri ~= '/studies/' .. (headers['x-forbidden'] or '')
         end""")
-    rights = {"Administrators": ["admin"], "DiagnosisWriters": ["writer"]}
+    rights = {"Administrators": ["admin"], "DiagnosisWriters": ["writer"], "Erasers": ["writer"]}
     section = {"FilterIgnoresAddress": True, "LabelPrefix": "dx-", **rights}
     pacs = launch(
         login=("admin", "a"), LuaScripts=[str(script)], LimitFindResults=2, Cbir=section, **USERS

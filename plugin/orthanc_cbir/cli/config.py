@@ -1,8 +1,9 @@
 """`orthanc-cbir config`"""
 
 import json
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,26 +27,19 @@ configuration folder, and restart Orthanc.
     runpy.run_path({script!r})"""
 
 _SEARCH, _ADMINISTER = "all|view", "admin-permissions"
-# orthanc-auth-service has a fixed list of permissions, so its roles cannot be given ours.
-_DIAGNOSE = f"cbir-diagnose|all|edit-labels|{_ADMINISTER}"
-# The plugin's own patterns cover our routes under /studies/{id}/, /series/{id}/ and
-# /instances/{id}/. It refuses users whatever no pattern matches.
-_AUTHORIZATION = {
-    "CheckedLevel": "studies",
-    "UncheckedFolders": ["/cbir/app/"],
-    "UncheckedResources": ["/cbir/app", "/cbir/slash.js", "/auth/user/profile"],
-    "ExtraPermissions": [
-        ["post", "^/cbir/(search|slices|values|handout)$", _SEARCH],
-        ["get", "^/cbir/(status|permissions|openapi[.]json)$", _SEARCH],
-        ["get", "^/cbir/(diagnoses|findings)/.+$", _SEARCH],
-        ["put", "^/cbir/(diagnoses|findings)/.+$", _DIAGNOSE],
-        ["delete", "^/cbir/(diagnoses|findings|reports)/.+$", _DIAGNOSE],
-        ["post", "^/cbir/(diagnoses|findings|reports)(/.+)?$", _DIAGNOSE],
-        ["get", "^/cbir/admin/.+$", _ADMINISTER],
-        ["post", "^/cbir/admin/.+$", _ADMINISTER],
-        ["delete", "^/cbir/admin/.+$", _ADMINISTER],
-    ],
-}
+_PERMISSION = re.compile(r"[^|\s]+")
+
+
+def _permission(name: str) -> str:
+    """Refuses what the plugin would read as several permissions, or as needing none."""
+    if not _PERMISSION.fullmatch(name):
+        raise typer.BadParameter("Give the name of one permission, such as share.")
+    return name
+
+
+def _permission_option(action: str) -> Any:
+    help_text = f"With --authorization, who may {action}, besides all and {_ADMINISTER}."
+    return typer.Option(callback=_permission, metavar="NAME", help=help_text)
 
 
 def config(
@@ -59,6 +53,11 @@ def config(
         bool,
         typer.Option("--authorization", help="Add our routes to Orthanc's authorization plugin."),
     ] = False,
+    write_permission: Annotated[
+        str, _permission_option("write diagnoses and findings")
+    ] = "cbir-diagnose",
+    report_permission: Annotated[str, _permission_option("send reports")] = "cbir-report",
+    erase_permission: Annotated[str, _permission_option("erase records")] = "cbir-erase",
     weights: Annotated[
         Path | None,
         typer.Option(exists=True, file_okay=False, help="A folder that `weights` has filled."),
@@ -73,11 +72,37 @@ def config(
     if ohif:
         settings["OHIF"] = {"DataSource": "dicom-web", "UserConfiguration": str(OHIF_SCRIPT)}
     if authorization:
-        settings["Authorization"] = _AUTHORIZATION
+        settings["Authorization"] = _rules(write_permission, report_permission, erase_permission)
     if weights:
         settings["Cbir"]["Weights"] = str(weights.absolute())
     typer.echo(json.dumps(settings, indent=2))
     typer.echo(_HINTS.format(script=str(SCRIPT), ohif=OHIF_SCRIPT), err=True)
+
+
+def _rules(*permissions: str) -> Configuration:
+    """The authorization plugin's section, given the permissions to write, send reports and erase.
+
+    Its own patterns cover our routes under a study, series or instance. It refuses users whatever
+    no pattern matches.
+    """
+    write, report, erase = (f"all|{name}|{_ADMINISTER}" for name in permissions)
+    return {
+        "CheckedLevel": "studies",
+        "UncheckedFolders": ["/cbir/app/"],
+        "UncheckedResources": ["/cbir/app", "/cbir/slash.js", "/auth/user/profile"],
+        "ExtraPermissions": [
+            ["post", "^/cbir/(search|slices|values|handout)$", _SEARCH],
+            ["get", "^/cbir/(status|permissions|openapi[.]json)$", _SEARCH],
+            ["get", "^/cbir/(diagnoses|findings)/.+$", _SEARCH],
+            ["put", "^/cbir/(diagnoses|findings)/.+$", write],
+            ["post", "^/cbir/(diagnoses|findings)(/.+)?$", write],
+            ["post", "^/cbir/reports$", report],
+            ["delete", "^/cbir/(diagnoses|findings|reports)/.+$", erase],
+            ["get", "^/cbir/admin/.+$", _ADMINISTER],
+            ["post", "^/cbir/admin/.+$", _ADMINISTER],
+            ["delete", "^/cbir/admin/.+$", _ADMINISTER],
+        ],
+    }
 
 
 def _button(level: str) -> Configuration:

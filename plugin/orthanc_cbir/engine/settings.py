@@ -31,6 +31,8 @@ _NODE_SETTINGS = {
     "FilterIgnoresAddress",
     "Administrators",
     "DiagnosisWriters",
+    "ReportSenders",
+    "Erasers",
 }
 
 _URL, _SECRET, _SCHEDULER = r"^https?://[^\s?#@]+$", r"^[!-~]{16,}$", r"^(tcp|tls)://[^/\s]+:\d+$"
@@ -96,6 +98,8 @@ class Settings(BaseModel):
     FilterIgnoresAddress: bool = False
     Administrators: list[str] = []
     DiagnosisWriters: list[str] = []
+    ReportSenders: list[str] | None = None
+    Erasers: list[str] = []
     PlaceholderPatientIds: list[str] = ["0", "ANON", "ANONYMOUS", "ANONYMIZED", "NOID", "UNKNOWN"]
 
     Method: methods.Name = "vgg16-fft"

@@ -9,10 +9,41 @@ import base64
 import hmac
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .authorization import AuthorizationRules
 from .responses import HttpError
+
+
+class Right(NamedTuple):
+    """Something that not everyone who may search may do."""
+
+    lists: tuple[str, ...]
+    """The settings that name its holders besides `Administrators`. The first that is set counts."""
+    method: str
+    uri: str
+    """With `method`, a request that needs it."""
+
+
+_RIGHTS = {
+    "Write": Right(("DiagnosisWriters",), "put", "/cbir/diagnoses/1.2"),
+    "Erase": Right(("Erasers",), "delete", "/cbir/diagnoses/1.2"),
+    "SendReports": Right(("ReportSenders", "DiagnosisWriters"), "post", "/cbir/reports"),
+    "Administer": Right((), "post", "/cbir/admin/pause"),
+}
+
+
+def right_needed(method: str, uri: str) -> Right | None:
+    """The right that a request needs, or None if it only reads or searches."""
+    if uri.startswith("/cbir/admin/"):
+        return _RIGHTS["Administer"]
+    if method == "GET" or not uri.startswith(
+        ("/cbir/diagnoses", "/cbir/findings", "/cbir/reports")
+    ):
+        return None
+    if method == "DELETE":
+        return _RIGHTS["Erase"]
+    return _RIGHTS["SendReports" if uri.startswith("/cbir/reports") else "Write"]
 
 
 @dataclass(frozen=True)
@@ -63,9 +94,9 @@ class AccessPolicy:
                 "patient to everyone. If yours does not, set Cbir.FilterIgnoresAddress to true.",
             )
 
-    def require_member(self, user: str | None, *lists: str) -> None:
-        if not self._is_member(user, *lists):
-            names = " or ".join(f"Cbir.{name}" for name in lists)
+    def require_right(self, user: str | None, right: Right) -> None:
+        if not self._is_listed(user, right):
+            names = " or ".join(f"Cbir.{name}" for name in self._lists(right))
             raise HttpError(403, "Forbidden", f"This is for the users listed in {names}.")
 
     def permissions(self, user: str | None, granted: Collection[str] | None) -> dict[str, bool]:
@@ -73,26 +104,25 @@ class AccessPolicy:
 
         `granted` are the permissions in the caller's profile, where there is one.
         """
-
-        def allowed(method: str, uri: str) -> bool:
-            return granted is None or self.rules.allows(method, uri, granted)
-
         return {
-            "Write": self._is_member(user, "Administrators", "DiagnosisWriters")
-            and allowed("put", "/cbir/diagnoses/1.2"),
-            "Administer": self._is_member(user, "Administrators")
-            and allowed("post", "/cbir/admin/pause"),
+            name: self._is_listed(user, right)
+            and (granted is None or self.rules.allows(right.method, right.uri, granted))
+            for name, right in _RIGHTS.items()
         }
 
-    def _is_member(self, user: str | None, *lists: str) -> bool:
-        """Whether the user is in one of the named lists of the `Cbir` section.
+    def _is_listed(self, user: str | None, right: Right) -> bool:
+        """Whether the `Cbir` section gives the user that right.
 
         With no filter of the site's own, Orthanc has already decided who may do what.
         """
         return self.site_filter is None or any(
             user is not None and isinstance(members, list) and user in members
-            for members in map(self._setting, lists)
+            for members in map(self._setting, self._lists(right))
         )
+
+    def _lists(self, right: Right) -> list[str]:
+        given = [name for name in right.lists if self._setting(name) is not None]
+        return ["Administrators", *(given or right.lists)[:1]]
 
     def _setting(self, name: str) -> object:
         section = self.configuration.get("Cbir")

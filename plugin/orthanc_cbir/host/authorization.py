@@ -1,6 +1,6 @@
 """What Orthanc's authorization plugin will allow, as its configuration says.
 
-The plugin alone enforces that. It is read here so that nothing is offered that would be refused.
+It is read here so that nothing is offered that would be refused, and to keep shared links out.
 """
 
 from __future__ import annotations
@@ -27,6 +27,14 @@ class AuthorizationRules:
         """Whether a user with these permissions may use a route that names no study."""
         needed = self._needed(method, uri)
         return needed is not None and (not needed or not needed.isdisjoint(permissions))
+
+    def needed_by_us(self, method: str, uri: str) -> list[str]:
+        """The permissions of which a caller of our route must have one. Empty if none is named.
+
+        The plugin opens all under a study to a shared link, so there we ask as for a search.
+        """
+        own = self._needed(method.lower(), uri) if uri.startswith("/cbir/") else None
+        return sorted(own or self._needed("post", "/cbir/search") or ())
 
     def may_serve(self, page: str) -> bool:
         """Whether anyone can open that page."""

@@ -15,14 +15,11 @@ _TYPES = {
     ".js": "text/javascript; charset=utf-8",
     ".svg": "image/svg+xml",
 }
-_HEADERS = {
-    "Cache-Control": "no-cache",
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
-    ),
-    "Referrer-Policy": "no-referrer",
-}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src {}; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
+_HEADERS = {"Cache-Control": "no-cache", "Referrer-Policy": "no-referrer"}
 
 
 class Pages:
@@ -42,4 +39,7 @@ class Pages:
         path = self._files.get(name or "index.html")
         if path is None:
             raise HttpError(404, "UnknownRoute", "The search page has no such file.")
-        return Response(200, path.read_bytes(), _TYPES[path.suffix], _HEADERS)
+        keycloak = str((self.site or {}).get("UserInfo"))
+        sources = f"'self' {keycloak}" if keycloak.startswith("http") else "'self'"
+        headers = {**_HEADERS, "Content-Security-Policy": _POLICY.format(sources)}
+        return Response(200, path.read_bytes(), _TYPES[path.suffix], headers)

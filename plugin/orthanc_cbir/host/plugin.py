@@ -14,6 +14,7 @@ from .admission import DEFAULT_HTTP_THREADS, ThreadProbe
 from .callbacks import CallbackChain
 from .engine_client import remote_client
 from .events import EventForwarder
+from .leak import RequestLeak
 from .marker import Marker
 from .pages import WEB, Pages
 from .relay import Relay
@@ -21,7 +22,7 @@ from .responses import HttpError, Response, send
 from .routes import PATTERNS, Router
 from .site_filter import find_filter
 from .supervisor import Supervisor
-from .viewers import link_seconds, viewer_pages
+from .viewers import link_seconds, user_info_url, viewer_pages
 
 _PAGE = re.compile(r"/cbir/app(?:/(.*))?|/cbir/(slash\.js)")
 
@@ -35,6 +36,7 @@ class Plugin:
     def __init__(self) -> None:
         self._pages = Pages()
         self._marker = Marker()
+        self._leak = RequestLeak()
         self._router: Router | None = None
         self._relay: Relay | None = None
         self._forwarder: EventForwarder | None = None
@@ -68,6 +70,7 @@ class Plugin:
             self._forwarder.enqueue("DeletedStudies", resource)
 
     def _start(self) -> None:
+        self._leak.detect()
         configuration = json.loads(orthanc.GetConfiguration())
         base = _configuration_folder()
         section = configuration.get("Cbir", {})
@@ -112,6 +115,7 @@ class Plugin:
             "Profiles": policy.rules.has_profiles,
             "Viewers": viewers,
             "LinkSeconds": link_seconds(configuration, policy.rules),
+            "UserInfo": user_info_url(configuration),
         }
         self._router = Router(engine, self._forwarder, policy, threads, viewers, ThreadProbe(port))
 
@@ -125,6 +129,7 @@ class Plugin:
             self._forwarder.stop()
 
     def _on_request(self, output: Any, uri: str, **request: Any) -> None:
+        self._leak.release(uri, request)
         try:
             answer = self._answer(uri, request)
         except HttpError as error:

@@ -7,7 +7,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from .access import AccessPolicy
+from .access import AccessPolicy, right_needed
 from .admission import ConcurrencyLimiter, ThreadProbe
 from .cross_site import require_own_site
 from .engine_client import EngineClient
@@ -27,7 +27,10 @@ _SEARCH = re.compile(r"/cbir/search|/[^/]+/[^/]+/similar")
 _WITHOUT_PATIENTS = re.compile(
     r"/cbir/(status|openapi\.json|admin/(pause|resume|reconcile|reindex|retry|learn|unlearn|learning|purge))"
 )
-_WRITTEN = ("/cbir/diagnoses", "/cbir/findings", "/cbir/reports")
+_PICTURES = re.compile(r"/cbir/(values|slices|handout)|/(instances|series|studies)/.*")
+_BATCHES = re.compile(
+    r"/cbir/(reports|diagnoses|findings/rows|admin/(diagnoses|findings|reports|backup.*))"
+)
 _LONG = ("/cbir/admin/learn", "/cbir/admin/unlearn", "/cbir/admin/purge")
 _TIMEOUT_SECONDS, _LONG_SECONDS = 120, 6 * 3600
 
@@ -49,21 +52,21 @@ class Router:
         self._probe = probe
         # Each one running takes a second thread for its permission checks.
         self._searches = ConcurrencyLimiter(4, 10, http_threads)
-        self._pictures = ConcurrencyLimiter(3, 9, http_threads)
+        self._pictures = ConcurrencyLimiter(3, 8, http_threads)
+        self._batches = ConcurrencyLimiter(2, 3, http_threads)
+        # Nothing slow shares these, so that the status and a single write always get through.
         self._others = ConcurrencyLimiter(2, 6, http_threads)
         self._long = ConcurrencyLimiter(1, 0, http_threads)
 
     def answer(self, uri: str, request: dict[str, Any]) -> Response:
-        headers, arguments = request["headers"], request.get("get", {})
+        method, headers, arguments = request["method"], request["headers"], request.get("get", {})
         body = request.get("body", b"")
-        require_own_site(request["method"], uri, headers, body)
+        require_own_site(method, uri, headers, body)
         user = self._policy.user(headers)
-        if (request["method"], uri) == ("GET", "/cbir/permissions"):
-            return self._permissions(user, headers, arguments)
-        if uri.startswith("/cbir/admin/"):
-            self._policy.require_member(user, "Administrators")
-        if uri.startswith(_WRITTEN) and request["method"] != "GET":
-            self._policy.require_member(user, "Administrators", "DiagnosisWriters")
+        if (method, uri) == ("GET", "/cbir/permissions"):
+            return self._permissions(user, self._caller(user, uri, request))
+        if right := right_needed(method, uri):
+            self._policy.require_right(user, right)
         if not _WITHOUT_PATIENTS.fullmatch(uri):
             self._policy.require_reliable_permission_checks()
 
@@ -72,18 +75,16 @@ class Router:
             raise HttpError(
                 400, "TooLarge", f"An address may have {MAX_TARGET_BYTES:,} characters."
             )
-        is_change = uri.startswith((*_WRITTEN, "/cbir/admin/")) and request["method"] != "GET"
-        is_audited = is_change or _SEARCH.fullmatch(uri) is not None
-        passed_on = self._caller(user, headers, arguments, identify=is_audited and user is None)
+        passed_on = self._caller(user, uri, request)
         if "if-match" in headers:
             passed_on["If-Match"] = re.sub(r"[^ -~]", "?", headers["if-match"])
-        is_long = uri in _LONG
-        with (self._long if is_long else self._limiter(uri)).slot():
+        with self._limiter(uri).slot():
             _check_size(body)
             if uri == "/cbir/status":
                 self._forwarder.flush()
+            is_long = uri in _LONG or uri.startswith("/cbir/admin/backup")
             seconds = _LONG_SECONDS if is_long else _TIMEOUT_SECONDS
-            method, probe = request["method"], None
+            probe = None
             if not _WITHOUT_PATIENTS.fullmatch(uri):  # those need no permission check
                 if method == "GET" or _SEARCH.fullmatch(uri):
                     probe = self._probe
@@ -91,12 +92,9 @@ class Router:
                     self._probe.require_thread()
             return self._engine.request(method, target, body, passed_on, seconds, probe)
 
-    def _permissions(
-        self, user: str | None, headers: dict[str, str], arguments: dict[str, str]
-    ) -> Response:
+    def _permissions(self, user: str | None, caller: dict[str, str]) -> Response:
         profile = {"User": user, "Permissions": None}
         if self._policy.rules.has_profiles:
-            caller = self._caller(user, headers, arguments, identify=True)
             with self._others.slot():
                 answer = self._engine.request(
                     "GET", "/profile", b"", caller, _TIMEOUT_SECONDS, self._probe
@@ -107,25 +105,31 @@ class Router:
         permissions = self._policy.permissions(user, profile["Permissions"])
         return Response(200, json.dumps({"User": profile["User"], **permissions}).encode())
 
-    def _caller(
-        self, user: str | None, headers: dict[str, str], arguments: dict[str, str], identify: bool
-    ) -> dict[str, str]:
-        """The header that describes the caller. To `identify` is to fetch their profile."""
+    def _caller(self, user: str | None, uri: str, request: dict[str, Any]) -> dict[str, str]:
+        """The header that describes the caller, and what the engine must ask about them."""
+        rules = self._policy.rules
+        # The status is left to the plugin alone, so that it needs no second thread of Orthanc's.
+        is_guarded = self._policy.has_authorization_plugin and uri != "/cbir/status"
         caller = {
             "Node": (self._forwarder.node["Url"], self._forwarder.node["Token"]),
             "User": user,
-            "Headers": headers,
-            "Query": _query(arguments),
+            "Headers": request["headers"],
+            "Query": _query(request.get("get", {})),
             "Filtered": self._policy.is_filtered,
-            "Identify": identify and self._policy.rules.has_profiles,
+            "Identify": is_guarded,
+            "Needs": rules.needed_by_us(request["method"], uri) if rules.has_profiles else None,
             "Viewers": self._viewers,
         }
         return {"Cbir-Caller": json.dumps(caller)}
 
     def _limiter(self, uri: str) -> ConcurrencyLimiter:
+        if uri in _LONG:
+            return self._long
         if _SEARCH.fullmatch(uri):
             return self._searches
-        return self._others if uri.startswith("/cbir/") else self._pictures
+        if _PICTURES.fullmatch(uri):
+            return self._pictures
+        return self._batches if _BATCHES.fullmatch(uri) else self._others
 
 
 def _query(arguments: dict[str, str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
+from urllib.parse import quote
 
 from .authorization import AuthorizationRules
 
@@ -24,6 +25,15 @@ def viewer_pages(
         "Stone": "stone-webviewer" in plugins and "/stone-webviewer/index.html",
     }
     return {name: page[1:] for name, page in pages.items() if page and rules.may_serve(page)}
+
+
+def user_info_url(configuration: dict[str, Any]) -> str | None:
+    """Where the Keycloak that Explorer 2 signs in to says whether a login still holds."""
+    keycloak = configuration.get("OrthancExplorer2", {}).get("Keycloak") or {}
+    if not keycloak.get("Enable"):
+        return None
+    root, realm = str(keycloak.get("Url")).rstrip("/"), quote(str(keycloak.get("Realm")))
+    return f"{root}/realms/{realm}/protocol/openid-connect/userinfo"
 
 
 def link_seconds(configuration: dict[str, Any], rules: AuthorizationRules) -> int | None:

@@ -13,7 +13,7 @@ from orthanc_cbir.engine.orthanc.resources import IDENTIFIER, Instance, Series, 
 
 T = TypeVar("T")
 
-_REFUSED = (401, 403, 404)
+_FORBIDDEN, _UNKNOWN = (401, 403), 404
 """The only statuses that answer a permission check with a no."""
 # All else is passed on, since tokens can travel in any header or argument. Orthanc would take
 # `x-http-method-override` or `_method` as an order to turn our check into a write.
@@ -57,6 +57,9 @@ class Caller:
         self.is_filtered: bool = described.get("Filtered", True)
         """False if Orthanc lets whoever may call at all read every study."""
         self.must_identify: bool = described.get("Identify", False)
+        """Whether the authorization plugin guards Orthanc, so that `identify` must be called."""
+        self._needs: list[str] | None = described.get("Needs")
+        """The permissions of which the route needs one. None where there are no profiles."""
         self.profile: Profile | None = None
         self.viewers: dict[str, str] = described.get("Viewers", {})
         """The page of each of Orthanc's own viewers that can be opened."""
@@ -78,10 +81,21 @@ class Caller:
         self._seen: dict[tuple[str, str], Any] = {}
 
     def identify(self) -> None:
-        """Ask the authorization plugin who is calling."""
-        self.profile = self._read("/auth/user/profile", Profile.of)
-        if self.profile:
-            self.user = self.user or self.profile.name
+        """Asks the authorization plugin who is calling, and raises unless they may use our routes.
+
+        The plugin itself lets a shared link into everything under its study.
+        """
+        if self._needs is None:  # without profiles, a link is what opens nothing but studies
+            if self._get("/cbir/permissions")[0] != 200:
+                raise _signed_out()
+            return
+        profile = self._profile()
+        if not (set(self._needs) & set(profile.permissions) if self._needs else profile.name):
+            if profile.name is None:
+                raise _signed_out()
+            needs = " or ".join(self._needs)
+            raise ApiError(403, "Forbidden", f"This needs the permission {needs}.")
+        self.profile, self.user = profile, self.user or profile.name
 
     @property
     def audited(self) -> dict[str, object]:
@@ -91,10 +105,8 @@ class Caller:
 
     def require_same_login(self) -> None:
         """Raises if the login has run out meanwhile, which would pass for refusals of studies."""
-        if self.profile and self.profile.name and None in self._seen.values():
-            now = self._read("/auth/user/profile", Profile.of)
-            if now is None or now.name is None:
-                raise ApiError(403, "SignedOut", "Your login has expired. Sign in again.")
+        if self.must_identify and None in self._seen.values():
+            self.identify()
 
     def study(self, identifier: str) -> Study | None:
         return self._check("studies", identifier, Study.of)
@@ -125,14 +137,43 @@ class Caller:
         return self._seen.get((level, identifier))
 
     def _read(self, path: str, parse: Callable[[Any], T]) -> T | None:
+        status, answer = self._get(path)
+        if status in _FORBIDDEN and self.must_identify:
+            # The plugin also refuses while its service is down, and once a login has run out.
+            # So a refusal counts only if it is repeated just after the login was confirmed.
+            self.identify()
+            status, answer = self._get(path)
+        return parse(answer) if status == 200 else None
+
+    def _profile(self) -> Profile:
+        """Fetches the profile. While its service is down, the plugin sends no answer at all."""
+        try:
+            status, answer = self._get("/auth/user/profile")
+        except ArchiveDown:
+            status, answer = None, None
+        if status != 200 or not isinstance(answer, dict):
+            raise ArchiveDown(
+                "Your permissions cannot be checked: /auth/user/profile gives no profile, so the "
+                "authorization service may be down. Try again in a moment"
+            )
+        return Profile.of(answer)
+
+    def _get(self, path: str) -> tuple[int, Any]:
+        """The status, which is 200 or a refusal, and the JSON of a 200."""
         path += f"?{self._query}" if self._query else ""
         with self._node.request("GET", path, None, self._headers) as response:
-            if response.status not in (200, *_REFUSED):
+            if response.status not in (200, *_FORBIDDEN, _UNKNOWN):
                 raise ArchiveDown(
                     "A permission check failed: Orthanc answers with status "
                     f"{response.status}. Try again in a moment"
                 )
-            return parse(json_of(response)) if response.status == 200 else None
+            return response.status, json_of(response) if response.status == 200 else None
+
+
+def _signed_out() -> ApiError:
+    return ApiError(
+        403, "SignedOut", "This needs a login. Yours has expired, or is a link to one study."
+    )
 
 
 def _required(resource: T | None, kind: str) -> T:

@@ -10,7 +10,7 @@ from cbir_core.pixels import PixelError
 from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.workers import decoding
 from orthanc_cbir.engine.workers.decoding import DecodedFrame, DecodedMark, FileHeader, Source
-from orthanc_cbir.engine.workers.process import Worker
+from orthanc_cbir.engine.workers.process import BACKGROUND, Worker
 
 T = TypeVar("T")
 
@@ -33,6 +33,10 @@ class Decoders:
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
         for _ in range(count):
             self._idle.put(Worker("decoder", niceness, MEMORY_BYTES))
+
+    def in_background(self, count: int) -> "Decoders":
+        """Makes a second pool, for slow work that must neither take nor outrun these decoders."""
+        return Decoders(count, BACKGROUND, self._seconds)
 
     def decode(
         self,

@@ -10,6 +10,8 @@ from orthanc_cbir.engine.workers.decoding import Source, stream_of
 from orthanc_cbir.engine.workers.files import Files
 
 MOST_PDF_BYTES, MOST_PAGES = 16 << 20, 200
+_SENT_AT_ONCE = 2
+"""As many batches of reports as the host lets run."""
 
 
 class Documents:
@@ -17,12 +19,13 @@ class Documents:
 
     def __init__(self, files: Files, decoders: Decoders) -> None:
         self._files, self._decoders = files, decoders
+        self._for_sent = decoders.in_background(_SENT_AT_ONCE)
 
     def pdf_text(self, pdf: bytes) -> str:
-        return self._decoders.run(_pdf_text, pdf)[0]
+        return self._for_sent.run(_pdf_text, pdf)[0]
 
     def html_text(self, html: str) -> str:
-        return self._decoders.run(_html_text, html)[0]
+        return self._for_sent.run(_html_text, html)[0]
 
     def encapsulated_text(self, stored: Instance) -> str:
         with self._files.fetched(stored) as source:

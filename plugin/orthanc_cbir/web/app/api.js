@@ -1,6 +1,6 @@
 // Requests to Orthanc, wherever a proxy has put it.
 
-import { givenToken, isAnonymous, ROOT, token } from "./login.js";
+import { checkLogin, givenToken, login, logins, ROOT, site } from "./login.js";
 import { inPlainWords } from "./refusals.js";
 
 const PASSING = ["Busy", "NotIndexedYet"];
@@ -24,9 +24,6 @@ export class Failure extends Error {
 /** Whether the network, Orthanc or the engine is away, so that the same request may work later. */
 export const isOutage = (error) => error instanceof Failure && [0, 502, 503, 504].includes(error.status);
 
-/** Sends "ended" when Orthanc turns out to know no login. */
-export const logins = new EventTarget();
-
 /**
  * The response, once it is a success. A server that is only busy is asked again.
  * @param {string} route
@@ -38,17 +35,24 @@ export async function request(route, { method = "GET", body, headers = {}, signa
   // No other website can send this, so it shows through any proxy that a change is our own.
   if (method !== "GET") options.headers["Cbir-Request"] = "1";
   for (let tries = 1; ; tries++) {
-    const sent = await token();
+    const { token: sent, isOver } = await login().catch(uncheckable);
+    if (isOver) throw signedOut(sent);
     if (sent) options.headers.token = sent;
+    else delete options.headers.token;
     const response = await fetchWhole(new URL(route, ROOT), options).catch((error) => {
       throw signal?.aborted ? error : new Failure(0, "Unreachable", "Orthanc cannot be reached.");
     });
     if (response.ok) return response;
     const failure = await failureOf(response, sent);
-    if (failure.code === "SignedOut") {
-      // The token may have been renewed meanwhile. Nothing was done, so a write too may be sent again.
-      if (tries < MOST_TRIES && ![sent, null].includes(await token())) continue;
-      logins.dispatchEvent(new Event("ended"));
+    if (["SignedOut", "Refused"].includes(failure.code) && (await site()).Profiles) {
+      // The plugin also refuses while its service is down, and a token may have been renewed meanwhile.
+      // Nothing was done, so a write too may be sent again.
+      const now = await checkLogin().catch(uncheckable);
+      if (tries === 1 || (now.token !== sent && tries < MOST_TRIES)) continue;
+      if (!now.user) {
+        logins.dispatchEvent(new Event("ended"));
+        throw signedOut(sent);
+      }
     }
     if (!PASSING.includes(failure.code) || tries === MOST_TRIES) throw failure;
     // The jitter keeps those that were turned away together from coming back together.
@@ -70,16 +74,23 @@ async function fetchWhole(address, options) {
   return response;
 }
 
-function signedOut(sent) {
-  if (sent && sent === givenToken()) return "The link that opened this page has expired, or is for one study only. Searching needs a login.";
-  return `${sent ? "Your login has expired" : "You are not signed in"}. Sign in to Orthanc in another tab, and then try again here.`;
+/** @returns {never} */
+function uncheckable() {
+  throw new Failure(503, "Unavailable", "Your login cannot be checked: Orthanc or its authorization service does not answer.");
+}
+
+/** Why there is no login. @param {string | null} sent */
+export function signedOut(sent) {
+  const isGiven = sent && sent === givenToken();
+  const message = isGiven ? "The link that opened this page has expired, or is for one study only. Searching needs a login." : `${sent ? "Your login has expired" : "You are not signed in"}. Sign in to Orthanc in another tab, and then try again here.`;
+  return new Failure(401, "SignedOut", message);
 }
 
 async function failureOf(response, sent) {
   const { status } = response;
   const told = await response.json().catch(() => null);
-  if (status === 401 || told?.Error === "SignedOut" || (status === 403 && !told?.Error && (await isAnonymous(sent)))) return new Failure(401, "SignedOut", signedOut(sent));
+  if (status === 401 || told?.Error === "SignedOut") return signedOut(sent);
   if (told?.Error && told.Message) return new Failure(status, told.Error, told.Error === "BadRequest" ? inPlainWords(told.Message) : told.Message, told.Example);
-  if (status === 403) return new Failure(status, "Forbidden", "Orthanc does not allow you this.");
+  if (status === 403) return new Failure(status, "Refused", "Orthanc does not allow you this.");
   return new Failure(status, "Unknown", `Orthanc answers with status ${status}.`);
 }

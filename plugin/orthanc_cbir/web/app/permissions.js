@@ -3,7 +3,7 @@
 
 import { get } from "./api.js";
 
-/** @typedef {{ User?: string | null, Write: boolean, Administer: boolean }} Permissions */
+/** @typedef {{ User?: string | null, Write: boolean, Erase: boolean, Administer: boolean }} Permissions */
 
 /** @type {Promise<Permissions> | null} */
 let asked = null;
@@ -12,12 +12,12 @@ let asked = null;
 export function permissions() {
   asked ??= get("cbir/permissions").catch(() => {
     asked = null;
-    return { Write: false, Administer: false };
+    return { Write: false, Erase: false, Administer: false };
   });
   return asked;
 }
 
-/** Another token may be another user's. */
+/** A new login may bring other permissions. */
 export function forgetPermissions() {
   asked = null;
 }

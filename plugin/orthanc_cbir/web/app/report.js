@@ -18,7 +18,7 @@ export class Report {
   #root = byId("report");
   #result = null;
   #names = false;
-  #mayWrite = false;
+  #may = { Write: false, Erase: false };
   /** By study, so that a step to another case loses nothing. */
   #editors = new Map();
   /** Counts the readings, of which only the last is shown. */
@@ -57,8 +57,8 @@ export class Report {
     const expected = !isEmpty(result.Diagnosis) || result.Diagnosis.Codes?.length > 0;
     return load(() => Promise.all([read(result, expected), permissions()]), {
       wanted: () => this.#result === result && reading === this.#readings && !this.#editor,
-      done: ([found, { Write }]) => {
-        this.#mayWrite = Write;
+      done: ([found, may]) => {
+        this.#may = may;
         const now = found.record?.Masked ?? EMPTY;
         if (String(now.Labels) !== String(result.Diagnosis.Labels) || !now.Text !== !result.Diagnosis.Text) this.#updateCard(result, found);
         const edit = this.#read(found);
@@ -87,14 +87,15 @@ export class Report {
 
   #read({ record, versions, tag }, problem) {
     const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
+    const { Write, Erase } = this.#may;
     const reports = (this.#names ? record?.Reports : record?.MaskedReports) ?? [];
     const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => this.#begin(result, found));
     fill(this.#root,
       this.#content({ Labels: (this.#names ? record : record?.Masked)?.Labels, Text: this.#names ? given?.Text : record?.MaskedNote }, reports.length),
       authorship(versions),
       warning(problem),
-      this.#mayWrite && element("div.row", {}, edit, eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
-      earlierVersions(versions, this.#names, this.#mayWrite && ((version) => this.#change(result, found, () => restore(result, found, version)))),
+      (Write || Erase) && element("div.row", {}, Write && edit, Erase && eraser(versions, () => this.#change(result, found, () => erase(result, found)))),
+      earlierVersions(versions, this.#names, Write && ((version) => this.#change(result, found, () => restore(result, found, version)))),
       reports.map(reportSection),
       this.#facts(result));
     return edit;

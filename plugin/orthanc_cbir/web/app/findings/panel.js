@@ -25,7 +25,8 @@ export class FindingsPanel {
   #findings = [];
   /** @type {Error | null} */
   #failure = null;
-  #mayWrite = false;
+  /** @type {{ Write?: boolean, Erase?: boolean }} */
+  #may = {};
   #loads = 0;
   #searchWith;
   #erased;
@@ -58,27 +59,27 @@ export class FindingsPanel {
     if (!study) return;
     load(() => Promise.all([findingsOf(study), permissions()]), {
       wanted: () => turn === this.#loads,
-      done: ([found, { Write }]) => this.#take(found, null, Write),
-      failed: (error) => this.#take([], error, false),
+      done: ([found, may]) => this.#take(found, null, may),
+      failed: (error) => this.#take([], error, {}),
     });
   }
 
   /**
    * @param {Finding[]} findings
    * @param {Error | null} failure
-   * @param {boolean} mayWrite
+   * @param {{ Write?: boolean, Erase?: boolean }} may
    */
-  #take(findings, failure, mayWrite) {
+  #take(findings, failure, may) {
     this.#findings = findings;
     this.#failure = failure;
-    this.#mayWrite = mayWrite;
+    this.#may = may;
     this.#draw();
   }
 
   #draw() {
     const { study, mark } = this.#query;
     const isSaved = mark && this.#findings.some(({ Instance, Frame, Region }) => String([Instance, Frame, Region]) === String([mark.instance, mark.frame, mark.region]));
-    Object.assign(byId("save-finding"), { hidden: !(study && mark && this.#mayWrite), disabled: isSaved, textContent: isSaved ? "Saved" : "Save this finding…" });
+    Object.assign(byId("save-finding"), { hidden: !(study && mark && this.#may.Write), disabled: isSaved, textContent: isSaved ? "Saved" : "Save this finding…" });
 
     const list = byId("finding-list");
     const focused = [...list.querySelectorAll("button")].findIndex((each) => each === document.activeElement);
@@ -103,6 +104,6 @@ export class FindingsPanel {
       closeUp({ instance: Instance, frame: Frame }, Region),
       element("div.titles", {}, element("div", { title: said }, said), element("p", {}, joined(millimetres(SizeMm), origin))),
       search,
-      this.#mayWrite && !Source && [button("Change…", () => askToChange(finding).then(() => this.#load()), ".quiet"), button("Erase…", erase, ".quiet")]);
+      !Source && [this.#may.Write && button("Change…", () => askToChange(finding).then(() => this.#load()), ".quiet"), this.#may.Erase && button("Erase…", erase, ".quiet")]);
   }
 }
