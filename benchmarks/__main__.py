@@ -22,6 +22,7 @@ NAMES = [
     "report_import",
     "growth",
     "overload",
+    "intake",
     "memory",
     "disk",
     "kills",
