@@ -49,8 +49,9 @@ export async function login() {
   // A viewer hands on the token for its one study, with which nobody can search.
   if (given && explorer2Token() && !(await about(given)).user) forgetGiven();
   const token = given ?? explorer2Token();
-  const { user, loggedOut } = await about(token);
-  if (token !== (given ?? explorer2Token())) return login();
+  const asking = about(token);
+  const { user, loggedOut } = await asking;
+  if (asking !== about(given ?? explorer2Token())) return login(); // the answer is outdated
   owner ??= user;
   const isOver = loggedOut || user !== owner;
   if (user || isOver) logins.dispatchEvent(new Event(!isOver ? "held" : user ? "replaced" : "ended"));
