@@ -8,8 +8,8 @@ from contextlib import closing
 
 from benchmarks.common import report
 from cbir_core.text.reading import Lexicon
-from orthanc_cbir.engine.cases.text_index import StudyDocument, TextIndex
-from orthanc_cbir.engine.cases.word_index import StudyWords
+from orthanc_cbir.engine.text.index import Entry, StudyDocument, TextIndex
+from orthanc_cbir.engine.text.words import StudyWords
 from tests.shared import DATA
 
 REPORTS, WRITTEN, BATCH = 1_000_000, 2000, 50
@@ -71,8 +71,9 @@ def run(scratch):
             with index.transaction():
                 for number in range(first, first + BATCH):
                     text = reports[(number + len(what)) % len(reports)]
-                    head = str(number), f"1.{number}", str(number), "", [], text, None
-                    index.put(StudyDocument(*head, text=text, words=words_of(text)))
+                    index.put(
+                        str(number), StudyDocument(str(number), Entry(), words_of(text), True)
+                    )
         wall, processor = time.perf_counter() - began, time.process_time() - spent
         rates = f"{WRITTEN / wall:.0f} ({WRITTEN / processor:.0f})"
         report(f"Read and written a second, {what} (of processor time)", rates, "500 at least")

@@ -34,8 +34,8 @@ def test_only_the_host_runs_inside_orthanc():
 
 
 ENGINE_ORDER = [
-    *("__main__", "app", "api", "search", "learning", "cases", "records", "indexing"),
-    *("workers", "orthanc", "database", "clean_stop", "settings", "background", "errors"),
+    *("__main__", "app", "api", "search", "learning", "text", "records", "indexing"),
+    *("workers", "orthanc", "database", "clean_stop", "inbox", "settings", "background", "errors"),
 ]
 
 

@@ -54,24 +54,25 @@ V = TypeVar("V", bound=Version)
 def in_force(versions: Iterable[V]) -> list[V]:
     """The version that counts of each of one study's reports, given all in order of arrival.
 
-    That order decides only between versions that neither status nor time tells apart.
+    That order decides only where times do not: a cancellation without a time hides all that came
+    before it, and no cancellation hides a version without a time that came after it.
     """
     cancelled: dict[str, str] = {}
-    by_id: dict[str, list[V]] = {}
+    valid: dict[str, list[V]] = {}
     for version in versions:
         report = version.report
         if report.status is Status.CANCELLED:
-            cancelled[report.id] = max(
-                cancelled.get(report.id, ""), report.issued or version.received
-            )
+            until = report.issued or version.received
+            cancelled[report.id] = max(cancelled.get(report.id, ""), until)
+            # A cancellation that names no report is for all of them.
+            for name in [report.id] if report.id else list(valid):
+                earlier = valid.get(name, []) if report.issued else []
+                valid[name] = [each for each in earlier if (each.report.issued or "") > until]
         else:
-            by_id.setdefault(report.id, []).append(version)
-    current = []
-    for report_id, candidates in by_id.items():
-        # A cancellation that names no report is for all of them.
-        until = max(cancelled.get(report_id, ""), cancelled.get("", ""))
-        if valid := [v for v in candidates if not until or (v.report.issued or "") > until]:
-            current.append(max(reversed(valid), key=_precedence))
+            until = max(cancelled.get(report.id, ""), cancelled.get("", ""))
+            if report.issued > until if report.issued else version.received >= until:
+                valid.setdefault(report.id, []).append(version)
+    current = [max(reversed(each), key=_precedence) for each in valid.values() if each]
     return sorted(current, key=lambda version: (version.report.issued or "", version.report.id))
 
 

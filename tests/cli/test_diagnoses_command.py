@@ -45,7 +45,7 @@ def pacs(running, monkeypatch):
 
 def erase_all(pacs):
     pacs.empty()
-    pacs.post("/cbir/admin/purge")
+    pacs.post("/cbir/admin/purge", {"AbsentDays": 0})
     assert listed(pacs) == []
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.engine.memory_orthanc import MemoryOrthanc
+from tests.engine.site import Site
 from tests.engine.stepped import SteppedEngine
 
 
@@ -14,3 +15,10 @@ def engine(orthanc, tmp_path):
     engine = SteppedEngine(orthanc, tmp_path)
     yield engine
     engine.close()
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.engine.close()

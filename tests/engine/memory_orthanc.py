@@ -130,6 +130,13 @@ class MemoryOrthanc(Node):
         self.delete(source)
         self._jobs.append({"TargetStudy": target})
 
+    def split(self, series):
+        """Move a series into a new study of the same patient. Returns that study."""
+        target = self._copy(series, {"StudyInstanceUID": self._new_uid()}, {})
+        self.delete(series)
+        self._jobs.append({"TargetStudy": target})
+        return target
+
     def clear_log(self):
         self._log.clear()
 

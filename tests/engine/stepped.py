@@ -27,13 +27,15 @@ from orthanc_cbir.engine.indexing.reconciler import Reconciler
 from orthanc_cbir.engine.indexing.rules import InclusionRules
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
+from orthanc_cbir.engine.records.access import Access
+from orthanc_cbir.engine.records.retention import purge
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.workers.decoding import DecodedFrame
 from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.files import Files
 from orthanc_cbir.engine.workers.pictures import Pictures
 from tests.core import toy
-from tests.engine.memory_orthanc import MemoryOrthanc, nodes_of
+from tests.engine.memory_orthanc import MemoryOrthanc, caller_of, nodes_of
 from tests.pixels.build import dataset
 
 UNSEARCHABLE = "unsearchable"
@@ -116,6 +118,7 @@ class SteppedEngine:
         )
         texts = self.texts = self.cases.texts
         texts.catch_up = lambda *_, **__: False  # it would wait for a thread
+        self.cases.intake.loop.stopping = NoWaiting()
         self.generation = Generation(
             self.folder / "generation",
             toy.METHOD,
@@ -139,7 +142,7 @@ class SteppedEngine:
 
     def _held_locks(self):
         generation = self.generation
-        databases = self.cases.store.file._database, self.texts.index._database
+        databases = self.cases.file._database, self.texts.index._database
         connections = [getattr(each._threads, "connection", None) for each in databases]
         held = {
             "the generation's lock": generation._lock.locked(),
@@ -147,6 +150,15 @@ class SteppedEngine:
             "an SQLite transaction": any(c and c.in_transaction for c in connections),
         }
         return [name for name, is_held in held.items() if is_held]
+
+    def access(self, user="radiologist"):
+        return Access(self.cases.records, caller_of(self.orthanc, user))
+
+    def reader(self):
+        return self.cases.reader(caller_of(self.orthanc))
+
+    def purge(self, days):
+        return purge(self.cases.records, days)
 
     def close(self):
         self.generation.store.close()
@@ -207,7 +219,7 @@ class SteppedEngine:
         for _ in range(2):  # the first commit may hold outdated outcomes, which are queued again
             self.process()
             self.commit()
-        assert any(self.texts.step() and not self.texts.pending for _ in range(20))
+        assert any(self.texts.step() == 1 and not self.texts.pending for _ in range(30))
 
 
 class EngineMachine(RuleBasedStateMachine):

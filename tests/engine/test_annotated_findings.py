@@ -7,9 +7,9 @@ import pytest
 
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.records.findings import of_study, open_finding
 from tests import annotations as build
 from tests.annotations import graphic, in_patient, square
-from tests.engine.memory_orthanc import caller_of
 
 IMAGES = build.slices(3, SliceThickness=8)
 """They overlap, so that a position lies in more than one."""
@@ -136,12 +136,12 @@ def test_what_cannot_be_read_is_listed_and_holds_up_nothing(engine, orthanc):
 
 def test_it_is_hidden_from_whoever_may_not_read_its_source(engine, orthanc):
     image, source = orthanc.store(IMAGE), orthanc.store(state(StudyInstanceUID="1.9"))
-    [finding], reader = findings(engine), engine.cases.finding_reader
-    assert reader.open(caller_of(orthanc), finding.id).finding.text == "Cyst"
+    [finding] = findings(engine)
+    assert open_finding(engine.access(), finding.id)[0].text == "Cyst"
     orthanc.forbidden.add(source.study)
-    assert reader.of_study(caller_of(orthanc), image.study) == []
+    assert of_study(engine.access(), image.study) == []
     with pytest.raises(ApiError, match="no such finding"):
-        reader.open(caller_of(orthanc), finding.id)
+        open_finding(engine.access(), finding.id)
 
 
 def test_its_words_are_found_after_a_crash_before_the_text_was_updated(engine, orthanc):

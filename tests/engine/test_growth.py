@@ -6,13 +6,12 @@ from unittest import mock
 
 import pytest
 
-from orthanc_cbir.engine.cases.writing import Submission
 from orthanc_cbir.engine.clean_stop import CleanStop, LeftOver
 from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.records.notes import Submission, patch_all
 from orthanc_cbir.engine.settings import Settings
-from tests.engine.memory_orthanc import caller_of
+from tests.engine.site import give, shown_with
 from tests.engine.stepped import image
-from tests.engine.test_diagnosis_rules import give, shown_with
 from tests.engine.test_indexing import assert_equal_to_archive
 
 GROWING = "POST /tools/lookup", "POST /tools/find", "GET /studies"
@@ -39,12 +38,12 @@ def test_hits_rows_and_purges_make_no_growing_request(engine, orthanc, studies, 
     new = orthanc.store(image("P4", "1.4", AccessionNumber="A4")).study
     rows = [Submission("1.2", ["cyst"], None), Submission("", None, "stone", "", "A4")]
     rows.append(Submission("1.9", None, "early"))
-    receipts = engine.cases.writer.patch_all(caller_of(orthanc), rows, dry_run=False)
-    assert [each.placement.is_shown for each in receipts] == [True, True, False]
+    receipts = patch_all(engine.access(), rows, dry_run=False)
+    assert [bool(each.placement.shown) for each, _ in receipts] == [True, True, False]
     assert [shown_with(engine, each) for each in (studies[0], new)] == [{"gout"}, {"stone"}]
     orthanc.delete(studies[0])
     engine.settle()
-    assert engine.cases.retention.purge(0) == 2
+    assert engine.purge(0) == 2
     assert not growing
 
 

@@ -95,7 +95,7 @@ class Searching(EngineMachine):
         freshness = Freshness(engine.generation, stale.append, engine.cases.findings, None)
         hit_filter = HitFilter(
             *(request, caller_of(self.orthanc), freshness, exclusions),
-            *(engine.cases.reader, 3600),
+            *(engine.reader(), 3600),
         )
         query = Query([Example(features_of([digest]), ["CT"])], level=level, ranking=ranking)
         hits = search(index, query, 1000, hit_filter=hit_filter).hits

@@ -189,7 +189,7 @@ def test_an_instance_that_returns_just_after_orthanc_said_it_was_gone(
 
 def test_a_request_under_a_lock_or_in_a_transaction_fails_these_tests(engine):
     generation, cases = engine.generation, engine.cases
-    held = generation._lock, generation.queue(), cases.store.transaction()
+    held = generation._lock, generation.queue(), cases.file.transaction()
     for each in (*held, cases.texts.index.transaction()):
         with each, pytest.raises(AssertionError, match="was sent under"):
             engine.archive.instance_count()

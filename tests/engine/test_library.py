@@ -14,13 +14,13 @@ from cbir_core.pixels import NotSearchable
 from cbir_core.pixels.facts import FrameFacts
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Example, Filter, Level, Query, search
-from orthanc_cbir.engine.cases.findings import Finding
 from orthanc_cbir.engine.indexing.library.describer import FindingDescriber
 from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.queue import Lane, State
 from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
 from orthanc_cbir.engine.indexing.throttle import Throttle
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
+from orthanc_cbir.engine.records.finding_source import Finding
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter
@@ -102,7 +102,7 @@ class Shelf:
         freshness = Freshness(engine.generation, lambda _: None, self, self.updater)
         return HitFilter(
             *(Search([], **options), caller_of(engine.orthanc), freshness, exclusions),
-            *(engine.cases.reader, 3600),
+            *(engine.reader(), 3600),
         )
 
     def found(self):
@@ -141,7 +141,8 @@ def test_a_finding_is_pending_until_it_can_be_found_and_waits_out_a_pause(shelf,
 def test_a_restart_asks_orthanc_nothing_and_sees_what_changed_untold(shelf, file, orthanc):
     shelf.restart()
     orthanc.outage = 1000
-    shelf.updater.step()
+    for _ in "scan", "compare":
+        shelf.updater.step()
     assert (shelf.updater.counts()[State.PENDING], orthanc.outage) == (0, 1000)
     orthanc.outage = 0
     shelf.findings = {"b": replace(shelf.findings["a"], id="b")}

@@ -3,17 +3,18 @@
 import pytest
 
 from cbir_core.text.reports import Code, Report, Status
-from orthanc_cbir.engine.cases.report_store import SentReport
-from orthanc_cbir.engine.cases.text_index import label_key
-from orthanc_cbir.engine.cases.writing import Submission
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records.record import Subject
+from orthanc_cbir.engine.records.reports import SentReport
+from orthanc_cbir.engine.text.index import label_key
 from tests.engine.memory_orthanc import caller_of
+from tests.engine.site import give
 from tests.engine.stepped import image
 
 
 def send(engine, uid, text, *codes, status=Status.FINAL):
-    sent = SentReport(report=Report(text, codes, status), study_uid=uid)
-    engine.cases.report_writer.write(caller_of(engine.orthanc), [sent])
+    sent = SentReport(Report(text, codes, status), Subject(uid))
+    engine.cases.intake.write(caller_of(engine.orthanc), [sent])
     engine.settle()
 
 
@@ -25,12 +26,11 @@ def reported(engine, uid, text, *codes, **tags):
 
 
 def shown(engine, study):
-    caller, reader = caller_of(engine.orthanc), engine.cases.reader
-    return reader.read_labels(caller.study(study), reader.of_study(caller, caller.study(study)))
+    return engine.reader().read_labels(engine.archive.study(study))
 
 
 def learnt(engine):
-    studies = engine.texts.index.labelled(9, engine.cases.read_labels.excluded)
+    studies = engine.texts.index.labelled(9, engine.cases.excluded.excluded)
     return [(set(each.labels), each.is_read) for each in studies]
 
 
@@ -53,8 +53,7 @@ def test_codes_and_affirmed_findings_are_labels_until_the_report_is_cancelled(en
 def test_recorded_labels_are_learnt_alone_and_first_and_a_note_is_not_read(engine):
     reported(engine, "1.1", "Cardiomegaly.")
     study = reported(engine, "1.2", "Cardiomegaly.")
-    note = Submission("1.2", ["Ebstein"], "Note the pneumothorax.", "")
-    engine.cases.writer.put(caller_of(engine.orthanc), note, None)
+    give(engine, "1.2", "Note the pneumothorax.", labels=["Ebstein"])
     engine.settle()
     assert shown(engine, study) == ["Cardiomegaly"]
     assert learnt(engine) == [(keys("Ebstein"), False), (keys("Cardiomegaly"), True)]
@@ -71,12 +70,12 @@ def test_a_name_is_no_label(engine):
 def test_an_exclusion_lasts_and_has_no_study_read_again(engine):
     study = reported(engine, "1.1", "Cardiomegaly. Sinusitis.")
     reported(engine, "1.2", "Sinusitis.")
-    engine.cases.read_labels.change(["SINUSITIS"], [])
+    engine.cases.excluded.change(["SINUSITIS"], [])
     assert engine.texts.pending == 0 and learnt(engine) == [(keys("Cardiomegaly"), True)]
     with pytest.raises(ApiError, match="At most"):
-        engine.cases.read_labels.change(["Cardiomegaly", *map(str, range(10_000))], [])
+        engine.cases.excluded.change(["Cardiomegaly", *map(str, range(10_000))], [])
     engine.restart()
     assert shown(engine, study) == ["Cardiomegaly"]
     assert engine.texts.index.commonest_read_labels(9) == [("Sinusitis", 2), ("Cardiomegaly", 1)]
-    engine.cases.read_labels.change([], ["Sinusitis"])
+    engine.cases.excluded.change([], ["Sinusitis"])
     assert shown(engine, study) == ["Cardiomegaly", "Sinusitis"]

@@ -1,6 +1,7 @@
 """What is read from FHIR resources, from their attachments and from structured reports."""
 
 import base64
+from dataclasses import astuple
 
 import pytest
 
@@ -57,7 +58,7 @@ def test_a_bundle_is_read_through_its_references():
         "resource": {"resourceType": "ImagingStudy", "identifier": [uid]},
     }
     [sent] = read({"resourceType": "Bundle", "entry": [*({"resource": r} for r in held), study]})
-    assert (sent.accession_number, sent.study_uid, sent.patient_id) == ("A7", "1.2.3", "P1")
+    assert astuple(sent.subject) == ("1.2.3", "A7", "P1")
     assert sent.report == Report(
         *("Cough.\n\nMass.", [Code("icd", "C34.1", "Cancer")], Status.AMENDED),
         *("2020-01-01T11:00:00.500000+00:00", "Ann Lee, Dr Roy", "r1"),
@@ -85,7 +86,8 @@ def test_every_presented_form_gives_the_same_text(forms):
     [
         ({"status": "registered"}, "status"),
         ({"identifier": []}, "no accession number"),
-        ({"identifier": [{"value": "1"}, {"value": "2"}]}, "several"),
+        ({"identifier": [typed("ACSN", "1"), typed("ACSN", "2")]}, "several"),
+        ({"identifier": [{"value": "4711"}]}, "together with its patient"),
         ({"conclusion": None, "presentedForm": [{"url": "report.pdf"}]}, "fetched"),
         ({"presentedForm": [form("text/plain", b"\xff")]}, "charset"),
         ({"presentedForm": [{"contentType": "text/html", "data": 5}]}, "base64"),

@@ -1,69 +1,16 @@
 """The latest valid version of a report shows, with its own patient's studies alone."""
 
 import itertools
-import json
 
 import pytest
-from fastapi.testclient import TestClient
 
 from cbir_core.text.reports import Report, Status, in_force
-from orthanc_cbir.engine.api import create_app, diagnoses, reports
-from orthanc_cbir.engine.cases.report_store import SentReport
+from orthanc_cbir.engine.records import access, reports
 from orthanc_cbir.engine.records.file import StoreLost, check_store
-from orthanc_cbir.engine.workers.documents import Documents
-from tests.engine.memory_orthanc import MemoryOrthanc, caller_of, nodes_of
-from tests.engine.stepped import HashingDecoders, SteppedEngine, image
-
-
-class Site:
-    def __init__(self, folder):
-        self.orthanc = MemoryOrthanc()
-        self.engine = SteppedEngine(self.orthanc, folder)
-        cases = self.engine.cases
-        app = create_app(
-            nodes_of(self.orthanc),
-            reports.routes(cases.report_writer, Documents(None, HashingDecoders())),
-            diagnoses.routes(cases.reader, cases.writer),
-        )
-        self.client = TestClient(app)
-        self.filter(False)
-
-    def filter(self, is_on):
-        described = {"User": "ris", "Node": ["memory", "token"], "Headers": {}, "Query": ""}
-        self.client.headers["Cbir-Caller"] = json.dumps(described | {"Filtered": is_on})
-
-    def store(self, patient="P1", uid="1.1", number="A1", **tags):
-        study = self.orthanc.store(image(patient, uid, AccessionNumber=number, **tags)).study
-        self.engine.settle()
-        return study
-
-    def post(self, body):
-        answer = self.client.post("/cbir/reports", json=body)
-        assert answer.status_code == 200, answer.text
-        return answer.json()["Reports"]
-
-    def send(self, text="mass", **keys):
-        [outcome] = self.post({"AccessionNumber": "A1", "Text": text} | keys)
-        return outcome
-
-    def delete(self, study):
-        self.orthanc.delete(study)
-        self.engine.settle()
-
-    def shown(self, *studies):
-        self.engine.settle()
-        caller, cases = caller_of(self.orthanc), self.engine.cases
-        texts = [cases.reader.of_study(caller, caller.study(study)).text for study in studies]
-        searchable = set(self.engine.texts.index._query("SELECT id FROM studies WHERE diagnosed"))
-        assert [(study,) in searchable for study in studies] == list(map(bool, texts))
-        return texts
-
-
-@pytest.fixture
-def site(tmp_path):
-    site = Site(tmp_path)
-    yield site
-    site.engine.close()
+from orthanc_cbir.engine.records.record import Subject
+from orthanc_cbir.engine.records.reports import SentReport
+from tests.engine.site import Site, text_of
+from tests.engine.stepped import image
 
 
 @pytest.mark.parametrize(
@@ -76,7 +23,6 @@ def site(tmp_path):
         ("F1 C2 P3", ["P3"]),
         ("C1 F2 P3", ["F2"]),
         ("P F1 A", ["A"]),
-        ("P F A C", []),
         ("F F1", ["F1"]),
     ],
 )
@@ -84,7 +30,7 @@ def test_the_order_of_arrival_decides_nothing(versions, expected):
     """A version is its status's initial, and its year if it has one."""
     status = {each[0]: each for each in Status}
     sent = [
-        SentReport(report=Report(v, (), status[v[0]], v[1:] and f"200{v[1]}"), received="2020")
+        SentReport(Report(v, (), status[v[0]], v[1:] and f"200{v[1]}"), Subject(), "2020")
         for v in versions.split()
     ]
     for order in itertools.permutations(sent):
@@ -116,6 +62,92 @@ def test_a_replay_does_not_undo_a_correction_without_a_time(site):
     study = site.store()
     changes = [site.send(text)["Change"] for text in ("left", "right", "left")]
     assert (changes, site.shown(study)) == (["Added", "Replaced", "Unchanged"], ["right"])
+
+
+@pytest.mark.parametrize("keys", [{}, {"ReportID": "R"}])
+def test_each_cancellation_without_a_time_hides_what_came_before_it_alone(site, keys):
+    study = site.store()
+    for text in "pneumonia", "sarcoidosis":
+        assert site.send(text, **keys)["Change"] == "Added" and site.shown(study) == [text]
+        changes = [site.send(Status="Cancelled", **keys)["Change"] for _ in range(2)]
+        assert (changes, site.shown(study)) == (["Cancelled", "Unchanged"], [""])
+    assert len(site.client.get("/cbir/admin/reports").json()["Items"]) == 4
+
+
+@pytest.mark.parametrize("keys", [{}, {"ReportID": "R"}])
+def test_each_study_of_one_order_keeps_its_own_report(site, keys):
+    chest = site.store(uid="1.2")
+    for uid, text in ("1.2", "emphysema"), ("1.1", "meningioma"):
+        site.send(text, StudyInstanceUID=uid, PatientID="P1", **keys)
+    assert site.shown(chest) == ["emphysema"], "also before the other study has come"
+    head = site.store()
+    assert site.shown(head, chest) == ["meningioma", "emphysema"]
+    assert site.client.delete("/cbir/reports/1.2").status_code == 200
+    assert site.shown(head, chest) == ["meningioma", ""]
+    site.delete(head)
+    assert site.shown(chest) == [""]
+
+
+def test_a_uid_that_no_study_has_gives_way_to_the_number_if_the_patient_fits(site):
+    studies = site.store(), site.store(uid="1.2")
+    assert site.send("doubtful", StudyInstanceUID="1.9")["State"] == "Waiting"
+    assert site.send(StudyInstanceUID="1.8", PatientID="P1")["State"] == "Shown"
+    assert site.shown(*studies) == ["mass", "mass"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"StudyInstanceUID": "1.1", "PatientID": "P1"}])
+def test_a_merge_takes_a_report_along_and_its_later_versions_too(site, keys):
+    source, target = site.store(), site.store(uid="1.2", number="A2")
+    site.send(**keys)
+    site.engine.settle()
+    site.orthanc.merge(target, source)
+    assert site.engine.purge(0) == 0 and site.shown(target) == ["mass"]
+    assert site.send("cyst", **keys)["Change"] == "Replaced" and site.shown(target) == ["cyst"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_report_is_held_until_its_own_sender_may_read_the_study(site, restarts):
+    site.orthanc.forbidden.add(study := site.store())
+    site.filter(True)
+    assert site.send()["State"] == "Waiting"
+    site.engine.cases.intake.step()
+    assert site.shown(study) == [""]
+    site.orthanc.forbidden.clear()
+    if restarts:
+        site.engine.restart()
+        site.serve()
+        for user, expected in ("another", ""), ("ris", "mass"):
+            site.filter(True, user)
+            site.send(AccessionNumber="A2")
+            site.engine.cases.intake.step()
+            assert site.shown(study) == [expected]
+    site.engine.cases.intake.step()
+    assert site.shown(study) == ["mass"]
+
+
+def test_a_broken_study_holds_up_neither_the_feed_nor_the_words_of_others(site):
+    broken, sound = site.store(), site.store("P2", "1.2", "A2")
+    site.orthanc.broken.add(f"GET /studies/{broken}")
+    site.post([{"AccessionNumber": n, "Text": t} for n, t in [("A1", "goitre"), ("A2", "gout")]])
+    texts = site.engine.texts
+    texts.step()
+    assert list(map(texts.index.study_of, texts.index.matching("gout"))) == [sound]
+    assert texts.pending == 1 and "fails to give" in texts.problem
+    site.orthanc.broken.clear()
+    texts.studies_changed([broken])
+    assert site.shown(broken) == ["goitre"] and texts.problem is None
+
+
+def test_past_the_limits_only_a_cancellation_is_taken(site, monkeypatch):
+    monkeypatch.setattr(reports, "MOST_VERSIONS", 2)
+    monkeypatch.setattr(access, "MOST_RECORDS", 4)
+    monkeypatch.setattr(access, "MOST_CHARACTERS_IN_ALL", 20)
+    sent = [("a", "1"), ("b", "1"), ("c", "1"), ("d" * 19, "2"), ("e", "3"), ("f", "4"), ("g", "5")]
+    reasons = [site.send(text, ReportID=name, PatientID="P1")["Reason"] for text, name in sent]
+    assert [bool(each) for each in reasons] == [False, False, True, True, False, False, True]
+    assert "2 versions" in reasons[2] and "20 characters" in reasons[3]
+    assert site.send(Status="Cancelled", PatientID="P1")["Change"] == "Cancelled"
+    assert site.send(PatientID="P2")["Change"] == "Added", "another patient has room of their own"
 
 
 def test_reports_with_their_own_ids_show_together(site):
@@ -199,8 +231,7 @@ def test_a_study_that_is_not_read_yet_counts_as_a_second_patient(site):
     for _ in range(3):
         site.engine.texts.step()
     assert not site.engine.texts.index.get(second)
-    caller = caller_of(site.orthanc)
-    assert site.engine.cases.reader.of_study(caller, caller.study(first)).text == ""
+    assert text_of(site.engine, first) == ""
 
 
 def test_a_forbidden_study_takes_no_report_before_it_is_read(site):
@@ -220,7 +251,7 @@ def test_a_name_in_a_code_is_masked(site):
     assert site.engine.texts.index.commonest_read_labels(2) == [("Mass", 1)]
 
 
-def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
+def test_a_batch_names_its_bad_reports_and_asks_for_each_study_once(site):
     site.store()
     asked, good = [], {"AccessionNumber": "A1", "Text": "mass"}
     site.orthanc.after_answer = asked.append
@@ -231,7 +262,7 @@ def test_a_batch_names_its_bad_reports_and_asks_orthanc_nothing(site):
     causes = "Status Issued Txet AccessionNumber neither 100000 base64 damaged object"
     for cause, outcome in zip(causes.split(), outcomes, strict=False):
         assert cause in outcome["Reason"]
-    assert asked == []
+    assert sum(each.startswith("GET /studies/") for each in asked) == 1
     assert site.client.post("/cbir/reports", json=[good] * 1001).status_code == 413
 
 
@@ -258,7 +289,7 @@ def test_erasure_and_retention_leave_no_text(site, tmp_path):
     site.send("kept", AccessionNumber="A2", PatientID="P3")
     assert site.client.delete("/cbir/reports/1.1").status_code == 200
     site.delete(gone)
-    assert [site.engine.cases.retention.purge(days) for days in (None, 1, 0)] == [0, 0, 1]
+    assert [site.engine.purge(days) for days in (None, 1, 0)] == [0, 0, 1]
     assert site.shown(kept) == ["kept"]
     file = tmp_path / "diagnoses" / "diagnoses.sqlite"
     assert b"-words" not in file.read_bytes()

@@ -1,23 +1,22 @@
 """What words and label filters find in the text index, and what a misspelling is told."""
 
-import sqlite3
-from contextlib import closing
+import tarfile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cbir_core.index import number_of
-from cbir_core.text.reading import Lexicon
-from orthanc_cbir.engine.cases import text_index, word_index
-from orthanc_cbir.engine.cases.label_filter import LabelCondition
-from orthanc_cbir.engine.cases.text_index import StudyDocument, TextIndex
-from orthanc_cbir.engine.cases.word_index import StudyWords
-from orthanc_cbir.engine.cases.writing import Submission
+from cbir_core.text.reading import Lexicon, parse_query
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.text import words as word_index
+from orthanc_cbir.engine.text.index import Entry, StudyDocument, TextIndex
+from orthanc_cbir.engine.text.label_filter import LabelCondition
+from orthanc_cbir.engine.text.words import StudyWords
 from tests.engine.memory_orthanc import caller_of
+from tests.engine.site import give
 from tests.engine.stepped import image
+from tests.shared import shared
 
 TEXTS = {
     "large": "Large left pleural effusion. No pneumothorax.",
@@ -33,7 +32,7 @@ TEXTS = {
 def put(index, study, text):
     words = StudyWords.read(index.lexicon, [text])
     with index.transaction():
-        index.put(StudyDocument(study, "1.2", "patient", "", [], "", None, words=words))
+        index.put(study, StudyDocument("patient", Entry(), words))
 
 
 def found(index, typed):
@@ -42,14 +41,13 @@ def found(index, typed):
 
 def record(engine, patient, text, labels=(), **tags):
     file = engine.orthanc.store(image(patient, f"1.{ord(patient)}", **tags))
-    submission = Submission(file.dataset.StudyInstanceUID, list(labels), text, patient)
-    engine.cases.writer.put(caller_of(engine.orthanc), submission, None)
+    give(engine, file.dataset.StudyInstanceUID, text, patient, labels)
     engine.settle()
     return file.study
 
 
 def search(engine, typed):
-    return WordSearch(typed, caller_of(engine.orthanc), engine.texts.index, engine.cases.reader)
+    return WordSearch(typed, caller_of(engine.orthanc), engine.texts.index, engine.reader())
 
 
 @pytest.fixture(scope="module")
@@ -98,19 +96,22 @@ def test_an_old_study_with_all_the_words_beats_any_number_with_some(tmp_path, mo
     assert found(index, "nodule") == ["18", "15", "12", "9", "6"]
 
 
-def test_a_first_release_index_answers_until_it_is_read_again(tmp_path):
-    number = int.from_bytes(number_of("old").to_bytes(8), signed=True)
-    with closing(sqlite3.connect(path := tmp_path / "catalogue.sqlite")) as connection:
-        connection.executescript(
-            f"""{text_index._FORMAT_1}; PRAGMA user_version = 1;
-            INSERT INTO studies VALUES ({number}, 'old', '1.2', 'p', 'stamp', '[]', '', 1, NULL, 1);
-            INSERT INTO rows VALUES (1, {number});
-            INSERT INTO texts (rowid, text) VALUES (1, 'gout. no fracture.')"""
-        )
-    index = TextIndex(path, Lexicon.shipped())
-    assert found(index, "gout") == ["old"] and not index.get("old").stamp
-    put(index, "old", "Gout. No fracture.")
-    assert (found(index, "gout"), found(index, "fracture")) == (["old"], [])
+def test_the_last_releases_index_answers_until_it_is_read_again(tmp_path):
+    with tarfile.open(shared("released/format-2.tar.gz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    index = TextIndex(tmp_path / "cbir/index/catalogue.sqlite", Lexicon.shipped())
+    [study] = found(index, "ochronosis")
+    assert not (index.get(study).stamp or index.is_filled)
+    assert len(index.diagnosed(["hand-frontal"])) > 10
+
+
+def test_the_text_that_matches_best_is_known_without_reading_any(engine):
+    texts = ["No gout.", "Possible gout.", "", "Gout.", "Cyst."]
+    words = StudyWords.read((index := engine.texts.index).lexicon, texts, ["gout"])
+    with index.transaction():
+        index.put("study", StudyDocument("patient", Entry(), words))
+    for typed, place in ("gout", 2), ("no gout", 0), ("cyst", 3), ("absent", 0):
+        assert index.best_text("study", parse_query(typed, index.lexicon), 4) == place
 
 
 def test_a_suggestion_is_the_same_whatever_forbidden_studies_say(engine):
@@ -150,10 +151,11 @@ def test_label_patterns_agree_with_the_index(engine, entry, label, is_met):
     assert not len(engine.texts.index.diagnosed([entry, "another"]))
 
 
-def test_wild_cards_cannot_spell_out_a_masked_name(engine):
+def test_no_filter_confirms_a_masked_name(engine):
     record(engine, "A", "", ["Ann Quigley gout"], PatientName="Quigley^Ann")
     index = engine.texts.index
-    assert len(index.diagnosed(["*gout"])) == 1 and not len(index.diagnosed(["*quig*"]))
+    assert len(index.diagnosed(["*gout"])) == 1
+    assert not any(len(index.diagnosed([each])) for each in ("*quig*", "Ann Quigley gout"))
 
 
 def test_studies_are_read_again_when_the_lexicon_changes(engine, tmp_path):

@@ -41,7 +41,7 @@ def report(source, text, kind=uid.BasicTextSRStorage, title="18748-4"):
 @pytest.fixture(autouse=True)
 def no_leftovers(request):
     if "pacs" in request.fixturenames:
-        request.getfixturevalue("pacs").post("/cbir/admin/purge")
+        request.getfixturevalue("pacs").post("/cbir/admin/purge", {"AbsentDays": 0})
 
 
 @every_version

@@ -16,7 +16,7 @@ def route_of(pacs, study):
 
 @every_version
 def test_a_diagnosis_follows_its_images_to_new_uids(pacs):
-    pacs.post("/cbir/admin/purge")
+    pacs.post("/cbir/admin/purge", {"AbsentDays": 0})
     pacs.post("/cbir/admin/pause")
     study = pacs.store(source := scene())["ParentStudy"]
     diagnose(pacs, source, "first")
@@ -44,7 +44,7 @@ def test_a_diagnosis_follows_its_images_to_new_uids(pacs):
 
 
 def test_a_copy_gets_nothing_while_its_source_stays_and_an_anonymised_one_never(pacs):
-    pacs.post("/cbir/admin/purge")
+    pacs.post("/cbir/admin/purge", {"AbsentDays": 0})
     study = pacs.store(source := scene())["ParentStudy"]
     diagnose(pacs, source, "gout")
     copy = pacs.post(f"/studies/{study}/modify", {"Replace": {"StudyDescription": "copy"}})["ID"]

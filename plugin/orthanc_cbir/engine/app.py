@@ -5,8 +5,8 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -32,29 +32,6 @@ from orthanc_cbir.engine.api import (
 from orthanc_cbir.engine.api.links import find_links
 from orthanc_cbir.engine.api.presenter import Presenter
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.cases.annotated_findings import AnnotatedFindings
-from orthanc_cbir.engine.cases.archived_reports import ArchivedReports
-from orthanc_cbir.engine.cases.diagnoses import Diagnoses
-from orthanc_cbir.engine.cases.directory import StudyDirectory
-from orthanc_cbir.engine.cases.documents import StudyReader
-from orthanc_cbir.engine.cases.finding_moves import FindingMoves
-from orthanc_cbir.engine.cases.finding_reading import FindingReader
-from orthanc_cbir.engine.cases.finding_store import FindingStore
-from orthanc_cbir.engine.cases.finding_writing import FindingWriter
-from orthanc_cbir.engine.cases.findings import AllFindings
-from orthanc_cbir.engine.cases.identities import IdentityStore
-from orthanc_cbir.engine.cases.moves import Moves
-from orthanc_cbir.engine.cases.read_labels import ReadLabels
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
-from orthanc_cbir.engine.cases.report_store import ReportStore
-from orthanc_cbir.engine.cases.report_writing import ReportWriter
-from orthanc_cbir.engine.cases.retention import DAY, Retention
-from orthanc_cbir.engine.cases.saved_findings import SavedFindings
-from orthanc_cbir.engine.cases.sent_reports import SentReports
-from orthanc_cbir.engine.cases.store import DiagnosisStore
-from orthanc_cbir.engine.cases.text_index import TextIndex
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
-from orthanc_cbir.engine.cases.writing import DiagnosisWriter
 from orthanc_cbir.engine.clean_stop import CleanStop, LeftOver
 from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.generation import Generation
@@ -63,10 +40,27 @@ from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.throttle import PauseSwitch
 from orthanc_cbir.engine.learning.learner import Learner
+from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.directory import StudyDirectory
 from orthanc_cbir.engine.orthanc.nodes import Nodes
+from orthanc_cbir.engine.records.access import Access, Records
+from orthanc_cbir.engine.records.archived_reports import ArchivedReports
+from orthanc_cbir.engine.records.file import StoreFile
+from orthanc_cbir.engine.records.finding_source import FindingSource
+from orthanc_cbir.engine.records.follow import Follower
+from orthanc_cbir.engine.records.identities import IdentityStore
+from orthanc_cbir.engine.records.record import Record
+from orthanc_cbir.engine.records.reports import Intake
+from orthanc_cbir.engine.records.retention import DAY, purge
+from orthanc_cbir.engine.records.store import RecordStore
+from orthanc_cbir.engine.records.successors import Successors
 from orthanc_cbir.engine.search.searcher import Searcher
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.text.cases import CaseReader
+from orthanc_cbir.engine.text.index import TextIndex
+from orthanc_cbir.engine.text.read_labels import ExcludedLabels
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.files import Files
@@ -77,11 +71,11 @@ logger = logging.getLogger(__name__)
 
 _MOST_DECODERS = 64
 _QUERY_DECODERS, _QUERY_NICENESS = 3, 5
-_RETENTION_SECONDS = 3600
+_RETENTION_SECONDS, _ERASURE_SECONDS = 3600, 10
 
 
 class Cases:
-    """The parts of `cases`, connected."""
+    """The records and the text index, connected."""
 
     def __init__(
         self,
@@ -93,55 +87,50 @@ class Cases:
         request_scan: Callable[[], None],
         live: Callable[[], Generation],
     ) -> None:
-        store = self.store = DiagnosisStore(data)
-        index = TextIndex(data / "index" / "catalogue.sqlite", settings.lexicon)
-        directory = self.directory = StudyDirectory(data / "index" / "directory.sqlite", archive)
-        archive.directory = directory.find
-        identities = self.identities = IdentityStore(store)
-        sent_store, archived = ReportStore(store.file), ArchivedReports(archive, documents)
-        sent = SentReports(archive, sent_store, index, settings.identifies)
-        sources = Diagnoses(archive, store, sent, settings.LabelPrefix)
-        moves = Moves(archive, store, sources, identities, index.modified_from)
+        file = self.file = StoreFile(data)
+        store, identities = RecordStore(file), IdentityStore(file)
+        successors = Successors(archive, store)
+        self.directory = StudyDirectory(
+            data / "index/directory.sqlite", archive, settings.identifies
+        )
+        self.findings = FindingSource(archive, store, live)
         self.finding_listeners: list[Callable[[Iterable[str]], None]] = []
         """Each is told the studies whose findings have changed."""
-        saved = FindingStore(store.file)
-        self._saved = SavedFindings(archive, saved)
-        self.findings = AllFindings(self._saved, AnnotatedFindings(live))
-        finding_moves = FindingMoves(
-            archive, saved, identities, moves, pictures, self.findings_changed
+        self.records = Records(
+            *(store, identities, self.directory, successors),
+            Follower(store, identities, successors, pictures, self._records_changed),
+            *(ArchivedReports(archive, documents), self.findings, settings.LabelPrefix),
+            on_changed=self._records_changed,
+            await_readers=lambda: self.texts.catch_up(_ERASURE_SECONDS),
         )
-        study_reader = StudyReader(
-            settings, archive, store, sources, identities, saved, self.findings, archived
-        )
-        texts = self.texts = TextIndexUpdater(
-            index, archive, study_reader, sources, moves, finding_moves, directory, request_scan
-        )
-        self.read_labels = ReadLabels(settings.lexicon, store.file)
-        reader = self.reader = DiagnosisReader(
-            archive, store, sources, identities, index, self.findings, archived, self.read_labels
-        )
-        self.writer = DiagnosisWriter(archive, store, sources, identities, reader, moves, texts)
-        self.retention = Retention(
-            archive, store, identities, moves, texts, saved, finding_moves, sent_store, sent
-        )
-        self.report_writer = ReportWriter(
-            archive, sent_store, sent, reader, texts, settings.identifies
-        )
-        self.finding_reader = FindingReader(
-            archive, saved, self.findings, finding_moves, identities
-        )
-        self.finding_writer = FindingWriter(
-            saved, identities, self.finding_reader, finding_moves, self.findings_changed
-        )
+        index = TextIndex(data / "index/catalogue.sqlite", settings.lexicon)
+        self.texts: TextIndexUpdater = TextIndexUpdater(index, self.records, request_scan)
+        self.intake, self.excluded = Intake(self.records), ExcludedLabels(file)
 
-    def findings_of(self, generation: Generation) -> AllFindings:
+    def reader(self, caller: Caller) -> CaseReader:
+        return CaseReader(Access(self.records, caller), self.texts.index, self.excluded)
+
+    def findings_of(self, generation: Generation) -> FindingSource:
         """Those for a generation's library: the saved ones, and those that it has read itself."""
-        return AllFindings(self._saved, AnnotatedFindings(lambda: generation))
+        return replace(self.findings, generation=lambda: generation)
 
     def index_replaced(self, old: Generation, new: Generation) -> None:
         """The text index holds the words of the findings that the old one had read."""
-        before, after = AnnotatedFindings(lambda: old), AnnotatedFindings(lambda: new)
-        self.texts.studies_changed({*before.studies(), *after.studies()})
+        self.texts.studies_changed(
+            self.findings_of(old).studies() | self.findings_of(new).studies()
+        )
+
+    def _records_changed(self, records: Sequence[Record]) -> None:
+        studies = [study for record in records for study in record.placement.shown]
+        for subject in {record.subject for record in records if not record.anchor}:
+            # One may have been read after the record was placed, and before it was stored.
+            studies += self.directory.listed("StudyInstanceUID", subject.study_uid)
+            studies += self.directory.listed(
+                "AccessionNumber", subject.accession_number, subject.patient_id
+            )
+        self.texts.studies_changed(studies)
+        if marked := {each.owner.study for each in records if each.anchor and each.owner}:
+            self.findings_changed(marked)
 
     def findings_changed(self, studies: Iterable[str]) -> None:
         changed = list(studies)
@@ -203,7 +192,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     )
     is_open.set()
     learner = Learner(
-        generations, cases.texts, cases.read_labels, folder, settings.LearnMinutes, pause.is_on
+        generations, cases.texts, cases.excluded, folder, settings.LearnMinutes, pause.is_on
     )
     reporter = status.StatusReporter(generations, cases.texts, pause.is_on)
 
@@ -216,7 +205,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
             return min(wait, _RETENTION_SECONDS)
         if not reporter.catch_up(1.0):
             return 1.0
-        cases.retention.purge(days)
+        purge(cases.records, days)
         purged_at = time.time()
         return 0.0
 
@@ -228,11 +217,12 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
             finally:
                 os._exit(0)
 
-    watchdog = Loop("watchdog", partial(_exit_if_files_are_lost, folder, cases.store))
+    watchdog = Loop("watchdog", partial(_exit_if_files_are_lost, folder, cases.file))
     for loop in (
         generations.loop,
         cases.texts.loop,
         cases.directory.loop,
+        cases.intake.loop,
         learner.loop,
         Loop("retention", retain),
         watchdog,
@@ -245,7 +235,6 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
     )
     presenter = Presenter(
         lambda viewers: find_links(viewers, archive.plugins(), settings),
-        cases.identities.masker,
         settings.lexicon,
         archive.stated_age,
     )
@@ -255,32 +244,24 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         search.routes(searcher, presenter, metrics),
         images.routes(generations, pictures),
         handout.routes(cases.reader, pictures, settings.lexicon),
-        diagnoses.routes(cases.reader, cases.writer),
-        reports.routes(cases.report_writer, documents),
-        studies.routes(generations, archive, cases.reader),
-        findings.routes(cases.finding_reader, cases.finding_writer),
+        diagnoses.routes(cases.records),
+        reports.routes(cases.records, cases.intake, documents),
+        studies.routes(generations, cases.records),
+        findings.routes(cases.records),
         status.routes(reporter),
-        admin.routes(
-            generations,
-            pause,
-            learner,
-            cases.retention,
-            reporter,
-            cases.findings,
-            cases.identities.masker,
-        ),
-        read_labels.routes(cases.read_labels, cases.texts),
-        backup.routes(cases.store.file, folder, archive),
-        events.routes(nodes, generations, cases.texts, cases.store.file, reporter, metrics),
+        admin.routes(generations, pause, learner, cases.records, reporter),
+        read_labels.routes(cases.excluded, cases.texts),
+        backup.routes(cases.file, folder, archive),
+        events.routes(nodes, generations, cases.texts, cases.file, reporter, metrics),
     )
     return Engine(app, exit_in_order)
 
 
-def _exit_if_files_are_lost(folder: DataFolder, store: DiagnosisStore) -> float:
+def _exit_if_files_are_lost(folder: DataFolder, store: StoreFile) -> float:
     """End the engine, whose next start finds out what is left and says what to do."""
     if not folder.still_held:
         logger.critical("The data folder was removed or replaced. The engine starts again.")
-    elif store.file.lost:
+    elif store.lost:
         logger.critical("The diagnoses' file was removed, replaced or damaged while in use.")
     else:
         return 0.5

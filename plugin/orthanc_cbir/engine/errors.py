@@ -26,6 +26,10 @@ class ApiError(Exception):
         """The place of the example that a search failed for."""
 
 
+def bad_request(reason: str) -> ApiError:
+    return ApiError(400, "BadRequest", f"{reason}.")
+
+
 def unknown(kind: str) -> ApiError:
     """The one answer for what does not exist and for what the caller may not see."""
     return ApiError(404, "UnknownResource", f"There is no such {kind}, or you may not read it.")

@@ -1,18 +1,15 @@
 """The administrator's routes. The host has checked who is calling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter
 from pydantic import Field
 
-from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.api.context import Limit, Since, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer, Body
 from orthanc_cbir.engine.api.status import Status, StatusReporter
-from orthanc_cbir.engine.cases.findings import FindingSource, may_read
-from orthanc_cbir.engine.cases.retention import Retention
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing import queue
 from orthanc_cbir.engine.indexing.library.backlog import Task
@@ -22,7 +19,9 @@ from orthanc_cbir.engine.indexing.throttle import PauseSwitch
 from orthanc_cbir.engine.learning.learner import Learner
 from orthanc_cbir.engine.learning.report import Learning
 from orthanc_cbir.engine.orthanc.caller import Caller
-from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.records import retention
+from orthanc_cbir.engine.records.access import Records
+from orthanc_cbir.engine.records.finding_source import may_read
 
 _MOST_CHECKED = 5000
 _CATCH_UP_SECONDS = 60
@@ -46,8 +45,8 @@ class Problems(Answer):
 
 
 class Purge(Body):
-    AbsentDays: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
-    """Only those whose study has been absent for so long."""
+    AbsentDays: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """Only those whose study has been absent for so long, also if it has never been stored."""
 
 
 class Purged(Answer):
@@ -59,10 +58,8 @@ def routes(
     generations: GenerationManager,
     pause_switch: PauseSwitch,
     learner: Learner,
-    retention: Retention,
+    records: Records,
     status: StatusReporter,
-    findings: FindingSource,
-    masker: Callable[[Study], Masker],
 ) -> APIRouter:
     router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
 
@@ -123,11 +120,12 @@ def routes(
 
     @router.post("/purge")
     def purge(options: Purge | None = None) -> Purged:
-        """Erase for good the diagnoses, reports and findings whose images Orthanc lacks."""
+        """Erase for good the diagnoses, reports and findings whose images have gone."""
         # A study that has been given new UIDs must have been seen, or it would count as absent.
         if not status.catch_up(_CATCH_UP_SECONDS):
             raise ApiError(503, "Busy", "The archive is still being read. Try again later.")
-        return Purged(Erased=retention.purge(options.AbsentDays if options else 0))
+        days = options.AbsentDays if options else None
+        return Purged(Erased=retention.purge(records, days or 0, spare_awaited=days is None))
 
     @router.get("/problems")
     def problems(
@@ -150,7 +148,7 @@ def routes(
             if len(items) == limit or place == _MOST_CHECKED:
                 return Problems(Items=items, Next=since + place)
             if isinstance(each, Task):
-                if (finding := findings.get(each.mark.id)) and may_read(caller, finding):
+                if (finding := records.findings.get(each.mark.id)) and may_read(caller, finding):
                     items.append(problem(caller, finding.instance, each, finding.id))
             elif (entry := generation.entry(each)) and caller.instance(each):
                 items.append(problem(caller, each, entry))
@@ -161,7 +159,7 @@ def routes(
     ) -> Problem:
         instance = caller.require_instance(identifier)
         series = caller.require_series(instance.series)
-        mask = masker(study := caller.require_study(series.study))
+        mask = records.identities.masker(study := caller.require_study(series.study))
         tags = {
             "Modality": series.modality,
             "StudyDate": study.date,

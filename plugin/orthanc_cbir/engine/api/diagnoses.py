@@ -10,44 +10,51 @@ from orthanc_cbir.engine.api.schemas import diagnoses as schemas
 from orthanc_cbir.engine.api.versions import (
     IfMatch,
     StudyUid,
+    WhosePatient,
     etag,
     masked,
     past_version,
     revisions,
 )
-from orthanc_cbir.engine.cases.reading import DiagnosisReader, Placement
-from orthanc_cbir.engine.cases.writing import DiagnosisWriter, Receipt, Submission
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records import notes
+from orthanc_cbir.engine.records.access import Access, Records
+from orthanc_cbir.engine.records.record import Record
+from orthanc_cbir.engine.records.subject import reason
 
 _ONE = "/cbir/diagnoses/{StudyInstanceUID}"
 
 
-def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
+def routes(records: Records) -> APIRouter:
     router = APIRouter(tags=["Diagnoses"])
 
     @router.get(_ONE)
     def get_diagnosis(uid: StudyUid, caller: TheCaller, response: Response) -> schemas.Record:
         """The diagnosis of a study that is stored, and that the caller may read."""
-        opened = reader.open(caller, uid)
-        diagnosis, hide, tag = opened.diagnosis, opened.anonymise, etag(opened.revision)
-        if not (diagnosis.labels or diagnosis.text or diagnosis.codes):
-            headers = tag if diagnosis.given else None
-            raise ApiError(404, "NoDiagnosis", "The study has no diagnosis.", headers)
-        own = None
-        if given := diagnosis.given:
-            hidden = dict(masked(given.labels, given.text, hide))
-            own = schemas.Diagnosis.model_construct(**hidden, PatientID=given.patient_id or None)
+        access = Access(records, caller)
+        tag = etag(notes.newest(access, uid))  # first, so that a write in between makes it stale
+        case = notes.open_case(access, uid)
+        mask, hide = access.masker(case.study), access.anonymiser(case.study)
+        if not (case.labels or case.texts or case.codes):
+            raise ApiError(
+                404, "NoDiagnosis", "The study has no diagnosis.", tag if case.notes else None
+            )
+        own, text = None, "\n\n".join(case.texts)
+        if case.notes:
+            hidden = dict(masked(case.note.labels, case.note.text, hide))
+            check = case.notes[0].subject.patient_id
+            own = schemas.Diagnosis.model_construct(**hidden, PatientID=check or None)
         response.headers.update(tag)
         return schemas.Record(
-            **dict(masked(diagnosis.labels, diagnosis.text, hide)),
-            Masked=masked(diagnosis.labels, diagnosis.text, opened.mask),
-            Reports=[shown(each, hide) for each in diagnosis.all_reports],
-            MaskedReports=[shown(each, opened.mask) for each in diagnosis.all_reports],
-            MaskedNote=opened.mask(given.text) if given else "",
+            **dict(masked(case.labels, text, hide)),
+            Masked=masked(case.labels, text, mask),
+            Reports=[shown(each, hide) for each in case.reports],
+            MaskedReports=[shown(each, mask) for each in case.reports],
+            MaskedNote=mask(case.note.text),
             Sources=schemas.BySource(
                 Given=own,
-                Reports=hide("\n\n".join(diagnosis.report_texts)),
-                OrthancLabels=diagnosis.orthanc_labels,
+                Reports=hide("\n\n".join(case.report_texts)),
+                OrthancLabels=list(case.orthanc_labels),
             ),
         )
 
@@ -60,26 +67,26 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         if_match: IfMatch = None,
     ) -> schemas.Written:
         """Replace what was given for a study, before or after its images arrive."""
-        submission = Submission(uid, body.Labels, body.Text, body.PatientID or "")
-        placement, revision = writer.put(caller, submission, revisions(if_match))
-        response.headers.update(etag(revision))
-        return _written(placement)
+        access = Access(records, caller)
+        sent = notes.Submission(uid, body.Labels, body.Text, body.PatientID or "")
+        return _answer(access, notes.put(access, sent, revisions(if_match)), response)
 
     @router.delete(_ONE)
     def delete_diagnosis(
-        uid: StudyUid, caller: TheCaller, if_match: IfMatch = None
+        uid: StudyUid, caller: TheCaller, whose: WhosePatient = None, if_match: IfMatch = None
     ) -> dict[str, str]:
-        """Erase what was given, with all its earlier versions. The other sources stay."""
-        writer.erase(caller, uid, revisions(if_match))
+        """Erase what was given for one patient, with its history. The other sources stay."""
+        notes.erase(Access(records, caller), uid, whose, revisions(if_match))
         return {}
 
     @router.get(f"{_ONE}/history")
     def diagnosis_history(uid: StudyUid, caller: TheCaller) -> schemas.History:
         """Every version of what was given, with who wrote it and when."""
-        opened = reader.open(caller, uid)
+        case = notes.open_case(access := Access(records, caller), uid)
+        maskers = access.masker(case.study), access.anonymiser(case.study)
         versions = [
-            past_version(version, place == 0, opened.mask, opened.anonymise)
-            for place, version in enumerate(opened.versions)
+            past_version(version, place == 0, *maskers)
+            for place, version in enumerate(notes.history(access, case))
         ]
         return schemas.History(Versions=versions)
 
@@ -92,16 +99,17 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         if_match: IfMatch = None,
     ) -> schemas.Written:
         """Undo an overwrite, by writing an earlier version again."""
-        placement, revision = writer.restore(caller, uid, body.Revision, revisions(if_match))
-        response.headers.update(etag(revision))
-        return _written(placement)
+        access = Access(records, caller)
+        return _answer(
+            access, notes.restore(access, uid, body.Revision, revisions(if_match)), response
+        )
 
     @router.post("/cbir/diagnoses")
     def put_diagnoses(batch: schemas.Batch, caller: TheCaller) -> schemas.WrittenRows:
         """Many at once, by UID or accession number. A refused row stops no other."""
         rows = [row.parsed(caller.user) for row in batch.Rows]
-        results = writer.patch_all(caller, rows, dry_run=batch.DryRun)
-        return schemas.WrittenRows(Rows=list(map(_written_row, results)))
+        results = notes.patch_all(access := Access(records, caller), rows, dry_run=batch.DryRun)
+        return schemas.WrittenRows(Rows=[_written_row(access, each) for each in results])
 
     @router.get("/cbir/admin/diagnoses")
     def list_diagnoses(
@@ -112,9 +120,9 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
         limit: Limit = 100,
     ) -> schemas.Listing:
         """All that was given, also for absent studies; or only what is withheld."""
-        uids = reader.uids(after, since, limit, conflicts=bool(state))
-        found = [reader.records(caller, uid) for uid in uids]
-        items = [_listed(placement) for placements in found for placement in placements or []]
+        access, uids = Access(records, caller), records.store.note_uids(after, since, limit, state)
+        found = [notes.exported(access, uid) for uid in uids]
+        items = [_listed(note) for each in found for note in each or []]
         return schemas.Listing(
             Items=[item for item in items if state in (None, item.State)],
             Forbidden=found.count(None),
@@ -125,33 +133,44 @@ def routes(reader: DiagnosisReader, writer: DiagnosisWriter) -> APIRouter:
     return router
 
 
-def _written(placement: Placement) -> schemas.Written:
+def _written(note: Record) -> schemas.Written:
     return schemas.Written(
-        StudyInstanceUID=placement.record.study_uid,
-        State="Conflict" if placement.conflict else "Shown" if placement.is_stored else "Waiting",
-        Reason=placement.conflict,
+        StudyInstanceUID=note.subject.study_uid,
+        State=note.placement.state,
+        Reason=reason(note.kind, note.placement.conflict),
     )
 
 
-def _written_row(result: Receipt | ApiError) -> schemas.WrittenRow:
+def _answer(access: Access, note: Record, response: Response) -> schemas.Written:
+    response.headers.update(etag(notes.newest(access, note.subject.study_uid)))
+    return _written(note)
+
+
+def _written_row(
+    access: Access, result: tuple[Record, Record | None] | ApiError
+) -> schemas.WrittenRow:
     if isinstance(result, ApiError):
-        reason = str(result).rstrip(".")
-        return schemas.WrittenRow(StudyInstanceUID=None, State="Refused", Reason=reason)
-    row = schemas.WrittenRow(**dict(_written(result.placement)), Change="Added")
-    if before := result.before:
-        row.Change = "Unchanged" if before.says_the_same(result.placement.record) else "Replaced"
-        if row.Change == "Replaced" and result.anonymise:
-            row.Replaced = masked(before.labels, before.text, result.anonymise)
+        return schemas.WrittenRow(
+            StudyInstanceUID=None, State="Refused", Reason=str(result).rstrip(".")
+        )
+    note, before = result
+    row = schemas.WrittenRow(**dict(_written(note)), Change="Added")
+    if before:
+        row.Change = "Unchanged" if before.version.says_the_same(note.version) else "Replaced"
+        for study in filter(None, map(access.studies.study, note.placement.shown)):
+            if row.Change == "Replaced":
+                row.Replaced = masked(
+                    before.version.labels, before.version.text, access.anonymiser(study)
+                )
     return row
 
 
-def _listed(placement: Placement) -> schemas.Listed:
-    record = placement.record
+def _listed(note: Record) -> schemas.Listed:
     return schemas.Listed(
-        **dict(_written(placement)),
-        Labels=list(record.labels),
-        Text=record.text,
-        PatientID=record.patient_id or None,
-        Author=record.signature.author,
-        Time=record.signature.time,
+        **dict(_written(note)),
+        Labels=list(note.version.labels),
+        Text=note.version.text,
+        PatientID=note.subject.patient_id or None,
+        Author=note.version.signature.author,
+        Time=note.version.signature.time,
     )

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from orthanc_cbir.engine.api.status import StatusReporter
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.records.file import StoreFile
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
 
 
 class Events(BaseModel):

@@ -52,8 +52,9 @@ class DiagnosticReport:
         numbers = _typed([report, *orders], "ACSN")
         uids = [i["value"] for i in _identifiers(studies) if i.get("system") == _DICOM_UID]
         uids = [uid.removeprefix("urn:oid:") for uid in uids]
-        if not numbers and not uids:
-            # Many systems do not say which identifier is the accession number.
+        if not numbers and not uids and self._patient_id():
+            # Many systems do not say which identifier is the accession number. A guess may equal
+            # a stranger's, so the patient must vouch for it.
             for holders in orders, [report]:
                 numbers = numbers or _typed(holders, "FILL") or _typed(holders, None)
         if len(numbers) > 1 or (len(uids) > 1 and not numbers):
@@ -61,7 +62,10 @@ class DiagnosticReport:
                 "It has several studies or numbers, and not one accession number (ACSN)"
             )
         if not numbers and not uids:
-            raise BadResource("It has no accession number, and no ImagingStudy with a UID")
+            raise BadResource(
+                "It has no accession number (ACSN), no ImagingStudy with a UID, and no other "
+                "identifier together with its patient's"
+            )
         return {
             "AccessionNumber": next(iter(numbers), None),
             "StudyInstanceUID": uids[0] if len(uids) == 1 else None,

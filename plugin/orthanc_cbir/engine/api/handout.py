@@ -1,5 +1,6 @@
 """One case as it may be handed out: without names, IDs or dates in its words or its picture."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -10,7 +11,8 @@ from cbir_core.text.reading import Lexicon, excerpt
 from orthanc_cbir.engine.api.context import OrthancId, TheCaller
 from orthanc_cbir.engine.api.images import Frame, Upload
 from orthanc_cbir.engine.api.schemas import Answer, Excerpt, decode_file
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.text.cases import CaseReader
 from orthanc_cbir.engine.workers.pictures import Pictures
 from orthanc_cbir.engine.workers.printing import Inspection, inspect
 
@@ -37,7 +39,7 @@ class Handout(HandoutPicture):
     """What finds the case again in the archive. It is not for handing out."""
 
 
-def routes(reader: DiagnosisReader, pictures: Pictures, lexicon: Lexicon) -> APIRouter:
+def routes(read: Callable[[Caller], CaseReader], pictures: Pictures, lexicon: Lexicon) -> APIRouter:
     router = APIRouter(tags=["Instances"])
 
     @router.get("/instances/{id}/cbir/handout")
@@ -51,8 +53,9 @@ def routes(reader: DiagnosisReader, pictures: Pictures, lexicon: Lexicon) -> API
         instance = caller.require_instance(identifier)
         series = caller.require_series(instance.series)
         study = caller.require_study(series.study)
-        seen, diagnosis = pictures.run(inspect, instance, frame), reader.of_study(caller, study)
-        authors = [Identity(each.author, (), "") for each in diagnosis.all_reports if each.author]
+        reader = read(caller)
+        seen, diagnosis = pictures.run(inspect, instance, frame), reader.case(study)
+        authors = [Identity(each.author, (), "") for each in diagnosis.reports if each.author]
         order = Identity("", (study.accession_number,), "")
         patient, others = reader.masker(study), Masker([*seen.staff, *authors, order])
 
@@ -63,7 +66,7 @@ def routes(reader: DiagnosisReader, pictures: Pictures, lexicon: Lexicon) -> API
         def label(text: str) -> str:
             return hide_identifiers(others.label(patient.label(text)))
 
-        found = [each for each in reader.findings_of(caller, study) if each.id == finding]
+        found = [each for each in reader.findings(study) if each.id == finding]
         notes = (Excerpt(Labels=list(map(label, f.labels)), Text=prose(f.text)) for f in found)
         return Handout(
             **dict(_picture(seen)),
@@ -74,7 +77,7 @@ def routes(reader: DiagnosisReader, pictures: Pictures, lexicon: Lexicon) -> API
                 Labels=list(map(label, diagnosis.labels)),
                 Text=prose(next(iter(diagnosis.texts), "")),
             ),
-            ReadLabels=list(map(label, reader.read_labels(study, diagnosis))),
+            ReadLabels=list(map(label, reader.read_labels(study))),
             FindingNote=next(notes, None),
             Key={
                 "Patient": study.patient,

@@ -25,34 +25,34 @@ from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
 from orthanc_cbir.engine.search.nearest import Case
 from orthanc_cbir.engine.search.searcher import ResultPage
+from orthanc_cbir.engine.text.cases import CaseReader
 
 
 class Presenter:
     def __init__(
         self,
         links: Callable[[Mapping[str, str]], Links],
-        masker: Callable[[Study], Masker],
         lexicon: Lexicon,
         stated_age: Callable[[str], str],
     ) -> None:
         """`stated_age` fetches an instance's PatientAge."""
         self._stated_age = stated_age
-        self._links, self._masker, self._lexicon = links, masker, lexicon
+        self._links, self._lexicon = links, lexicon
 
     def answer(
         self, request: SearchRequest, page: ResultPage, viewers: Mapping[str, str]
     ) -> SearchAnswer:
         links, wanted = self._links(viewers), parse_query(request.Text or "", self._lexicon)
         used = {
-            "Like": [self._example(each, links) for each in page.like],
-            "Unlike": [self._example(each, links) for each in page.unlike],
+            "Like": [self._example(each, links, page.reader) for each in page.like],
+            "Unlike": [self._example(each, links, page.reader) for each in page.unlike],
         }
         results: dict[int, Result] = {}
 
         def result(case: Case) -> Result:
             """Made once, since a case may be the closest of many diagnoses."""
             if id(case) not in results:
-                results[id(case)] = self._result(case, links, wanted)
+                results[id(case)] = self._result(case, links, wanted, page.reader)
             return results[id(case)]
 
         return SearchAnswer(
@@ -81,9 +81,11 @@ class Presenter:
             UndiagnosedCases=page.differential.undiagnosed,
         )
 
-    def _result(self, found: Case, links: Links, wanted: list[Clause]) -> Result:
+    def _result(
+        self, found: Case, links: Links, wanted: list[Clause], reader: CaseReader
+    ) -> Result:
         hit, case = found.hit, found.authorised
-        mask, series, finding = self._masker(case.study), case.series, case.finding
+        mask, series, finding = reader.masker(case.study), case.series, case.finding
 
         def shown(labels: Sequence[str], text: str) -> Excerpt:
             passage, _ = excerpt(mask(text), wanted, self._lexicon)
@@ -116,16 +118,16 @@ class Presenter:
             Study=case.study.id,
             Patient=case.study.patient,
             Tags=tags,
-            Diagnosis=self._diagnosis(case, mask, wanted),
+            Diagnosis=self._diagnosis(case, reader, wanted),
             Links=links.of(hit.instance, hit.frame, tags),
         )
 
     def _diagnosis(
-        self, case: AuthorisedHit, mask: Masker, wanted: list[Clause]
+        self, case: AuthorisedHit, reader: CaseReader, wanted: list[Clause]
     ) -> DiagnosisExcerpt:
         """Show the text that matches best, or else the first: the note comes before the reports."""
-        diagnosis = case.diagnosis
-        texts = diagnosis.texts if wanted else diagnosis.texts[:1]
+        diagnosis, mask = case.diagnosis, reader.masker(case.study)
+        texts = reader.best_texts(case.study, wanted)
         passages = [excerpt(mask(text), wanted, self._lexicon) for text in texts]
         text, spans = max(passages, key=lambda passage: len(passage[1]), default=("", []))
         return DiagnosisExcerpt(
@@ -143,7 +145,7 @@ class Presenter:
             Highlights=spans,
         )
 
-    def _example(self, resolved: ResolvedExample, links: Links) -> UsedExample:
+    def _example(self, resolved: ResolvedExample, links: Links, reader: CaseReader) -> UsedExample:
         study = next(iter(resolved.studies), None)
         return UsedExample(
             Study=study.id if study else None,
@@ -151,7 +153,7 @@ class Presenter:
             Region=_rounded(resolved.region),
             SizeMm=_size_mm(resolved.region, resolved.images[0].size_mm),
             Finding=resolved.finding,
-            Tags=_study_tags(study, self._masker(study)) if study else {},
+            Tags=_study_tags(study, reader.masker(study)) if study else {},
             LeftOut=[
                 LeftOutFile(File=place, Reason=why) for place, why in resolved.left_out.items()
             ],

@@ -8,9 +8,9 @@ from pydantic import Field
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.api.context import Limit
 from orthanc_cbir.engine.api.schemas import Answer, Body, Label
-from orthanc_cbir.engine.cases.read_labels import MOST_EXCLUDED, ReadLabels
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.text.read_labels import MOST_EXCLUDED, ExcludedLabels
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
 
 _CATCH_UP_SECONDS = 2
 
@@ -36,11 +36,11 @@ class Exclusions(Body):
     """Those to take back."""
 
 
-class ExcludedLabels(Answer):
+class AllExcluded(Answer):
     Excluded: list[str]
 
 
-def routes(labels: ReadLabels, texts: TextIndexUpdater) -> APIRouter:
+def routes(labels: ExcludedLabels, texts: TextIndexUpdater) -> APIRouter:
     router = APIRouter(prefix="/cbir/admin", tags=["Administration"])
 
     @router.get("/read-labels")
@@ -53,11 +53,11 @@ def routes(labels: ReadLabels, texts: TextIndexUpdater) -> APIRouter:
         return CommonestLabels(Items=items[:limit], More=len(items) > limit, Excluded=excluded)
 
     @router.post("/read-labels")
-    def exclude(change: Exclusions) -> ExcludedLabels:
+    def exclude(change: Exclusions) -> AllExcluded:
         """Stop reading some labels from reports, or read them again. It takes effect at once."""
         if set(map(fold, change.Exclude)) & set(map(fold, change.Include)):
             raise ApiError(400, "BadRequest", "A label is in both Exclude and Include.")
         labels.change(change.Exclude, change.Include)
-        return ExcludedLabels(Excluded=labels.excluded)
+        return AllExcluded(Excluded=labels.excluded)
 
     return router

@@ -11,9 +11,9 @@ from cbir_core.pixels import PixelError
 from orthanc_cbir.engine.api import fhir
 from orthanc_cbir.engine.api.schemas import decode_file
 from orthanc_cbir.engine.api.schemas.reports import MOST_REPORTS, Report
-from orthanc_cbir.engine.cases.report_store import SentReport
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS
 from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records.record import MOST_CHARACTERS
+from orthanc_cbir.engine.records.reports import SentReport
 from orthanc_cbir.engine.workers.documents import MOST_PDF_BYTES, Documents
 from orthanc_cbir.engine.workers.process import WorkerLost
 

@@ -9,9 +9,13 @@ from cbir_core.text.reports import Report
 from orthanc_cbir.engine.api.context import Limit, TheCaller
 from orthanc_cbir.engine.api.report_intake import Refusal, read_reports
 from orthanc_cbir.engine.api.schemas import reports as schemas
-from orthanc_cbir.engine.api.versions import StudyUid
-from orthanc_cbir.engine.cases.report_store import SentReport
-from orthanc_cbir.engine.cases.report_writing import ReportWriter, Standing
+from orthanc_cbir.engine.api.versions import StudyUid, WhosePatient
+from orthanc_cbir.engine.errors import ApiError
+from orthanc_cbir.engine.records import reports
+from orthanc_cbir.engine.records.access import Access, Records
+from orthanc_cbir.engine.records.record import Kind
+from orthanc_cbir.engine.records.reports import Intake, Receipt, SentReport
+from orthanc_cbir.engine.records.subject import reason
 from orthanc_cbir.engine.workers.documents import Documents
 
 _ONE = {
@@ -28,7 +32,7 @@ _ONE = {
 _BODY = {"anyOf": [_ONE, {"type": "array", "items": _ONE, "maxItems": schemas.MOST_REPORTS}]}
 
 
-def routes(writer: ReportWriter, documents: Documents) -> APIRouter:
+def routes(records: Records, intake: Intake, documents: Documents) -> APIRouter:
     router = APIRouter(tags=["Reports"])
 
     @router.post(
@@ -38,28 +42,21 @@ def routes(writer: ReportWriter, documents: Documents) -> APIRouter:
     def post_reports(body: Annotated[Any, Body()], caller: TheCaller) -> schemas.Outcomes:
         """One report or a list, as our JSON or FHIR. A refused one stops no other."""
         read = read_reports(body, documents)
-        receipts = iter(writer.write(caller, [r for r in read if isinstance(r, SentReport)]))
-        outcomes = []
-        for each in read:
-            if isinstance(each, Refusal):
-                outcome = schemas.Outcome(
-                    ReportID=each.report_id, State="Refused", Reason=each.reason
-                )
-            else:
-                receipt = next(receipts)
-                outcome = schemas.Outcome(
-                    ReportID=each.report.id or None,
-                    State=_state(receipt.standing),
-                    Change=receipt.change,
-                    Reason=receipt.standing.conflict,
-                )
-            outcomes.append(outcome)
+        receipts = iter(intake.write(caller, [r for r in read if isinstance(r, SentReport)]))
+        outcomes = [
+            schemas.Outcome(ReportID=each.report_id, State="Refused", Reason=each.reason)
+            if isinstance(each, Refusal)
+            else _outcome(each.report.id or None, next(receipts))
+            for each in read
+        ]
         return schemas.Outcomes(Reports=outcomes)
 
     @router.delete("/cbir/reports/{StudyInstanceUID}")
-    def delete_reports(uid: StudyUid, caller: TheCaller) -> dict[str, str]:
+    def delete_reports(
+        uid: StudyUid, caller: TheCaller, whose: WhosePatient = None
+    ) -> dict[str, str]:
         """Erase every version of the reports that were sent for a stored study."""
-        writer.erase(caller, uid)
+        reports.erase(Access(records, caller), uid, whose)
         return {}
 
     @router.get("/cbir/admin/reports")
@@ -69,18 +66,22 @@ def routes(writer: ReportWriter, documents: Documents) -> APIRouter:
         limit: Limit = 100,
     ) -> schemas.ReportListing:
         """Every version that was sent, also for absent studies, in order of arrival."""
-        page = writer.page(caller, int(after or 0), limit)
+        access, page = (
+            Access(records, caller),
+            records.store.page(Kind.REPORT, int(after or 0), limit),
+        )
         items = [
             schemas.ListedReport(
-                Report=_as_sent(each), State=_state(standing), Reason=standing.conflict
+                Report=_as_sent(sent), State=at.state, Reason=reason(Kind.REPORT, at.conflict)
             )
-            for each, standing in page
-            if not standing.is_forbidden
+            for sent, at in (
+                reports.exported(access, r) for r in page if not access.is_forbidden(r)
+            )
         ]
         return schemas.ReportListing(
             Items=items,
             Forbidden=len(page) - len(items),
-            NextAfter=str(page[-1][0].serial) if len(page) == limit else None,
+            NextAfter=str(page[-1].serial) if len(page) == limit else None,
         )
 
     return router
@@ -103,17 +104,21 @@ def shown(report: Report, mask: Masker) -> schemas.ShownReport:
     )
 
 
-def _state(standing: Standing) -> schemas.State:
-    return "Conflict" if standing.conflict else "Shown" if standing.is_stored else "Waiting"
+def _outcome(report_id: str | None, receipt: Receipt | ApiError) -> schemas.Outcome:
+    if isinstance(receipt, ApiError):
+        return schemas.Outcome(ReportID=report_id, State="Refused", Reason=str(receipt).rstrip("."))
+    at, change = receipt.placement, receipt.change
+    why = reason(Kind.REPORT, at.conflict)
+    return schemas.Outcome(ReportID=report_id, State=at.state, Change=change, Reason=why)
 
 
 def _as_sent(version: SentReport) -> schemas.Report:
     report = version.report
     return schemas.Report.model_validate(
         {
-            "AccessionNumber": version.accession_number,
-            "StudyInstanceUID": version.study_uid,
-            "PatientID": version.patient_id,
+            "AccessionNumber": version.subject.accession_number,
+            "StudyInstanceUID": version.subject.study_uid,
+            "PatientID": version.subject.patient_id,
             "ReportID": report.id,
             "Status": report.status,
             "Issued": report.issued,

@@ -7,12 +7,12 @@ from fastapi import APIRouter
 
 from orthanc_cbir.engine.api.context import TheCaller
 from orthanc_cbir.engine.api.schemas import Answer
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.indexing import queue
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Stage, State
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
 
 _CATCH_UP_SECONDS = 0.5
 
@@ -102,7 +102,7 @@ class StatusReporter:
         """The status as of the last changes taken in."""
         live, *following = self._generations.pipelines
         progress = _progress(live)
-        others = self._texts.loop.problem or self._generations.loop.problem
+        others = self._texts.problem or self._generations.loop.problem
         progress.Problem = progress.Problem or others
         return Status(
             **dict(progress),

@@ -6,10 +6,10 @@ from fastapi import APIRouter
 
 from orthanc_cbir.engine.api.context import OrthancId, TheCaller
 from orthanc_cbir.engine.api.schemas import Answer
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.queue import State
-from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.records import findings
+from orthanc_cbir.engine.records.access import Access, Records
 
 _Queued = State
 
@@ -30,15 +30,15 @@ class StudyState(Answer):
     Findings: int
 
 
-def routes(generations: GenerationManager, archive: Archive, reader: DiagnosisReader) -> APIRouter:
+def routes(generations: GenerationManager, records: Records) -> APIRouter:
     router = APIRouter(tags=["Status"])
 
     @router.get("/studies/{id}/cbir")
     def study_state(identifier: OrthancId, caller: TheCaller) -> StudyState:
         """Whether the study is searchable yet."""
         study, generation = caller.require_study(identifier), generations.live.generation
-        counts: Counter[State] = Counter()
-        for instance in archive.instances_of_study(study.id):
+        access, counts = Access(records, caller), Counter[State]()
+        for instance in access.studies.instances(study.id):
             if caller.series(instance.series):
                 entry = generation.entry(instance.id)
                 is_current = entry and entry.version == instance.version
@@ -48,8 +48,8 @@ def routes(generations: GenerationManager, archive: Archive, reader: DiagnosisRe
             State=next((state for state in order if counts[state]), State.SKIPPED),
             Searchable=counts[State.INDEXED] > 0,
             **{state.value: counts[state] for state in State},
-            Reports=len(reader.of_study(caller, study, as_written=True).all_reports),
-            Findings=len(reader.findings_of(caller, study)),
+            Reports=len(access.case(study).reports),
+            Findings=len(findings.of_study(access, study.id)),
         )
 
     return router

@@ -1,21 +1,25 @@
-"""What the routes of diagnoses and of findings share: ETags, masking and past versions."""
+"""What the routes of all records share: ETags, masking and past versions."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
-from fastapi import Header, Path
+from fastapi import Header, Path, Query
 
 from cbir_core.text.masking import Masker
 from orthanc_cbir.engine.api.schemas import Excerpt
 from orthanc_cbir.engine.api.schemas.diagnoses import UID_PATTERN, PastVersion
-from orthanc_cbir.engine.cases.store import Version
+from orthanc_cbir.engine.records.record import Record, Version
 
 StudyUid = Annotated[str, Path(alias="StudyInstanceUID", pattern=UID_PATTERN)]
+WhosePatient = Annotated[
+    str | None,
+    Query(alias="PatientID", max_length=256, description="Whose to erase, if not the study's"),
+]
 IfMatch = Annotated[str | None, Header(description="The ETag that the record must still have")]
 
 
-def etag(revision: str | None) -> dict[str, str]:
-    return {"ETag": f'"{revision or "none"}"'}
+def etag(record: Record | None) -> dict[str, str]:
+    return {"ETag": f'"{record.version.revision if record else "none"}"'}
 
 
 def revisions(if_match: str | None) -> set[str] | None:

@@ -18,9 +18,6 @@ from cbir_core.learning.training_set import (
     training_set_of_findings,
 )
 from orthanc_cbir.engine.background import Loop
-from orthanc_cbir.engine.cases.read_labels import ReadLabels
-from orthanc_cbir.engine.cases.text_index import label_key
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
 from orthanc_cbir.engine.errors import explain
 from orthanc_cbir.engine.indexing.folder import DataFolder
 from orthanc_cbir.engine.indexing.manager import GenerationManager
@@ -33,6 +30,9 @@ from orthanc_cbir.engine.learning.report import (
     summarise,
 )
 from orthanc_cbir.engine.records.backup import LEARNT, UNDONE
+from orthanc_cbir.engine.text.index import label_key
+from orthanc_cbir.engine.text.read_labels import ExcludedLabels
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
 from orthanc_cbir.engine.workers.process import Worker
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Learner:
         self,
         generations: GenerationManager,
         texts: TextIndexUpdater,
-        read_labels: ReadLabels,
+        read_labels: ExcludedLabels,
         folder: DataFolder,
         minutes: float | None,
         paused: Callable[[], bool],

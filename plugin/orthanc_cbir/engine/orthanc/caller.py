@@ -1,5 +1,6 @@
 """The archive as the caller of one request may see it."""
 
+import copy
 import json
 import re
 from collections.abc import Callable
@@ -107,6 +108,12 @@ class Caller:
         """Raises if the login has run out meanwhile, which would pass for refusals of studies."""
         if self.must_identify and None in self._seen.values():
             self.identify()
+
+    def afresh(self) -> "Caller":
+        """Returns the same caller, with nothing remembered of what they may read."""
+        again = copy.copy(self)
+        again._seen = {}
+        return again
 
     def study(self, identifier: str) -> Study | None:
         return self._check("studies", identifier, Study.of)

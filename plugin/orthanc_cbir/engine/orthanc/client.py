@@ -3,7 +3,7 @@
 import datetime
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, Any
@@ -62,8 +62,6 @@ class Archive:
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes
-        self.directory: Callable[[str, str, str | None], list[str] | None] = lambda *_: None
-        """Answers `find` in Orthanc's place, or gives None."""
         self._plugins = functools.lru_cache(4)(self._ask_plugins)
 
     def study(self, identifier: str) -> Study | None:
@@ -114,17 +112,8 @@ class Archive:
         query = {"Level": "Study", "Query": {"StudyDate": f"{first:%Y%m%d}-{last:%Y%m%d}"}}
         return list(self._post("/tools/find", json.dumps(query | {"Limit": limit})))
 
-    def find(self, tag: str, value: str, *, besides: str | None = None) -> list[str]:
-        """The resources whose UID or accession number is exactly `value`."""
-        value = value.strip()
-        if not value or not value.isprintable():
-            return []
-        if (known := self.directory(tag, value, besides)) is not None:
-            return known
-        return [found for found in self._look_up(tag, value) if found != besides]
-
-    def _look_up(self, tag: str, value: str) -> list[str]:
-        """Ask Orthanc, which takes longer the more it holds."""
+    def find(self, tag: str, value: str) -> list[str]:
+        """The resources with this UID or accession number. It takes longer the more there are."""
         if tag != "AccessionNumber":
             # Orthanc refuses to look up a wild card.
             found = [] if {"*", "?"} & set(value) else self._post("/tools/lookup", value)
@@ -140,6 +129,10 @@ class Archive:
 
     def last_change(self) -> ChangePage:
         return ChangePage.of(self._get("/changes?last"))
+
+    def require_up(self) -> None:
+        """Raise if Orthanc fails as a whole, and not just for one resource."""
+        self.last_change()
 
     def job_targets(self) -> list[str]:
         """The studies that recent jobs of `/modify`, `/merge` and `/split` have written to."""

@@ -112,4 +112,89 @@ CREATE INDEX reports_by_uid ON reports (study_uid) WHERE study_uid != '';
 CREATE INDEX reports_by_owner ON reports (owner_study) WHERE owner_study IS NOT NULL;
 CREATE INDEX reports_by_owner_uid ON reports (owner_uid) WHERE owner_uid IS NOT NULL"""
 
-MIGRATIONS = _FORMAT_1, _FORMAT_2
+_FORMAT_3 = """
+CREATE TABLE records (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    record TEXT NOT NULL,      -- JSON: a `Record`, from which the other columns are taken
+    kind TEXT AS (json_extract(record, '$.kind')) STORED,
+    id TEXT AS (json_extract(record, '$.id')) STORED,
+    uid TEXT AS (json_extract(record, '$.subject.study_uid')) STORED,
+    number TEXT AS (json_extract(record, '$.subject.accession_number')) STORED,
+    patient_id TEXT AS (json_extract(record, '$.subject.patient_id')) STORED,
+    owner_uid TEXT AS (json_extract(record, '$.owner.uid')) STORED,
+    instance TEXT AS (json_extract(record, '$.anchor.instance')) STORED,
+    x REAL AS (json_extract(record, '$.version.region[0]')) STORED,
+    sender TEXT AS (json_extract(record, '$.sender')) STORED,
+    conflict TEXT AS (json_extract(record, '$.placement.conflict')) STORED,
+    is_shown INTEGER AS (json_extract(record, '$.placement.shown[0]') IS NOT NULL) STORED,
+    characters INTEGER AS (length(coalesce(
+        json_extract(record, '$.version.report.text'), json_extract(record, '$.version.text')
+    ))) STORED
+);
+CREATE TABLE versions (        -- the earlier ones of notes and findings
+    serial INTEGER PRIMARY KEY, record INTEGER NOT NULL, version TEXT NOT NULL
+);
+CREATE TABLE links (           -- each record's owner, and the studies that it last named
+    study TEXT, record INTEGER, PRIMARY KEY (study, record)
+) WITHOUT ROWID;
+INSERT INTO records (serial, record) SELECT serial, json_object(
+    'kind', 'report', 'id', report_id, 'absent_since', absent_since,
+    'subject', json_object('study_uid', study_uid, 'accession_number', accession_number,
+        'patient_id', patient_id),
+    'hold', iif(withheld, 'forbidden', iif(owner_study = '', 'no_patient', NULL)),
+    'owner', iif(owner_study != '', json_set(owner, '$.uid', owner_uid,
+        '$.series', json_extract(owner, '$.series_uids'),
+        '$.by_number', accession_number != '' AND owner_uid != study_uid), NULL),
+    'version', json_object('revision', lower(hex(digest)),
+        'signature', json_object('time', received),
+        'report', json_object('text', text, 'status', status, 'issued', issued, 'author', author,
+            'id', report_id, 'codes', json((
+                SELECT json_group_array(json_object('system', json_extract(value, '$[0]'),
+                    'code', json_extract(value, '$[1]'), 'meaning', json_extract(value, '$[2]')))
+                FROM json_each(codes)))))
+) FROM reports;
+INSERT INTO records (record) SELECT json_object(
+    'kind', 'note', 'id', revision, 'absent_since', absent_since,
+    'subject', json_object('study_uid', study_uid, 'accession_number', '',
+        'patient_id', iif(patient_id = '?', '', patient_id)),
+    'hold', iif(patient_id = '?', 'no_patient', NULL),
+    'owner', json_set(owner, '$.uid', study_uid, '$.series', json_extract(owner, '$.series_uids'),
+        '$.is_anonymised', EXISTS (SELECT 1 FROM fingerprints
+            WHERE study = json_extract(owner, '$.study')
+            AND json_extract(fingerprint, '$.is_anonymised'))),
+    'version', {version})
+) FROM diagnoses ORDER BY serial;
+INSERT INTO records (record) SELECT json_object(
+    'kind', 'finding', 'id', id, 'absent_since', absent_since,
+    'subject', json_object('study_uid', study_uid, 'accession_number', '',
+        'patient_id', patient_id),
+    'anchor', json_set(anchor, '$.file', file), 'owner', json_set(anchor, '$.uid', study_uid),
+    'placement', json_object('shown', iif(
+        file IS NOT NULL AND patient_id IN ('', json_extract(anchor, '$.patient_id')),
+        json_array(study), json_array())),
+    'version', {version}, 'region', json(region))
+) FROM findings ORDER BY serial;
+CREATE INDEX records_by_id ON records (kind, id);
+INSERT INTO versions (record, version) SELECT records.serial, {version})
+    FROM history JOIN records ON kind = 'note' AND id = current ORDER BY history.serial;
+INSERT INTO versions (record, version) SELECT records.serial, {version}, 'region', json(region))
+    FROM finding_history JOIN records ON kind = 'finding' AND id = finding
+    ORDER BY finding_history.serial;
+INSERT INTO links SELECT json_extract(record, '$.owner.study'), serial FROM records
+    WHERE owner_uid IS NOT NULL;
+INSERT OR IGNORE INTO fingerprints SELECT owner_study, NULL, 1 FROM reports WHERE owner_study != '';
+DROP TABLE diagnoses; DROP TABLE history; DROP TABLE reports;
+DROP TABLE findings; DROP TABLE finding_history;
+CREATE INDEX records_by_uid ON records (kind, uid, characters) WHERE uid != '';
+CREATE INDEX records_by_number ON records (number, patient_id, id, characters) WHERE number != '';
+CREATE INDEX records_by_owner ON records (owner_uid) WHERE owner_uid IS NOT NULL;
+CREATE INDEX records_by_place ON records (instance, x) WHERE instance IS NOT NULL;
+CREATE INDEX records_by_sender ON records (sender) WHERE sender IS NOT NULL;
+CREATE INDEX records_not_shown ON records (kind, conflict) WHERE NOT is_shown;
+CREATE INDEX versions_by_record ON versions (record);
+CREATE INDEX links_by_record ON links (record)""".format(
+    version="json_object('revision', revision, 'labels', json(labels), 'text', text, 'signature',"
+    " json_object('author', author, 'time', time, 'entered_by', entered_by)"
+)
+
+MIGRATIONS = _FORMAT_1, _FORMAT_2, _FORMAT_3

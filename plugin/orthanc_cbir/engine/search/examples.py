@@ -14,13 +14,14 @@ from cbir_core.pixels.errors import RegionUnseen
 from cbir_core.pixels.framing import Box
 from cbir_core.pixels.localisers import LOCALISER
 from cbir_core.search import Example
-from orthanc_cbir.engine.cases.findings import FindingSource, may_read
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Entry, State
 from orthanc_cbir.engine.orthanc.caller import Caller
-from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
+from orthanc_cbir.engine.orthanc.client import FileUnreadable
+from orthanc_cbir.engine.orthanc.directory import Studies
 from orthanc_cbir.engine.orthanc.resources import Instance, Study
+from orthanc_cbir.engine.records.finding_source import FindingSource, may_read
 from orthanc_cbir.engine.search.describer import ExampleDescriber, ExampleImage
 from orthanc_cbir.engine.search.exclusions import Origin
 from orthanc_cbir.engine.search.request import ExampleRef, Search
@@ -65,7 +66,7 @@ class ExampleResolver:
 
     def __init__(
         self,
-        archive: Archive,
+        studies: Studies,
         describer: ExampleDescriber,
         findings: FindingSource,
         pipeline: Pipeline,
@@ -74,7 +75,7 @@ class ExampleResolver:
         identifies: Callable[[str], bool],
     ) -> None:
         self._identifies = identifies
-        self._archive, self._describer, self._findings = archive, describer, findings
+        self._studies, self._describer, self._findings = studies, describer, findings
         self._pipeline, self._caller, self._own_modality = pipeline, caller, request.own_modality
         count = max(len(request.like) + len(request.unlike), 1)
         self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // count), 1)
@@ -175,7 +176,7 @@ class ExampleResolver:
         """
         level, caller = _LEVELS.get(key, key), self._caller
         may_read = {"Instance": caller.instance, "Series": caller.series, "Study": caller.study}
-        matches = [value.strip()] if key == level else self._archive.find(key, value)
+        matches = [value.strip()] if key == level else self._studies.identifiers(key, value)
         readable = [identifier for identifier in matches if may_read[level](identifier)]
         if not readable:
             raise unknown(level.lower())

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cbir_core.search import Hit
-from orthanc_cbir.engine.cases.findings import Finding, FindingSource, may_read
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.marks import version_of
 from orthanc_cbir.engine.indexing.library.updater import LibraryUpdater
 from orthanc_cbir.engine.indexing.rules import EXCLUDED
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance
+from orthanc_cbir.engine.records.finding_source import Finding, FindingSource, may_read
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from cbir_core.search import Hit, HitDecision
-from orthanc_cbir.engine.cases.diagnoses import StudyDiagnosis
-from orthanc_cbir.engine.cases.findings import Finding, may_read
-from orthanc_cbir.engine.cases.label_filter import LabelCondition
-from orthanc_cbir.engine.cases.read_labels import CountedLabels
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
+from orthanc_cbir.engine.records.case import Case
+from orthanc_cbir.engine.records.finding_source import Finding, may_read
 from orthanc_cbir.engine.search.exclusions import Origin, QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.request import Search
+from orthanc_cbir.engine.text.cases import CaseReader
+from orthanc_cbir.engine.text.label_filter import LabelCondition
+from orthanc_cbir.engine.text.read_labels import CountedLabels
 
 MOST_CHECKS = 20_000
 _TRUSTED_AFTER = 64
@@ -31,7 +31,7 @@ class AuthorisedHit:
     series: Series
     instance: Instance
     same_patient: bool
-    diagnosis: StudyDiagnosis
+    diagnosis: Case
     finding: Finding | None
     read_labels: Callable[[], Sequence[str]]
     """Those of the study's reports, which are read only if need be."""
@@ -51,7 +51,7 @@ class AuthorisedHit:
     @property
     def is_diagnosed(self) -> bool:
         noted = self.finding and self.finding.text
-        return bool(self.labels or self.diagnosis.text or self.diagnosis.codes or noted)
+        return bool(self.labels or self.diagnosis.texts or self.diagnosis.codes or noted)
 
 
 class HitFilter:
@@ -63,12 +63,12 @@ class HitFilter:
         caller: Caller,
         freshness: Freshness,
         exclusions: QueryExclusions,
-        diagnoses: DiagnosisReader,
+        cases: CaseReader,
         seconds: float,
     ) -> None:
         self._authorised: dict[str, AuthorisedHit] = {}
         self._request, self._caller, self._freshness = request, caller, freshness
-        self._exclusions, self._diagnoses = exclusions, diagnoses
+        self._exclusions, self._cases = exclusions, cases
         self._conditions = list(map(LabelCondition.of, request.labels))
         self._deadline = time.monotonic() + seconds
         self._readable_in_a_row = 0
@@ -96,11 +96,11 @@ class HitFilter:
                 return HitDecision.DROP_STUDY
         if (instance := self._freshness.confirmed(self._caller, hit, made_from)) is None:
             return HitDecision.DROP_IMAGE
-        diagnosis = self._diagnoses.of_study(self._caller, study)
-        if request.text and self._diagnoses.hides_words(self._caller, study, diagnosis):
+        diagnosis = self._cases.case(study)
+        if request.text and self._cases.hides_words(study):
             return HitDecision.DROP_STUDY
         series = self._caller.require_series(instance.series)
-        read_labels = cache(partial(self._diagnoses.read_labels, study, diagnosis))
+        read_labels = partial(self._cases.read_labels, study)
         authorised = AuthorisedHit(
             study, series, instance, same_patient, diagnosis, made_from.finding, read_labels
         )
@@ -128,12 +128,9 @@ class HitFilter:
             return False
         if not self._conditions:
             return True
-        mask = self._diagnoses.masker(case.study).label
-        labels = [*case.labels, *case.diagnosis.labels]
-        labels += [*(code.code for code in case.diagnosis.codes), *case.read_labels()]
-        missing = [each for each in self._conditions if not each.is_met(labels, mask)]
-        if not missing or case.finding:
-            return not missing
-        findings = self._diagnoses.findings_of(self._caller, case.study)
-        labels = [label for each in findings for label in each.labels]
-        return all(each.is_met(labels, mask) for each in missing)
+        labels = [*case.labels, *case.diagnosis.labels, *case.read_labels()]
+        labels += (code.code for code in case.diagnosis.codes)
+        if not case.finding:
+            labels += (label for each in self._cases.findings(case.study) for label in each.labels)
+        masked = list(map(self._cases.masker(case.study).label, dict.fromkeys(labels)))
+        return all(each.is_met(masked) for each in self._conditions)

@@ -8,11 +8,11 @@ from cbir_core.index import number_of
 from cbir_core.search import Hit, Query
 from cbir_core.search.closeness import LANDMARKS, Closeness, Landmark
 from cbir_core.text.masking import Masker
-from orthanc_cbir.engine.cases.text_index import label_key
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
+from orthanc_cbir.engine.text.index import label_key
 
 NEAREST = 20
 _MOST_STUDIES = 100

@@ -8,16 +8,12 @@ from dataclasses import dataclass, replace
 
 from cbir_core.index import number_of
 from cbir_core.search import Level, Query, Ranking, SearchResult, StudySet, search
-from orthanc_cbir.engine.cases.findings import FindingSource
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
-from orthanc_cbir.engine.cases.text_index import label_key
-from orthanc_cbir.engine.cases.text_updater import TextIndexUpdater
-from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.records.finding_source import FindingSource
 from orthanc_cbir.engine.search.describer import ExampleDescriber
 from orthanc_cbir.engine.search.examples import ExampleResolver, ResolvedExample
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
@@ -33,6 +29,10 @@ from orthanc_cbir.engine.search.nearest import (
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
+from orthanc_cbir.engine.text.cases import CaseReader
+from orthanc_cbir.engine.text.index import label_key
+from orthanc_cbir.engine.text.updater import TextIndexUpdater
+from orthanc_cbir.engine.text.words import MOST_MATCHES
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.files import Files
 
@@ -58,6 +58,7 @@ class ResultPage:
     """Whether any hit up to the end of this page has the words. None without words."""
     suggestion: str | None
     knows_patient: bool
+    reader: CaseReader
 
 
 class Searcher:
@@ -68,13 +69,13 @@ class Searcher:
         files: Files,
         decoders: Decoders,
         live: Callable[[], Pipeline],
-        diagnoses: DiagnosisReader,
+        reader: Callable[[Caller], CaseReader],
         texts: TextIndexUpdater,
         findings: FindingSource,
     ) -> None:
         """`live` gives the pipeline whose index answers."""
         self._settings, self._archive, self._live = settings, archive, live
-        self._diagnoses, self._texts, self._findings = diagnoses, texts, findings
+        self._reader, self._texts, self._findings = reader, texts, findings
         self._describer = ExampleDescriber(files, decoders)
         self._diagnosed: tuple[object, StudySet | None] = None, None
         """The text index's last list and its set, which is slow to make for a large archive."""
@@ -85,11 +86,11 @@ class Searcher:
             self._texts.catch_up(_CATCH_UP_SECONDS)
             and self._texts.catch_up(_BACKLOG_SECONDS, and_backlog=True)
         )
-        pipeline = self._live()
+        pipeline, reader = self._live(), self._reader(caller)
         index = pipeline.generation.index
         _require_filters(pipeline, request)
         resolver = ExampleResolver(
-            self._archive,
+            reader.access.studies,
             self._describer,
             self._findings,
             *(pipeline, caller, request, self._settings.identifies),
@@ -102,7 +103,7 @@ class Searcher:
             updater.catch_up(_BACKLOG_SECONDS)
         origins = [origin for example in like + unlike for origin in example.origins]
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
-        words = WordSearch(request.text, caller, self._texts.index, self._diagnoses)
+        words = WordSearch(request.text, caller, self._texts.index, reader)
         query = Query(
             like=[each.example for each in like],
             unlike=[each.example for each in unlike],
@@ -125,7 +126,7 @@ class Searcher:
 
         def run(request: Search, query: Query, wanted: int) -> tuple[SearchResult, HitFilter]:
             hit_filter = HitFilter(
-                *(request, caller, freshness, exclusions, self._diagnoses),
+                *(request, caller, freshness, exclusions, reader),
                 seconds=deadline - time.monotonic(),
             )
             studies = self._studies(request, exclusions, bool(updater))
@@ -166,7 +167,7 @@ class Searcher:
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
             hits=cases,
-            differential=differential(nearest, self._diagnoses.masker),
+            differential=differential(nearest, reader.masker),
             pending=pipeline.reconciler.counts()[State.PENDING]
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
@@ -177,6 +178,7 @@ class Searcher:
             ),
             suggestion=suggestion,
             knows_patient=exclusions.knows_patient,
+            reader=reader,
         )
         _audit(caller, request, page)
         return page

@@ -7,20 +7,18 @@ from itertools import islice
 from cbir_core.index import number_of
 from cbir_core.text.reading import respellings
 from cbir_core.text.words import words
-from orthanc_cbir.engine.cases.reading import DiagnosisReader
-from orthanc_cbir.engine.cases.text_index import TextIndex
-from orthanc_cbir.engine.cases.word_index import MOST_MATCHES
 from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.text.cases import CaseReader
+from orthanc_cbir.engine.text.index import TextIndex
+from orthanc_cbir.engine.text.words import MOST_MATCHES
 
 _CHECKS_FOR_BEST, _FEW = 2000, 20
 _MOST_CORRECTED = 16
 
 
 class WordSearch:
-    def __init__(
-        self, text: str, caller: Caller, index: TextIndex, diagnoses: DiagnosisReader
-    ) -> None:
-        self._text, self._caller, self._index, self._diagnoses = text, caller, index, diagnoses
+    def __init__(self, text: str, caller: Caller, index: TextIndex, cases: CaseReader) -> None:
+        self._text, self._caller, self._index, self._cases = text, caller, index, cases
         self._matches = index.matching(text) if text else {}
 
     def relevance(self) -> dict[int, float] | None:
@@ -83,5 +81,4 @@ class WordSearch:
         """Whether the caller may read all the words that a study is found by."""
         if not (identifier and (study := self._caller.study(identifier))):
             return False
-        diagnosis = self._diagnoses.of_study(self._caller, study)
-        return not self._diagnoses.hides_words(self._caller, study, diagnosis)
+        return not self._cases.hides_words(study)

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from orthanc_cbir.engine.api.schemas import Answer, Body, Excerpt, Label
 from orthanc_cbir.engine.api.schemas.reports import ShownReport
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS, MOST_LABELS, Signature, now
-from orthanc_cbir.engine.cases.writing import Submission
+from orthanc_cbir.engine.records.notes import Submission
+from orthanc_cbir.engine.records.record import MOST_CHARACTERS, MOST_LABELS, Signature, now
 
 MOST_ROWS = 500
 UID_PATTERN = r"^[\w.-]{1,128}$"

@@ -1,6 +1,6 @@
 """Findings as JSON."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field
 
@@ -14,12 +14,21 @@ from orthanc_cbir.engine.api.schemas.diagnoses import (
     Trimmed,
     UtcTime,
 )
-from orthanc_cbir.engine.cases.finding_store import Anchor, FindingVersion, StoredFinding
-from orthanc_cbir.engine.cases.finding_writing import FindingSubmission
-from orthanc_cbir.engine.cases.store import Signature
-from orthanc_cbir.engine.cases.writing import tidy_labels
 from orthanc_cbir.engine.orthanc.resources import identifier_of
+from orthanc_cbir.engine.records.findings import FindingSubmission
+from orthanc_cbir.engine.records.record import (
+    Anchor,
+    Change,
+    Kind,
+    Owner,
+    Record,
+    Signature,
+    Subject,
+    Version,
+    tidy_labels,
+)
 
+_Change = Change
 MOST_FINDING_ROWS = 100
 _SLACK = 0.001
 """Of a picture's side: the least that a region has, and the most that rounding makes it jut out."""
@@ -96,47 +105,45 @@ class ExportedFinding(Diagnosis):
     Image: FindingImage
 
     @classmethod
-    def of(cls, record: StoredFinding) -> Self:
-        anchor, version = record.anchor, record.version
+    def of(cls, record: Record) -> Self:
+        anchor, owner, version = record.anchor, record.owner, record.version
+        assert anchor and owner and version.region
         return cls.model_construct(
             ID=record.id,
             Region=list(version.region),
             Labels=list(version.labels),
             Text=version.text,
-            PatientID=record.patient_id or None,
+            PatientID=record.subject.patient_id or None,
             Author=version.signature.author,
             Time=version.signature.time,
             Image=FindingImage.model_construct(
-                PatientID=anchor.patient_id,
-                StudyInstanceUID=anchor.study_uid,
+                PatientID=owner.patient_id,
+                StudyInstanceUID=owner.uid,
                 SOPInstanceUID=anchor.instance_uid,
                 Instance=anchor.instance,
                 InstanceNumber=anchor.number,
                 ImagePositionPatient=anchor.position,
-                IsAnonymised=anchor.is_anonymised,
+                IsAnonymised=owner.is_anonymised,
                 Frame=anchor.frame,
                 Digest=anchor.digest,
             ),
         )
 
-    def parsed(self, user: str | None) -> StoredFinding:
+    def parsed(self, user: str | None) -> Record:
         image, signature = self.Image, Signature(self.Author, self.Time, user)
         anchor = Anchor(
-            study=identifier_of(image.PatientID, image.StudyInstanceUID),
-            study_uid=image.StudyInstanceUID,
-            patient_id=image.PatientID,
-            is_anonymised=image.IsAnonymised,
             instance=image.Instance,
             instance_uid=image.SOPInstanceUID,
             number=image.InstanceNumber,
             position=image.ImagePositionPatient,
             frame=image.Frame,
             digest=image.Digest,
-            picture_mm=None,
         )
-        labels, region = tidy_labels(self.Labels), Box(*self.Region)
-        version = FindingVersion("", labels, self.Text, signature, region=region)
-        return StoredFinding(self.ID, anchor, version, self.PatientID or "")
+        uid, patient_id = image.StudyInstanceUID, image.PatientID
+        owner = Owner(identifier_of(patient_id, uid), uid, patient_id, (), image.IsAnonymised)
+        version = Version(tidy_labels(self.Labels), self.Text, signature, Box(*self.Region))
+        subject = Subject(uid, "", self.PatientID or "")
+        return Record(Kind.FINDING, subject, version, self.ID, anchor, owner)
 
 
 class ExportedFindings(Body):
@@ -153,7 +160,7 @@ class WrittenFinding(Answer):
 
 
 class WrittenFindingRow(WrittenFinding):
-    Change: Literal["Added", "Replaced", "Unchanged"] | None = None
+    Change: _Change | None = None
 
 
 class WrittenFindingRows(Answer):

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from cbir_core.text import reports
 from orthanc_cbir.engine.api.schemas import Answer, Body
-from orthanc_cbir.engine.cases.report_store import SentReport
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS
+from orthanc_cbir.engine.records.record import MOST_CHARACTERS, Subject
+from orthanc_cbir.engine.records.reports import SentReport
 
 MOST_REPORTS, MOST_CODES = 1000, 256
 
@@ -54,7 +54,7 @@ class Report(Body):
     PDF: str = ""
     """A PDF in base64. Its text is kept, after any `Text`, and the file is not."""
     Received: Time | None = None
-    """For restoring a backup, as is `Withheld`."""
+    """For importing an export, as is `Withheld`."""
     Withheld: bool = False
 
     @model_validator(mode="before")
@@ -80,9 +80,7 @@ class Report(Body):
                 *(text, list(dict.fromkeys(codes)), reports.Status(self.Status)),
                 *(self.Issued, self.Author, self.ReportID),
             ),
-            accession_number=self.AccessionNumber,
-            study_uid=self.StudyInstanceUID,
-            patient_id=self.PatientID,
+            subject=Subject(self.StudyInstanceUID, self.AccessionNumber, self.PatientID),
             received=self.Received or "",
             withheld=self.Withheld,
         )

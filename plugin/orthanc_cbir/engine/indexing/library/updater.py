@@ -1,16 +1,15 @@
 """Makes a generation's library equal to the findings, study by study."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 
 from cbir_core.index import StoreError
 from cbir_core.index.library import Library
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.errors import OperationalError, explain
+from orthanc_cbir.engine.inbox import Inbox
 from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.library.backlog import Backlog, Task
 from orthanc_cbir.engine.indexing.library.describer import FindingDescriber
@@ -24,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 _STUDIES_AT_A_TIME, _MOST_UNDER_WAY = 50, 64
 _POLL_SECONDS = 0.25
+_ALL = "all"
+"""In the inbox, it asks for a scan."""
 _NOT_THE_FINDINGS_FAULT = OperationalError, StoreError, OSError
 
 
@@ -48,42 +49,29 @@ class LibraryUpdater:
         self.library: Library = self._folder.open()
         """Replaced when it is lost."""
         self.backlog = Backlog()
-        self._inbox = threading.Condition()
-        self._changed: dict[str, float] = {}
-        """Each study with the time since when it waits, oldest first."""
-        self._comparing: dict[str, float] = {}
-        self._unscanned: set[str] = set()
-        """They wait behind the changed ones."""
-        self._scans_requested, self._scans_begun = 1, 0
         self._threads = ThreadPoolExecutor(_MOST_UNDER_WAY, "describer")
         self._under_way: dict[Future[dict[str, Outcome]], list[Task]] = {}
         self.loop = Loop("library updater", self.step)
+        self._inbox = Inbox(self.loop.wake)
+        self.request_scan()
 
     def studies_changed(self, studies: Iterable[str]) -> None:
         """Note that their findings have changed."""
-        with self._inbox:
-            for study in studies:
-                self._changed.setdefault(study, time.monotonic())
-        self.loop.wake()
+        self._inbox.add(studies)
 
     def images_changed(self, studies: Iterable[str]) -> None:
         """Note that they have gained or lost an instance."""
-        with self._inbox:
-            marked = [s for s in studies if s in self._comparing or s in self.backlog]
-        if marked:
-            self.studies_changed(marked)
+        with self._inbox.lock:
+            if marked := [s for s in studies if self._inbox.is_taken(s) or s in self.backlog]:
+                self._inbox.add(marked)
 
     def request_scan(self) -> None:
         """Compare every study that has a finding, or had one."""
-        with self._inbox:
-            self._scans_requested += 1
-        self.loop.wake()
+        self._inbox.add([_ALL])
 
     def counts(self) -> dict[State, int]:
         """The findings in each state. A study that is yet to be compared counts as one pending."""
-        with self._inbox:  # read first: a study leaves it after its tasks are made
-            unread = len(self._changed) + len(self._comparing) + len(self._unscanned)
-            unread += self._scans_requested != self._scans_begun
+        unread = len(self._inbox)  # read first: a study leaves it after its tasks are made
         counts = self.backlog.counts()
         counts[State.PENDING] += unread
         counts[State.INDEXED] = len(self.library.index)
@@ -91,15 +79,7 @@ class LibraryUpdater:
 
     def catch_up(self, seconds: float) -> bool:
         """Wait until the backlog knows of all changes so far. False if the time ran out."""
-        now = time.monotonic()
-
-        def is_done() -> bool:
-            since = [next(iter(self._changed.values()), now), *self._comparing.values()]
-            is_scanning = self._unscanned or self._scans_requested != self._scans_begun
-            return min(since) >= now and not is_scanning
-
-        with self._inbox:
-            return self._inbox.wait_for(is_done, seconds)
+        return self._inbox.catch_up(time.monotonic() + seconds, and_backlog=True)
 
     def stop(self) -> None:
         self.loop.stop()
@@ -108,8 +88,6 @@ class LibraryUpdater:
     def step(self) -> float:
         if self._folder.has_lost(self.library):
             self._begin_again()
-        if self._scans_requested != self._scans_begun:
-            self._begin_scan()
         has_compared = self._compare_some()
         self._collect_finished()
         self._submit_due()
@@ -121,30 +99,22 @@ class LibraryUpdater:
         self._folder.discard()
         self.library, self._under_way = self._folder.open(), {}
 
-    def _begin_scan(self) -> None:
-        requested = self._scans_requested
-        studies = {*self._findings.studies(), *self.library.studies(), *self.backlog.studies()}
-        with self._inbox:
-            self._unscanned, self._scans_begun = studies, requested
-
     def _compare_some(self) -> bool:
-        with self._inbox:
-            # After a failure, the same ones are still here to be compared.
-            for study in list(islice(self._changed, _STUDIES_AT_A_TIME - len(self._comparing))):
-                self._comparing.setdefault(study, self._changed.pop(study))
-            while self._unscanned and len(self._comparing) < _STUDIES_AT_A_TIME:
-                self._comparing.setdefault(self._unscanned.pop(), 0.0)
-        for study in self._comparing:
-            try:
-                self._compare(study)
-            except _NOT_THE_FINDINGS_FAULT:
-                raise
-            except Exception as error:  # one odd study must not hold up all the others
-                logger.error("The findings of study %s cannot be read: %s", study, explain(error))
-        with self._inbox:
-            compared, self._comparing = bool(self._comparing), {}
-            self._inbox.notify_all()
-        return compared
+        with self._inbox.taking(_STUDIES_AT_A_TIME) as (studies, _):
+            for study in studies:
+                try:
+                    self._scan() if study == _ALL else self._compare(study)
+                except _NOT_THE_FINDINGS_FAULT:
+                    raise
+                except Exception as error:  # one odd study must not hold up all the others
+                    logger.error(
+                        "The findings of study %s cannot be read: %s", study, explain(error)
+                    )
+        return bool(studies)
+
+    def _scan(self) -> None:
+        studies = {*self._findings.studies(), *self.library.studies(), *self.backlog.studies()}
+        self._inbox.add_scanned(studies)
 
     def _compare(self, study: str) -> None:
         marks, held = self._findings.of_study(study), self.library.of_study(study)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from cbir_core.pixels import PixelError
 from cbir_core.text.reports import Code, Report, Source
-from orthanc_cbir.engine.cases.store import MOST_CHARACTERS
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance, Series
 from orthanc_cbir.engine.orthanc.structured_reports import (
@@ -14,6 +13,7 @@ from orthanc_cbir.engine.orthanc.structured_reports import (
     StructuredReport,
     replaced,
 )
+from orthanc_cbir.engine.records.record import MOST_CHARACTERS
 from orthanc_cbir.engine.workers.documents import MOST_PDF_BYTES, Documents
 from orthanc_cbir.engine.workers.process import WorkerLost
 

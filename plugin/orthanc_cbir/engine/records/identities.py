@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 
 from cbir_core.text.masking import Identity, Masker
-from orthanc_cbir.engine.cases.store import DiagnosisStore
 from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.records.file import StoreFile
 
 _PAGE = 500
 
 
 class IdentityStore:
-    """Keeps identities in the diagnoses' file, for those studies that have text to mask."""
+    """Keeps identities beside the records, for those studies that have text to mask."""
 
-    def __init__(self, store: DiagnosisStore) -> None:
-        self._store, self._query = store, store.file.query
+    def __init__(self, store: StoreFile) -> None:
+        self._store, self._query = store, store.query
 
     def masker(self, study: Study) -> Masker:
         """Hides the names and IDs that the patient has, or had."""
@@ -41,12 +41,8 @@ class IdentityStore:
                 self.add(study.uid, study.id, wanted())
 
     def are_needed(self, study_uid: str) -> bool:
-        """Whether a diagnosis, a finding or a report is stored for the UID."""
-        statement = (
-            "SELECT 1 FROM findings WHERE study_uid = ?1"
-            " UNION ALL SELECT 1 FROM reports WHERE owner_uid = ?1 LIMIT 1"
-        )
-        return bool(self._store.get(study_uid) or self._query(statement, study_uid))
+        """Whether a record belongs to a study with the UID."""
+        return bool(self._query("SELECT 1 FROM records WHERE owner_uid = ? LIMIT 1", study_uid))
 
     def _of_study(self, study: Study) -> set[Identity]:
         return self.of(study.uid, study.anonymized_from or study.modified_from) | {study.identity}

@@ -23,7 +23,6 @@ CREATE VIRTUAL TABLE terms USING fts5 (said, spellings, columnsize = 0, tokenize
 CREATE TABLE spellings (word TEXT PRIMARY KEY, studies INTEGER NOT NULL) WITHOUT ROWID
 """
 MOST_MATCHES = 20_000
-_MOST_WORDS = 64
 _SCORED_IN_FULL = 1000
 _USUAL_LENGTH = 500
 """Of a study's terms, in characters."""
@@ -32,8 +31,9 @@ _SHORTEST_SPELLING, _LONG_SPELLING, _LONGEST_SPELLING = 4, 8, 32
 _LABEL, _AFFIRMED, _DOUBTED, _DESCRIPTION, _DENIED, _SPELLING = "l", "a", "d", "e", "n", "s"
 _STRENGTHS = {_LABEL: 1.0, _AFFIRMED: 0.8, _DOUBTED: 0.4, _DESCRIPTION: 0.3}
 _SURE, _ANY = _STRENGTHS[_AFFIRMED], _STRENGTHS[_DESCRIPTION]
-_SOME, _REPEATED, _UNREAD_SCORE = 0.45, 0.02, 0.001
-"""The most that a study scores with only some clauses, gains by repeats, and scores unread."""
+_SOME, _REPEATED = 0.45, 0.02
+"""The most that a study scores with only some clauses, and gains by repeats."""
+_NEXT_TEXT = " 1 "
 
 Rows = NDArray[np.int64]
 Scores = NDArray[np.float64]
@@ -59,19 +59,21 @@ class StudyWords:
     ) -> "StudyWords":
         parts, findings = [], {}
         for kind, group in (_AFFIRMED, texts), (_LABEL, labels), (_DESCRIPTION, descriptions):
-            for text in dict.fromkeys(filter(None, group)):
+            for text in filter(None, group):
                 said = read(text, lexicon)
                 findings[text] = said.findings
                 meant = (kind, said.affirmed), (_DOUBTED, said.doubted), (_DENIED, said.denied)
-                parts += [_marked(how, terms.split()) for how, terms in meant if terms]
+                parts.append(
+                    " 0 ".join(_marked(how, terms.split()) for how, terms in meant if terms)
+                )
         spellings = (
             word
             for word in set(words(" ".join([*texts, *labels, *descriptions])))
             if _SHORTEST_SPELLING <= len(word) <= _LONGEST_SPELLING
             if word.isalpha() and spaced(word) == word
         )
-        # No phrase runs across the 0 between two parts.
-        return cls(f" {' 0 '.join(parts)} ", _marked(_SPELLING, sorted(spellings)), findings)
+        # No phrase runs across a 0 or a 1.
+        return cls(f" {_NEXT_TEXT.join(parts)} ", _marked(_SPELLING, sorted(spellings)), findings)
 
 
 class WordIndex:
@@ -95,18 +97,16 @@ class WordIndex:
             listed = json.dumps(spellings.split())
             self._query(f"DELETE FROM spellings WHERE studies = 1 AND {theirs}", listed)
             self._query(f"UPDATE spellings SET studies = studies - 1 WHERE {theirs}", listed)
-        for table in "terms", "texts":
-            self._query(f"DELETE FROM {table} WHERE rowid = ?", row)
+        self._query("DELETE FROM terms WHERE rowid = ?", row)
 
-    def matching(self, clauses: Sequence[Clause], typed: str) -> dict[int, float]:
+    def matching(self, clauses: Sequence[Clause]) -> dict[int, float]:
         """The score of each study that meets any clause, best first and then latest first."""
         clauses = list(dict.fromkeys(clauses))
         if not clauses:
             return {}
         with self._database.snapshot():
             found, weights = self._candidates(clauses)
-            unread = self._unread(typed)
-            rows, scores = _best([*found, (unread, np.full(len(unread), _UNREAD_SCORE))])
+            rows, scores = _best(found)
             exact = self._scored(rows[:_SCORED_IN_FULL], clauses, weights)
             rows, scores = _best([exact, (rows, scores)])
             statement = (
@@ -118,6 +118,13 @@ class WordIndex:
         order = np.argsort(stored)
         numbers = numbers[order[np.searchsorted(stored, rows, sorter=order)]].view(np.uint64)
         return dict(zip(numbers.tolist(), scores.tolist(), strict=True))
+
+    def best_text(self, number: int, clauses: Sequence[Clause], count: int) -> int:
+        """Return the place of the text that meets the clauses best, among a study's first texts."""
+        statement = "SELECT said FROM terms WHERE rowid = (SELECT row FROM rows WHERE number = ?)"
+        stored = "".join(said for (said,) in self._query(statement, number))
+        texts = [f" {terms} " for terms in stored.split(_NEXT_TEXT)[:count]]
+        return int(_strengths(texts, clauses)[0].sum(axis=1).argmax())
 
     def spellings_near(self, word: str) -> list[str]:
         """The written words that begin as this one does and differ little, the nearest first."""
@@ -141,7 +148,7 @@ class WordIndex:
     def _studies(self, expression: str, most: int) -> list[str]:
         statement = (
             "SELECT id FROM (SELECT rowid AS row FROM terms WHERE terms MATCH ?"
-            " ORDER BY rowid DESC LIMIT ?) JOIN rows USING (row) JOIN studies USING (number)"
+            " ORDER BY rowid DESC LIMIT ?) JOIN rows USING (row) JOIN entries USING (number)"
         )
         return [study for (study,) in self._query(statement, expression, most)]
 
@@ -150,7 +157,7 @@ class WordIndex:
         found, weights = [], np.ones(len(clauses))
         for least in _STRENGTHS[_LABEL], _SURE, _ANY:
             if all(each := [_expression(clause, least) for clause in clauses]):
-                rows = self._rows("terms", " AND ".join(each))
+                rows = self._rows(" AND ".join(each))
                 score = _score(np.full((1, len(clauses)), least), weights)
                 found.append((rows, np.repeat(score, len(rows))))
                 if len(rows) == MOST_MATCHES:
@@ -160,7 +167,7 @@ class WordIndex:
         [(latest,)] = self._query("SELECT coalesce(max(row), 0) FROM rows")
         parts, gains = [], []
         for place, clause in enumerate(clauses):
-            sure, weak = (self._rows("terms", _expression(clause, s)) for s in (_SURE, _ANY))
+            sure, weak = (self._rows(_expression(clause, s)) for s in (_SURE, _ANY))
             # Of a common word only the latest rows are known, which tell how common it is.
             span = latest - weak.min() + 1 if len(weak) == MOST_MATCHES else latest
             weights[place] = np.log(2 + span / (len(weak) + 1))
@@ -176,27 +183,28 @@ class WordIndex:
         """The scores of these rows from their terms. Repeats and brevity gain a little."""
         statement = "SELECT rowid, said FROM terms WHERE rowid IN (SELECT value FROM json_each(?))"
         stored = self._query(statement, json.dumps(rows.tolist()))
-        strengths, mentions = np.zeros((2, len(stored), len(clauses)))
-        for place, clause in enumerate(clauses):
-            for kind, strength in _kinds(clause).items():
-                phrase = f" {_marked(kind, clause.terms)} "
-                counts = np.array([terms.count(phrase) for _, terms in stored])
-                strengths[:, place] = np.maximum(strengths[:, place], strength * (counts > 0))
-                mentions[:, place] += strength * counts
+        strengths, mentions = _strengths([terms for _, terms in stored], clauses)
         lengths = np.array([len(terms) for _, terms in stored]) / _USUAL_LENGTH
         repeated = (mentions / (mentions + 0.75 + 0.25 * lengths[:, None])).mean(axis=1)
         rows = np.array([row for row, _ in stored], np.int64)
         return rows, _score(strengths, weights) + _REPEATED * repeated
 
-    def _unread(self, typed: str) -> Rows:
-        """The rows of format 1 that have any of the words. They answer until read again."""
-        phrases = [f'"{spaced(word)}"' for word in dict.fromkeys(words(typed))][:_MOST_WORDS]
-        return self._rows("texts", " OR ".join(phrases) or '""')
-
-    def _rows(self, table: str, expression: str) -> Rows:
-        latest = f"SELECT rowid FROM {table} WHERE {table} MATCH ? ORDER BY rowid DESC LIMIT ?"
+    def _rows(self, expression: str) -> Rows:
+        latest = "SELECT rowid FROM terms WHERE terms MATCH ? ORDER BY rowid DESC LIMIT ?"
         statement = f"SELECT group_concat(rowid) FROM ({latest})"
         return _integers(self._query(statement, expression, MOST_MATCHES))
+
+
+def _strengths(texts: Sequence[str], clauses: Sequence[Clause]) -> tuple[Scores, Scores]:
+    """Return two tables of (texts, clauses): the strongest mention, and the sum of all mentions."""
+    strengths, mentions = np.zeros((2, len(texts), len(clauses)))
+    for place, clause in enumerate(clauses):
+        for kind, strength in _kinds(clause).items():
+            phrase = f" {_marked(kind, clause.terms)} "
+            counts = np.array([terms.count(phrase) for terms in texts])
+            strengths[:, place] = np.maximum(strengths[:, place], strength * (counts > 0))
+            mentions[:, place] += strength * counts
+    return strengths, mentions
 
 
 def _score(strengths: Scores, weights: Scores) -> Scores:

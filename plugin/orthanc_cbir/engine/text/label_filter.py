@@ -1,6 +1,6 @@
 """Which labels meet `Filter.Labels`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -22,10 +22,8 @@ class LabelCondition:
         patterns = (each.replace("[", "[[]") for each in alternatives if {"*", "?"} & set(each))
         return cls(frozenset([fold(entry), *alternatives]), tuple(patterns))
 
-    def is_met(self, labels: Iterable[str], mask: Callable[[str], str] = str) -> bool:
-        """Wild cards see only the masked label, or they could spell out a name in it."""
+    def is_met(self, masked_labels: Iterable[str]) -> bool:
         return any(
-            fold(label) in self.exact
-            or any(fnmatchcase(fold(mask(label)), pattern) for pattern in self.patterns)
-            for label in labels
+            label in self.exact or any(fnmatchcase(label, pattern) for pattern in self.patterns)
+            for label in map(fold, masked_labels)
         )

@@ -1,1 +1,0 @@
-"""What people wrote about cases: the diagnoses, their store, and the text index."""

@@ -1,0 +1,237 @@
+"""Reports that a RIS sent. Every version is a record, so that they may arrive in any order."""
+
+import hashlib
+import json
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+
+from cbir_core.text.reports import Report, Status, in_force
+from orthanc_cbir.engine.background import Loop
+from orthanc_cbir.engine.errors import ApiError, bad_request, unknown
+from orthanc_cbir.engine.orthanc.caller import Caller
+from orthanc_cbir.engine.orthanc.node import ArchiveDown
+from orthanc_cbir.engine.records.access import Access, Records
+from orthanc_cbir.engine.records.follow import claimants
+from orthanc_cbir.engine.records.record import (
+    Change,
+    Conflict,
+    Kind,
+    Placement,
+    Record,
+    Signature,
+    Subject,
+    Version,
+    now,
+)
+from orthanc_cbir.engine.records.subject import place, settled
+
+MOST_VERSIONS = 100
+_MOST_SENDERS, _LONGEST_PAUSE_SECONDS = 100, 3600
+
+
+@dataclass(frozen=True)
+class SentReport:
+    """One version of a report, as it is sent."""
+
+    report: Report
+    subject: Subject
+    received: str = ""
+    withheld: bool = False
+
+
+@dataclass(frozen=True)
+class Receipt:
+    placement: Placement
+    """Among the studies that the sender may read."""
+    change: Change | None
+    """None for a conflict, and where it might tell of a study that the sender may not read."""
+
+
+class Intake:
+    """Takes reports in. One for a study that its sender may not read is held until they may.
+
+    Such a report is answered like one for an absent study, so it must not be lost. The sender's
+    last request stays in memory meanwhile, and Orthanc is asked again as them, ever less often.
+    """
+
+    def __init__(self, records: Records) -> None:
+        self._records, self._lock, self._pause = records, threading.Lock(), 1.0
+        self._senders: dict[str, Caller] = {}
+        self.loop = Loop("check of held reports", self.step)
+
+    def write(self, caller: Caller, versions: Sequence[SentReport]) -> list[Receipt | ApiError]:
+        """Store versions in one transaction. One that is refused stops no other."""
+        access = Access(self._records, caller)
+        sender = json.dumps(caller.audited) if caller.user else secrets.token_hex(8)
+        drafts = [_draft(access, each, sender) for each in versions]
+        outcomes: list[Receipt | ApiError] = []
+        with access.writing("Reports written"):
+            for draft, seen in drafts:
+                try:
+                    change = _add(access, draft)
+                except ApiError as error:
+                    outcomes.append(error)
+                else:
+                    may_know = not caller.is_filtered or (seen.shown and draft.subject.patient_id)
+                    outcomes.append(
+                        Receipt(seen, change if may_know and not seen.conflict else None)
+                    )
+        if caller.is_filtered and access.store.held_from(sender, 0):
+            with self._lock:
+                is_new = self._senders.pop(sender, None) is None
+                self._senders = dict([*self._senders.items(), (sender, caller)][-_MOST_SENDERS:])
+            if is_new or any(draft.sender for draft, _ in drafts):
+                self._pause = min(self._pause, 1.0)
+                self.loop.wake()
+        return outcomes
+
+    def step(self) -> float:
+        began = time.monotonic()
+        for sender, caller in self._senders.copy().items():
+            if not self._release(sender, caller):
+                with self._lock:
+                    if self._senders.get(sender) is caller:
+                        del self._senders[sender]
+        self.loop.stopping.wait(20 * (time.monotonic() - began))  # however often it is woken
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        return self._pause / 2
+
+    def _release(self, sender: str, caller: Caller) -> bool:
+        """Let go of the reports whose studies the sender may now read. True if any stay held."""
+        store, last = self._records.store, 0
+        while held := store.held_from(sender, last):
+            access, last = Access(self._records, caller.afresh()), held[-1].serial or 0
+            allowed = [
+                (r, replace(r, hold=None, sender=None)) for r in held if not access.is_forbidden(r)
+            ]
+            allowed = [(old, settled(new, claimants(new, access.studies))) for old, new in allowed]
+            if allowed:
+                with access.writing("Reports released"):
+                    for old, new in allowed:
+                        if store.holds(old):
+                            access.put(new)
+        return bool(store.held_from(sender, 0))
+
+
+def erase(access: Access, uid: str, patient_id: str | None) -> None:
+    """Erase every version of one patient's reports on a stored study."""
+    if not (studies := access.with_uid(uid)):
+        raise unknown("study")
+    stored = {r.serial: r for s in studies for r in access.store.of_study(s, [Kind.REPORT])}
+    followed = access.records.follower.follow(list(stored.values()), access.studies)
+    found = [each for each in followed if any(s.id in each.placement.named for s in studies)]
+    if any(map(access.is_forbidden, chosen := access.to_erase(found, uid, patient_id))):
+        raise unknown("study")
+    with access.writing("Reports erased"):
+        for version in chosen:
+            access.delete(version)
+    access.records.await_readers()
+
+
+def exported(access: Access, record: Record) -> tuple[SentReport, Placement]:
+    """Return a version so that, sent again, it reaches its own patient alone."""
+    subject, owner = record.subject, record.owner
+    if owner:
+        subject = Subject(subject.study_uid and owner.uid, subject.accession_number, record.whose)
+    sent = SentReport(record.report, subject, record.received, withheld=bool(record.hold))
+    return sent, _as_seen(access, record)
+
+
+def _draft(access: Access, sent: SentReport, sender: str) -> tuple[Record, Placement]:
+    """Ask Orthanc all that a write depends on. Returns too what the sender may be told."""
+    subject, report = sent.subject, sent.report
+    if not access.records.directory.identifies(subject.patient_id):
+        subject = replace(subject, patient_id="")
+    said = [subject.accession_number, subject.study_uid, subject.patient_id, sent.withheld]
+    said += [report.id, report.status, report.issued, report.author, report.text]
+    said.append(json.dumps(list(map(astuple, report.codes))))
+    version = Version(
+        signature=Signature(time=min(sent.received or now(), now())),
+        report=report,
+        revision=hashlib.blake2b(json.dumps(said).encode(), digest_size=16).hexdigest(),
+    )
+    record = Record(Kind.REPORT, subject, version, report.id)
+    try:
+        record = _with_earlier_owner(access, record)
+        seen = _as_seen(access, record)
+        if not sent.withheld and access.is_forbidden(record):
+            record = replace(record, hold=Conflict.FORBIDDEN, sender=sender)
+        elif sent.withheld:
+            record = replace(record, hold=Conflict.FORBIDDEN)
+        return settled(record, claimants(record, access.studies)), seen
+    except ArchiveDown:
+        if access.caller.is_filtered or sent.withheld:
+            raise
+        return (
+            record,
+            Placement(),
+        )  # it is placed once Orthanc gives its study, and holds up no feed
+
+
+def _with_earlier_owner(access: Access, record: Record) -> Record:
+    """Send a version after the earlier ones, which may have moved to a study of other names."""
+    subject = record.subject
+    owners = [
+        each.owner
+        for each in _related(access, record)
+        if each.owner
+        and subject.study_uid in ("", each.subject.study_uid)
+        and subject.patient_id in ("", each.whose)
+    ]
+    if not owners:
+        return record
+    heir = replace(record, owner=owners[-1])
+    alone, after = (place(each, claimants(each, access.studies)) for each in (record, heir))
+    is_sound = alone.conflict is not Conflict.SEVERAL_PATIENTS and {*alone.shown} <= {*after.shown}
+    return heir if is_sound else record
+
+
+def _as_seen(access: Access, record: Record) -> Placement:
+    """Place a record as if the studies that the caller may not read were absent."""
+    return place(record, claimants(record, access.studies, access.is_hidden))
+
+
+def _related(access: Access, record: Record) -> list[Record]:
+    """Return the stored versions that this one may replace, cancel or be cancelled by."""
+    cancels_all = record.report.status is Status.CANCELLED and not record.id
+    related = access.store.reports(record.subject, None if cancels_all else record.id)
+    uid = record.subject.study_uid
+    return [each for each in related if not uid or each.subject.study_uid in ("", uid)]
+
+
+def _add(access: Access, new: Record) -> Change:
+    """Store a version unless it is a repeat, and return what it changes."""
+    related, is_cancellation = _related(access, new), new.report.status is Status.CANCELLED
+    # Under a filter, versions without a PatientID are left out: they may be another's.
+    counted = [
+        r for r in related if not r.hold and (r.subject.patient_id or not access.caller.is_filtered)
+    ]
+    before, after = in_force(counted), in_force([*counted, new])
+    twin = next((r for r in reversed(related) if r.version.revision == new.version.revision), None)
+    if twin and twin.hold is Conflict.FORBIDDEN:
+        new = replace(new, serial=twin.serial)
+    elif twin:
+        # A cancellation without a time counts again if it has something new to cancel.
+        later = (
+            r for r in related[related.index(twin) :] if r.report.status is not Status.CANCELLED
+        )
+        if not (
+            is_cancellation
+            and not new.report.issued
+            and any(r.received <= new.received for r in later)
+        ):
+            return "Unchanged"
+    elif not is_cancellation:
+        if sum(each.id == new.id for each in related) >= MOST_VERSIONS:
+            raise bad_request(f"A report may have {MOST_VERSIONS} versions")
+        access.require_room(new)
+    access.put(new)
+    for old in related:
+        if old.absent_since and old.serial != new.serial:  # so that all are purged together
+            access.store.put(replace(old, absent_since=None))
+    if before == after:
+        return "Unchanged"
+    return "Cancelled" if is_cancellation else "Added" if len(after) > len(before) else "Replaced"

@@ -1,0 +1,66 @@
+"""Reads a study from Orthanc and the records into its document for the text index."""
+
+from dataclasses import replace
+
+from cbir_core.index import number_of
+from orthanc_cbir.engine.orthanc.directory import Studies
+from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.records.access import Records
+from orthanc_cbir.engine.records.case import case_of, own_labels
+from orthanc_cbir.engine.text.index import Entry, StudyDocument, TextIndex, label_key
+from orthanc_cbir.engine.text.read_labels import labels_in
+from orthanc_cbir.engine.text.words import StudyWords
+
+
+def stamp_of(study: Study, records: Records, index: TextIndex) -> str:
+    """Return a fingerprint of the study, its records and the lexicon. Empty while images arrive."""
+    if study.stable_since is None:
+        return ""
+    stored = [(r.serial, r.version.revision, r.placement) for r in records.store.of_study(study)]
+    findings = [(each.id, each.labels, each.text) for each in records.findings.of_study(study.id)]
+    labels = own_labels(study.labels, records.label_prefix)
+    state = study.stable_since, len(study.series), stored, findings, labels, index.lexicon.version
+    return f"{number_of(repr(state)):x}"
+
+
+def document_of(
+    study: Study, studies: Studies, records: Records, index: TextIndex
+) -> StudyDocument:
+    stamp = stamp_of(study, records, index)  # first, so that a change meanwhile leaves it outdated
+    series = studies.series(study.id)
+    archived = records.archived.of_series(series)
+    case = case_of(study, studies, records.store, archived, records.label_prefix)
+    parts = [study.description, *(p for each in series for p in (each.description, each.body_part))]
+    description = " ".join(dict.fromkeys(filter(None, parts)))
+    findings = [each for each in records.findings.of_study(study.id) if each.labels or each.text]
+    notes = "\n".join(text for each in findings for text in (*each.labels, each.text))
+    records.identities.remember(study, [archived.text, description, study.accession_number, notes])
+
+    mask = records.identities.masker(study)
+    masked = {text: mask(text) for text in (*case.texts, archived.text)}
+    codes = [mask.label(code.code) for code in case.codes]
+    names = [
+        *case.labels,
+        *(c.meaning for c in case.codes),
+        *(x for f in findings for x in f.labels),
+    ]
+    names = list(map(mask.label, dict.fromkeys(names)))
+    texts = [*map(masked.__getitem__, case.texts), *{mask(each.text) for each in findings}]
+    words = StudyWords.read(index.lexicon, texts, names, [mask(description), *codes])
+    read_labels = labels_in(case, mask, lambda text: words.findings.get(masked[text], ()))
+    entry = Entry(
+        stamp=stamp if archived.complete else "",
+        revisions=case.revisions,
+        findings={each.id for each in findings},
+        read_labels=read_labels,
+        reports=masked[archived.text],
+        report_instances=list(archived.instances),
+        codes=[replace(code, meaning=mask(code.meaning)) for code in archived.codes],
+    )
+    return StudyDocument(
+        *(studies.patient_of(study), entry, words),
+        is_diagnosed=bool(case.labels or case.texts or read_labels),
+        orthanc_labels=case.orthanc_labels,
+        names=list(filter(None, [*names, *codes, *read_labels])),
+        label_keys=list(map(label_key, case.labels)),
+    )
