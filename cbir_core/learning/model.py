@@ -65,11 +65,6 @@ class LabelModel:
             return None
         return cls(**{each.name: arrays[f"{COLUMN}_{each.name}"] for each in fields(cls)})
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether it has no landmarks, and must be learnt again."""
-        return len(self.landmarks) == 0
-
     def arrays(self) -> Arrays:
         return {f"{COLUMN}_{name}": array for name, array in asdict(self).items()}
 

@@ -96,7 +96,10 @@ class Client:
     def _raise_if_refused(self, request: str, response: urllib3.BaseHTTPResponse) -> None:
         """Orthanc's filters give no reason. Our own refusals have one, under `Error`."""
         if response.status in (401, 403) and "Error" not in _fields(response):
-            asked = self._request("GET", "/auth/user/profile")
+            try:
+                asked = self._request("GET", "/auth/user/profile")
+            except Unreachable:
+                raise Unreachable("Orthanc's authorization service seems to be down.") from None
             profile = _fields(asked) if asked.status == HTTPStatus.OK else {}
             raise self._login.refusal(request, response.status, profile)
 

@@ -151,7 +151,8 @@ class Settings(BaseModel):
             return None
         return (
             f"Cbir.Method is {self.Method}, but {extras.how_to_install('dinov2')}, and restart. "
-            f"Until then, images are indexed with {methods.Vgg16Fft.name}"
+            "Until then, an index by it is kept but takes no new images. Without one, "
+            f"{methods.Vgg16Fft.name} is used"
         )
 
     @property

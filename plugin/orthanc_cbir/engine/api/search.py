@@ -32,10 +32,7 @@ def routes(searcher: Searcher, presenter: Presenter, metrics: Counter[str]) -> A
     def search(request: SearchRequest, caller: TheCaller) -> SearchAnswer:
         """Find the cases most like the examples, among those that the caller may read."""
         began = time.monotonic()
-        try:
-            page = searcher.search(caller, request.parsed())
-        finally:  # also where the example was not found
-            caller.require_same_login()
+        page = searcher.search(caller, request.parsed())
         answer = presenter.answer(request, page, caller.viewers)
         metrics.update(searches=1, search_milliseconds=round(1000 * (time.monotonic() - began)))
         return answer

@@ -128,10 +128,8 @@ class Learner:
         # A backup from before an undo brings back the wish for a model, but not the model.
         is_withdrawn = not last.InForce and self._generations.pipelines == [live]
         is_new = (last.Time is None or is_withdrawn) and counts[State.INDEXED] > 0
-        partitions = [each for index in _indexes(live) for each in index.partitions.values()]
-        is_outdated = any(each.model and each.model.is_outdated for each in partitions)
         # A library that was built again has lost its models.
-        is_outdated |= _stored_report(live).Findings != last.Findings
+        is_outdated = _stored_report(live).Findings != last.Findings
         with live.generation.queue() as view:
             excluded = json.loads(view.note(_EXCLUDED_NOTE) or "[]")
         is_outdated |= last.InForce and excluded != self._read_labels.excluded
@@ -239,8 +237,7 @@ def _stored_report(pipeline: Pipeline) -> Learning:
 
 
 def _is_in_force(index: Index, name: str) -> bool:
-    model = partition.model if (partition := index.partitions.get(name)) else None
-    return model is not None and not model.is_outdated
+    return name in index.partitions and index.partitions[name].model is not None
 
 
 def _count(studies: list[LabelledStudy], findings: _LabelledFindings) -> int:

@@ -104,11 +104,6 @@ class Caller:
         identifier = self.profile and self.profile.id
         return {"User": self.user, **({"UserId": identifier} if identifier else {})}
 
-    def require_same_login(self) -> None:
-        """Raises if the login has run out meanwhile, which would pass for refusals of studies."""
-        if self.must_identify and None in self._seen.values():
-            self.identify()
-
     def afresh(self) -> "Caller":
         """Returns the same caller, with nothing remembered of what they may read."""
         again = copy.copy(self)

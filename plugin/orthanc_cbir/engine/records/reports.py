@@ -91,7 +91,11 @@ class Intake:
     def step(self) -> float:
         began = time.monotonic()
         for sender, caller in self._senders.copy().items():
-            if not self._release(sender, caller):
+            try:
+                has_more = self._release(sender, caller)
+            except ApiError:  # the login has run out, so the sender's next request is awaited
+                has_more = False
+            if not has_more:
                 with self._lock:
                     if self._senders.get(sender) is caller:
                         del self._senders[sender]
