@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cbir_core.features.gpu import has_gpu
 from cbir_core.methods import FisherPq, Vgg16Dinov2
-from orthanc_cbir.cli.configuration import read_overlay
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.server.configuration import read_overlay
 from orthanc_cbir.engine.settings import Settings, SettingsError, read_settings
 
 

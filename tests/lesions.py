@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir_core.evaluation.marked import SHOWN, boxed_hit
 from cbir_core.pixels.framing import Box
-from orthanc_cbir.cli.sources import find_sources
+from orthanc_cbir.cli.images.sources import find_sources
 
 
 class LesionArchive:

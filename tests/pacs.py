@@ -12,8 +12,8 @@ import httpx
 import psutil
 import pytest
 
-from orthanc_cbir.cli.configuration import build_configuration, write_configuration
-from orthanc_cbir.cli.orthanc import find_orthanc
+from orthanc_cbir.cli.server.configuration import build_configuration, write_configuration
+from orthanc_cbir.cli.server.orthanc import find_orthanc
 from tests.pixels.build import encode
 
 ORTHANCS = Path(__file__).resolve().parents[1] / ".cache" / "orthanc"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from orthanc_cbir.cli.diagnosis_table import read_table
+from orthanc_cbir.cli.diagnoses.diagnosis_table import read_table
 from orthanc_cbir.engine.settings import Settings, read_settings
 from tests.pacs import COMMAND
 from tests.scenes import MOTIFS, scene

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from orthanc_cbir.cli.configuration import build_configuration, read_overlay, read_section
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.orthanc import Installation, find_orthanc
+from orthanc_cbir.cli.server.configuration import build_configuration, read_overlay, read_section
+from orthanc_cbir.cli.server.orthanc import Installation, find_orthanc
 
 PYTHON = "/plugins/libOrthancPython.so"
 DICOMWEB = "/plugins/libOrthancDicomWeb.so"

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from orthanc_cbir.cli.client import Client
-from orthanc_cbir.cli.diagnosis_rows import fetch
+from orthanc_cbir.cli.diagnoses.diagnosis_rows import fetch
 from tests.pacs import COMMAND, Pacs
 from tests.scenes import scene
 

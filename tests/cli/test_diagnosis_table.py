@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import orthanc_cbir
 from cbir_core.spreadsheet import guarded, unguarded
-from orthanc_cbir.cli.diagnosis_table import read_table, write_table
+from orthanc_cbir.cli.diagnoses.diagnosis_table import read_table, write_table
 
 AWKWARD = ["'", '"', ",", ";", " ", "\t", "\r", "\n", "\r\n", "=", "-", "@", "+", "\0", "\x1a"]
 AWKWARD += ["\x85", "\xa0", "\u2028", "\ufeff", "\\", "0", "1E+5", "1.23E+11", "Text", "骨"]

@@ -5,8 +5,8 @@ from itertools import islice
 
 import pytest
 
-from orthanc_cbir.cli.checks import Checks
-from orthanc_cbir.cli.configuration import SCRIPT, read_overlay
+from orthanc_cbir.cli.server.checks import Checks
+from orthanc_cbir.cli.server.configuration import SCRIPT, read_overlay
 from orthanc_cbir.engine.records.file import expect
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from orthanc_cbir.cli.pictures import picture_to_dataset
+from orthanc_cbir.cli.images.pictures import picture_to_dataset
 
 PIXELS = np.arange(15, dtype=np.uint8).reshape(3, 5)
 

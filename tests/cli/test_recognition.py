@@ -8,8 +8,8 @@ from pydicom import dcmread
 
 from cbir_core.evaluation.labels import read_labelled_folder
 from cbir_core.pixels import Unreadable, open_image
-from orthanc_cbir.cli.pictures import picture_to_dataset
-from orthanc_cbir.cli.sources import as_file, find_sources
+from orthanc_cbir.cli.images.pictures import picture_to_dataset
+from orthanc_cbir.cli.images.sources import as_file, find_sources
 
 PIXELS = np.arange(64 * 64, dtype=np.uint16).reshape(64, 64)
 WHOLE = as_file(picture_to_dataset(PIXELS, collection="set", name="one")).read()

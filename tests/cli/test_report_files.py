@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cbir_core.evaluation.labels import read_labelled_folder
-from orthanc_cbir.cli.diagnosis_table import read_table
+from cbir_core.text.messages.entries import BadEntry, Site
+from cbir_core.text.messages.fhir import diagnostic_reports
+from cbir_core.text.messages.oru import read_reports
+from orthanc_cbir.cli.diagnoses.diagnosis_table import read_table
 from orthanc_cbir.cli.reports import hl7_file
-from orthanc_cbir.cli.reports.entries import BadEntry, Site
 from orthanc_cbir.cli.reports.files import read_entries
-from orthanc_cbir.cli.reports.oru import read_reports
-from orthanc_cbir.engine.api.fhir import diagnostic_reports
 from orthanc_cbir.engine.api.schemas.reports import Report
 from tests.hl7_messages import framed, message, obr, obx, segment
 

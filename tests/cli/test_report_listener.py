@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
+from cbir_core.text.messages.entries import Site
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.reports import importing, listener
-from orthanc_cbir.cli.reports.entries import Site
 from orthanc_cbir.cli.reports.importing import Bookmark, import_files
 from orthanc_cbir.cli.reports.listener import Listener
 from tests.hl7_messages import answer, exchange, framed, message, obr, obx

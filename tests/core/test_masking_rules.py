@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cbir_core.text.masking import Identity, Masker
-from orthanc_cbir.cli.pictures import picture_to_dataset
+from orthanc_cbir.cli.images.pictures import picture_to_dataset
 
 
 def masker(name="", patient_id="", born=""):

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from orthanc_cbir.cli import standalone
+from orthanc_cbir.cli.server import standalone
 from orthanc_cbir.engine.app import Engine
 from orthanc_cbir.engine.indexing.folder import DataFolder, FolderError
 from orthanc_cbir.engine.settings import Settings

@@ -13,7 +13,7 @@ import numpy
 import pytest
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
-from orthanc_cbir.cli.orthanc import find_orthanc
+from orthanc_cbir.cli.server.orthanc import find_orthanc
 from tests.install.hub import hub_file, serving
 from tests.install.libraries import link_plain_install
 from tests.pacs import ORTHANCS, Pacs

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orthanc_cbir.cli.configuration import SCRIPT
+from orthanc_cbir.cli.server.configuration import SCRIPT
 from orthanc_cbir.host.access import AccessPolicy
 from orthanc_cbir.host.site_filter import find_filter
 from tests.pacs import NEWEST, VERSIONS, Pacs, eventually, every_version

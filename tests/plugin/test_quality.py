@@ -16,7 +16,7 @@ from cbir_core.evaluation.metrics import measure
 from cbir_core.evaluation.supervised import measure_rankings
 from cbir_core.features.network import Compute
 from cbir_core.methods import Vgg16Fft
-from orthanc_cbir.cli.sources import find_sources
+from orthanc_cbir.cli.images.sources import find_sources
 from tests.lesions import LesionArchive, shares
 from tests.pacs import Pacs, eventually
 from tests.shared import shared

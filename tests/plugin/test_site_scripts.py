@@ -2,7 +2,7 @@
 
 import pytest
 
-from orthanc_cbir.cli.configuration import SCRIPT
+from orthanc_cbir.cli.server.configuration import SCRIPT
 from tests.pacs import eventually
 from tests.scenes import scene
 

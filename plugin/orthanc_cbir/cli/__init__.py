@@ -4,13 +4,13 @@ import typer
 
 from orthanc_cbir.cli import diagnoses, reports
 from orthanc_cbir.cli.backup import backup, restore, start_afresh
-from orthanc_cbir.cli.config import config
-from orthanc_cbir.cli.doctor import doctor
-from orthanc_cbir.cli.engine import engine
 from orthanc_cbir.cli.evaluate import evaluate
-from orthanc_cbir.cli.import_ import import_
-from orthanc_cbir.cli.serve import serve
-from orthanc_cbir.cli.weights import weights
+from orthanc_cbir.cli.images.import_ import import_
+from orthanc_cbir.cli.server.config import config
+from orthanc_cbir.cli.server.doctor import doctor
+from orthanc_cbir.cli.server.engine import engine
+from orthanc_cbir.cli.server.serve import serve
+from orthanc_cbir.cli.server.weights import weights
 
 app = typer.Typer(
     help="Find similar cases in the Orthanc PACS.",

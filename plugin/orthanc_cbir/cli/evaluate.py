@@ -41,7 +41,7 @@ def evaluate(
     from cbir_core.evaluation.labels import LabelsError
     from cbir_core.evaluation.report import summary, write_report
     from cbir_core.features.weights import WeightsError
-    from orthanc_cbir.cli.configuration import read_section
+    from orthanc_cbir.cli.server.configuration import read_section
     from orthanc_cbir.engine.settings import SettingsError, read_settings
 
     names = methods.NAMES if method == ["all"] else method or ["vgg16-fft", "vgg16-fft-paper"]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbir_core.spreadsheet import TableError
+from cbir_core.text.messages.entries import BadEntry, Entry, Site
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.reports.entries import BadEntry, Entry, Site
 from orthanc_cbir.cli.reports.hl7_file import hl7_entries
 from orthanc_cbir.cli.reports.json_file import BulkExport, json_entries
 from orthanc_cbir.cli.reports.table import table_entries

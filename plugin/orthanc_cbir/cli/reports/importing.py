@@ -15,8 +15,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cbir_core.files import write_atomically
+from cbir_core.text.messages.entries import BadEntry, Entry, Report, Site
 from orthanc_cbir.cli.client import Client
-from orthanc_cbir.cli.reports.entries import BadEntry, Entry, Report, Site
 from orthanc_cbir.cli.reports.files import read_entries
 from orthanc_cbir.cli.reports.sending import Outcome, send
 

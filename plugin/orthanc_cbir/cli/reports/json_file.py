@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from orthanc_cbir.cli.reports.entries import MOST_BYTES, BadEntry, Entry, Report
+from cbir_core.text.messages.entries import MOST_BYTES, BadEntry, Entry, Report
 
 MOST_DOCUMENT_BYTES = 256 << 20
 """Of a file that is one JSON value, and so is read whole."""

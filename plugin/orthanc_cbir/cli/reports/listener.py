@@ -10,11 +10,11 @@ from typing import Any
 
 from hl7.mllp.streams import CARRIAGE_RETURN, END_BLOCK, START_BLOCK
 
+from cbir_core.text.messages.entries import MOST_BYTES, BadEntry, Report, Site
+from cbir_core.text.messages.hl7_message import header
+from cbir_core.text.messages.oru import read_reports
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.reports.entries import MOST_BYTES, BadEntry, Report, Site
 from orthanc_cbir.cli.reports.hl7_file import TOO_LARGE
-from orthanc_cbir.cli.reports.hl7_message import header
-from orthanc_cbir.cli.reports.oru import read_reports
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from cbir_core.text.messages.entries import STATUSES, Site
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.reports.entries import STATUSES, Site
 
 Accession = Annotated[
     str | None,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cbir_core.text.messages.entries import Report
 from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.reports.entries import Report
 from orthanc_cbir.cli.waiting import poll
 
 Outcome = Mapping[str, Any]

@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 
 from cbir_core.spreadsheet import EXPONENTIAL, Sheet, TableError
-from orthanc_cbir.cli.reports.entries import STATUSES, BadEntry, Entry, Report, Site
-from orthanc_cbir.cli.reports.oru import STATUS_CODES
+from cbir_core.text.messages.entries import STATUSES, BadEntry, Entry, Report, Site
+from cbir_core.text.messages.oru import STATUS_CODES
 
 _KEYS = ("AccessionNumber", "StudyInstanceUID")
 _IDENTIFIERS = (*_KEYS, "PatientID", "ReportID")

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cbir_core.pixels import PixelError
-from orthanc_cbir.engine.api import fhir
+from cbir_core.text.messages import fhir
 from orthanc_cbir.engine.api.schemas import decode_file
 from orthanc_cbir.engine.api.schemas.reports import MOST_REPORTS, Report
 from orthanc_cbir.engine.errors import ApiError

@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from cbir_core.evaluation.labels import LabelsError, parse_region
 from orthanc_cbir.cli.client import Client
+from orthanc_cbir.cli.images.sources import ImportSource
 from orthanc_cbir.cli.rows import Report, Row, batches, listed, refusal, write
-from orthanc_cbir.cli.sources import ImportSource
 
 _EXPORTED = "/cbir/admin/findings"
 _MOST_ROWS = 50

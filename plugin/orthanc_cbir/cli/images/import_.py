@@ -23,10 +23,10 @@ def import_(
     ] = False,
 ) -> None:
     """Load DICOM files, or a folder of pictures, into an Orthanc."""
-    from orthanc_cbir.cli.diagnosis_rows import rows_of, send
-    from orthanc_cbir.cli.finding_rows import save_regions
-    from orthanc_cbir.cli.sources import find_sources
-    from orthanc_cbir.cli.upload import upload
+    from orthanc_cbir.cli.diagnoses.diagnosis_rows import rows_of, send
+    from orthanc_cbir.cli.diagnoses.finding_rows import save_regions
+    from orthanc_cbir.cli.images.sources import find_sources
+    from orthanc_cbir.cli.images.upload import upload
 
     with reported():
         client = connect(url, user)

@@ -14,16 +14,16 @@ from pydicom.pixels.decoders.base import get_decoder
 
 from cbir_core.features.vgg16 import check_pictures
 from cbir_core.features.weights import WeightsError
-from orthanc_cbir.cli.configuration import (
+from orthanc_cbir.cli.connection import connect
+from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.server.configuration import (
     SCRIPT,
     Configuration,
     read_section,
     read_with_sibling_files,
 )
-from orthanc_cbir.cli.connection import connect
-from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.orthanc import find_orthanc
-from orthanc_cbir.cli.serve import DEFAULT_DATA
+from orthanc_cbir.cli.server.orthanc import find_orthanc
+from orthanc_cbir.cli.server.serve import DEFAULT_DATA
 from orthanc_cbir.cli.waiting import poll
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.records.file import STORE, check_store

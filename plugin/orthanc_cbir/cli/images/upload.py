@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from orthanc_cbir.cli.client import PARALLEL_UPLOADS, Client, Stored, Unreachable
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.images.sources import FoundFiles, ImportSource
 from orthanc_cbir.cli.login import Refused
-from orthanc_cbir.cli.sources import FoundFiles, ImportSource
 
 # Uploads queued at once: enough to keep the threads busy behind one large file.
 _WINDOW = 16 * PARALLEL_UPLOADS

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.images.sources import ImportSource
 from orthanc_cbir.cli.rows import Report, Row, batches, listed, refusal, write
-from orthanc_cbir.cli.sources import ImportSource
 
 _ROUTE, _MOST_ROWS = "/cbir/diagnoses", 200
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orthanc_cbir.cli.configuration import SCRIPT, Configuration, plugin_settings
+from orthanc_cbir.cli.server.configuration import SCRIPT, Configuration, plugin_settings
 
 OHIF_SCRIPT = SCRIPT.parents[1] / "web" / "ohif.js"
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import pydicom
 
-from orthanc_cbir.cli.sources import FoundFiles, ImportSource, as_file
+from orthanc_cbir.cli.images.sources import FoundFiles, ImportSource, as_file
 
 # pydicom's own look-up would download what it lacks.
 _FOLDER = Path(pydicom.__file__).parent / "data" / "test_files"

@@ -24,7 +24,7 @@ from cbir_core.evaluation.labels import (
 )
 from cbir_core.pixels import FileKind, PixelError, file_kind, read_picture
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.pictures import picture_to_dataset
+from orthanc_cbir.cli.images.pictures import picture_to_dataset
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from orthanc_cbir.cli.configuration import (
+from orthanc_cbir.cli.errors import CommandError, reported
+from orthanc_cbir.cli.server.configuration import (
     Configuration,
     build_configuration,
     read_overlay,
     write_configuration,
 )
-from orthanc_cbir.cli.errors import CommandError, reported
-from orthanc_cbir.cli.orthanc import find_orthanc
-from orthanc_cbir.cli.process import (
+from orthanc_cbir.cli.server.orthanc import find_orthanc
+from orthanc_cbir.cli.server.process import (
     lock_data_folder,
     require_free_ports,
     run_orthanc,
@@ -75,9 +75,9 @@ def serve(
 def _load(path: Path | None, url: str, configuration: Configuration) -> None:
     """Imports `path`, or without one the samples. A failure leaves Orthanc running."""
     from orthanc_cbir.cli.client import Client
-    from orthanc_cbir.cli.samples import find_samples
-    from orthanc_cbir.cli.sources import find_sources
-    from orthanc_cbir.cli.upload import upload
+    from orthanc_cbir.cli.images.samples import find_samples
+    from orthanc_cbir.cli.images.sources import find_sources
+    from orthanc_cbir.cli.images.upload import upload
 
     users = configuration.get("RegisteredUsers", {})
     client = Client(url, next(iter(users.items()), None))

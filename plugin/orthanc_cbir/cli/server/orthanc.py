@@ -19,7 +19,7 @@ _SYSTEM_PLUGINS = (
     "/usr/lib64/orthanc",
     "/usr/lib/orthanc",
 )
-_CHECKOUT = Path(__file__).resolve().parents[3]
+_CHECKOUT = Path(__file__).resolve().parents[4]
 _UNPACKED = _CHECKOUT / ".cache" / "orthanc" / "native" / "bin"
 
 

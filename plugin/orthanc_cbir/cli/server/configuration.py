@@ -12,11 +12,11 @@ import json5
 
 from cbir_core.files import write_atomically
 from orthanc_cbir.cli.errors import CommandError
-from orthanc_cbir.cli.orthanc import Installation
+from orthanc_cbir.cli.server.orthanc import Installation
 
 Configuration = dict[str, Any]
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 SCRIPT = _PACKAGE / "host" / "orthanc_cbir_script.py"
 _LARGEST_SIBLING = 1 << 17
 _WANTED_OF_SIBLINGS = re.compile(rb'"(Python|PythonScript|IndexDirectory|StorageDirectory)"')
@@ -124,7 +124,7 @@ def write_configuration(configuration: Configuration, file: Path) -> None:
 
 def _defaults() -> Configuration:
     in_wheel = _PACKAGE / "orthanc.json"
-    return _read(in_wheel if in_wheel.exists() else _PACKAGE.parents[1] / "orthanc.json")
+    return _read(in_wheel if in_wheel.exists() else _PACKAGE.parents[2] / "orthanc.json")
 
 
 def _read(file: Path) -> Configuration:

@@ -23,7 +23,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check this installation, and say how to mend what is wrong."""
-    from orthanc_cbir.cli.checks import Checks
+    from orthanc_cbir.cli.server.checks import Checks
 
     failed = False
     for name, passed, message in Checks(config, data, url, user).run():

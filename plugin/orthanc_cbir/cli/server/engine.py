@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from orthanc_cbir.cli.configuration import read_section
 from orthanc_cbir.cli.errors import CommandError, reported
+from orthanc_cbir.cli.server.configuration import read_section
 
 
 def engine(
@@ -29,7 +29,7 @@ def engine(
     from orthanc_cbir.engine.__main__ import prepare_process
 
     prepare_process("%(asctime)s %(levelname)s %(message)s")
-    from orthanc_cbir.cli.standalone import ListenOptions, run_service
+    from orthanc_cbir.cli.server.standalone import ListenOptions, run_service
     from orthanc_cbir.engine.errors import OperationalError
     from orthanc_cbir.engine.settings import read_settings
 

@@ -23,9 +23,9 @@ def import_(
     ] = False,
 ) -> None:
     """Put labels and text on studies, each named by StudyInstanceUID or AccessionNumber."""
-    from orthanc_cbir.cli.diagnosis_rows import send
-    from orthanc_cbir.cli.diagnosis_table import is_finding, read_table
-    from orthanc_cbir.cli.finding_rows import restore_findings
+    from orthanc_cbir.cli.diagnoses.diagnosis_rows import send
+    from orthanc_cbir.cli.diagnoses.diagnosis_table import is_finding, read_table
+    from orthanc_cbir.cli.diagnoses.finding_rows import restore_findings
 
     with reported():
         rows = read_table(file)
@@ -45,9 +45,9 @@ def export(
     user: User = None,
 ) -> None:
     """Write all diagnoses that were given, and all saved findings, as `import` reads."""
-    from orthanc_cbir.cli.diagnosis_rows import fetch
-    from orthanc_cbir.cli.diagnosis_table import write_table
-    from orthanc_cbir.cli.finding_rows import fetch_findings
+    from orthanc_cbir.cli.diagnoses.diagnosis_rows import fetch
+    from orthanc_cbir.cli.diagnoses.diagnosis_table import write_table
+    from orthanc_cbir.cli.diagnoses.finding_rows import fetch_findings
 
     with reported():
         items, forbidden = fetch(client := connect(url, user))

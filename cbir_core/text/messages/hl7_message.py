@@ -6,7 +6,7 @@ from typing import Any
 
 import hl7
 
-from orthanc_cbir.cli.reports.entries import BadEntry
+from cbir_core.text.messages.entries import BadEntry
 
 _MOST_DELIMITERS = 200_000
 _HEADER = re.compile(rb"MSH([!-/:-@[-`{-~])((?:(?!\1)[!-/:-@[-`{-~]){2,5})\1[^\r\n]{0,4096}")

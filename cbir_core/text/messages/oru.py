@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import hl7
 
-from orthanc_cbir.cli.reports.entries import MOST_BYTES, BadEntry, Report, Site
-from orthanc_cbir.cli.reports.hl7_message import Message, Segment
+from cbir_core.text.messages.entries import MOST_BYTES, BadEntry, Report, Site
+from cbir_core.text.messages.hl7_message import Message, Segment
 
 STATUS_CODES = {  # tables 0123 and 0085
     **dict.fromkeys("PRAM", "Preliminary"),

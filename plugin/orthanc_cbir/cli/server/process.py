@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
-from orthanc_cbir.cli.configuration import Configuration
 from orthanc_cbir.cli.errors import CommandError
+from orthanc_cbir.cli.server.configuration import Configuration
 from orthanc_cbir.cli.waiting import poll
 
 # Orthanc may upgrade its database at start, and finishes running requests and jobs at exit.

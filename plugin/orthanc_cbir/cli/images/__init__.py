@@ -1,0 +1,1 @@
+"""`orthanc-cbir import`, which loads images."""
