@@ -124,7 +124,7 @@ def write_configuration(configuration: Configuration, file: Path) -> None:
 
 def _defaults() -> Configuration:
     in_wheel = _PACKAGE / "orthanc.json"
-    return _read(in_wheel if in_wheel.exists() else _PACKAGE.parents[2] / "orthanc.json")
+    return _read(in_wheel if in_wheel.exists() else _PACKAGE.parents[1] / "orthanc.json")
 
 
 def _read(file: Path) -> Configuration:
