@@ -127,6 +127,12 @@ class Lexicon:
     def words(self, text: str) -> list[Word]:
         return list(map(self.word, TOKEN.findall(text)))
 
+    def narrowest(self, names: Iterable[str]) -> list[str]:
+        """Drops the findings that are broader than another of these. Unknown names stay."""
+        concepts = {name: self.findings.get(self._concept_term(name)) for name in names}
+        broader = {each for concept in concepts.values() if concept for each in concept.broader}
+        return [name for name, concept in concepts.items() if concept not in broader]
+
     def language_of(self, words: Iterable[Word], usual: str | None = None) -> str:
         """The language that has most of these words, or English. A `usual` one has a head start."""
         counts = {usual or "en": 0}

@@ -24,7 +24,11 @@ class Reading:
     """What is uncertain, and what the history or the indication mentions."""
     denied: str
     findings: list[str]
-    """The names of the lexicon's findings that are affirmed."""
+    """The names of the lexicon's findings that are affirmed, the conclusions first."""
+    conclusions: list[str]
+    """The most specific names of what the report concludes, the main diagnosis first."""
+    is_normal: bool
+    """Whether it calls the study normal, and concludes nothing, not even as a doubt."""
 
 
 class ReadSentence(NamedTuple):
@@ -36,7 +40,8 @@ class ReadSentence(NamedTuple):
 def read(text: str, lexicon: Lexicon) -> Reading:
     columns: tuple[list[str], ...] = [], [], []
     findings: dict[str, None] = {}
-    for _, terms, mentions in read_sentences(text, lexicon):
+    concluded: dict[str, None] = {}
+    for sentence, terms, mentions in read_sentences(text, lexicon):
         previous = None
         for term in terms:
             column = columns[term.certainty]
@@ -54,8 +59,13 @@ def read(text: str, lexicon: Lexicon) -> Reading:
                         columns[certainty].append(each)
                 if certainty == Certainty.AFFIRMED and concept.label:
                     findings[concept.label] = None
+                    if sentence.section == Section.IMPRESSION:
+                        concluded[concept.label] = None
     affirmed, doubted, denied = map(" ".join, columns)
-    return Reading(affirmed, doubted, denied, list(findings))
+    conclusions = lexicon.narrowest(concluded or findings)
+    is_normal = not findings and bool({"normal", "no"} & set(text.lower().split()))
+    ordered = list(dict.fromkeys([*conclusions, *findings]))
+    return Reading(affirmed, doubted, denied, ordered, conclusions, is_normal)
 
 
 def concepts_of(mention: Mention) -> list[Concept]:
