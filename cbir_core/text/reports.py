@@ -37,6 +37,8 @@ class Report:
     id: str = ""
     """The sender's name for it, which all its versions share."""
     source: Source = Source.RIS
+    is_addendum: bool = False
+    """It adds to the version in force, which it does not replace."""
 
 
 class Version(Protocol):
@@ -52,7 +54,7 @@ V = TypeVar("V", bound=Version)
 
 
 def in_force(versions: Iterable[V]) -> list[V]:
-    """The version that counts of each of one study's reports, given all in order of arrival.
+    """Return the versions that count of one study's reports, given all in order of arrival.
 
     That order decides only where times do not: a cancellation without a time hides all that came
     before it, and no cancellation hides a version without a time that came after it.
@@ -72,8 +74,32 @@ def in_force(versions: Iterable[V]) -> list[V]:
             until = max(cancelled.get(report.id, ""), cancelled.get("", ""))
             if report.issued > until if report.issued else version.received >= until:
                 valid.setdefault(report.id, []).append(version)
-    current = [max(reversed(each), key=_precedence) for each in valid.values() if each]
-    return sorted(current, key=lambda version: (version.report.issued or "", version.report.id))
+    current = [_with_addenda(each) for each in valid.values() if each]
+    current.sort(key=lambda each: (each[0].report.issued or "", each[0].report.id))
+    return [version for each in current for version in each]
+
+
+def _with_addenda(versions: Sequence[V]) -> list[V]:
+    """Return one report's version that counts, and then the addenda made since it."""
+    whole = [each for each in versions if not each.report.is_addendum]
+    main = max(reversed(whole), key=_precedence, default=None)
+    parts = [main] if main else []
+    addenda = (each for each in versions if each.report.is_addendum)
+    for each in sorted(addenda, key=_time):
+        # Only a correction takes the place of earlier addenda.
+        if not (main and main.report.status is Status.AMENDED and _time(each) < _time(main)):
+            said = " ".join(each.report.text.split())
+            parts = [*(part for part in parts if not _gives_way(part.report, said)), each]
+    return parts
+
+
+def _time(version: Version) -> str:
+    return version.report.issued or version.received
+
+
+def _gives_way(earlier: Report, addendum: str) -> bool:
+    is_repeated = bool(earlier.text) and " ".join(earlier.text.split()) in addendum
+    return is_repeated or (earlier.is_addendum and earlier.status is Status.PRELIMINARY)
 
 
 def _precedence(version: Version) -> tuple[bool, str, bool]:

@@ -296,3 +296,86 @@ def test_erasure_and_retention_leave_no_text(site, tmp_path):
     file.unlink()
     with pytest.raises(StoreLost):
         check_store(tmp_path)
+
+
+@pytest.mark.parametrize("images_first", [True, False])
+def test_the_archive_chooses_among_the_candidates(site, images_first):
+    keys = {"AccessionNumber": "CHEST", "OtherAccessionNumbers": ["A2", "A1"], "ReportID": "R"}
+    keys |= {"PatientID": "N7", "OtherPatientIDs": ["P1"]}
+    stranger = site.store("P2", "1.2", "A2")
+    if images_first:
+        site.store()
+    assert site.send(**keys)["State"] == ("Shown" if images_first else "Waiting")
+    study = site.orthanc.store(image(AccessionNumber="A1")).study
+    assert site.shown(stranger, study) == ["", "mass"]
+    assert site.send(**keys)["Change"] == "Unchanged"
+    site.orthanc.merge(target := site.store(uid="1.3", number="A3"), study)
+    assert site.shown(target) == ["mass"]
+    site.send(Status="Cancelled", **keys)
+    assert site.shown(target) == [""]
+
+
+def test_other_numbers_need_a_patient_and_two_patients_that_fit_settle_nothing(site):
+    studies = site.store(), site.store("P2", "1.2", "A2")
+    keys = {"AccessionNumber": "CHEST", "OtherAccessionNumbers": ["A1", "A2"]}
+    site.send(**keys)
+    site.send(**keys, PatientID="P1", OtherPatientIDs=["P2"])
+    assert site.shown(*studies) == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("change", "follows"),
+    [
+        ({}, True),
+        ({"PatientName": "Smith^Eva"}, True),
+        ({"PatientBirthDate": "19990101"}, False),
+        ({"PatientName": "Roe^Al", "PatientBirthDate": ""}, False),
+    ],
+)
+def test_a_report_follows_a_corrected_id_but_not_to_another_person(site, change, follows):
+    study = site.store(PatientName="Novak^Eva", PatientBirthDate="19600101")
+    site.send(PatientID="P1")
+    corrected = site.orthanc.modify(study, PatientID="P9", **change)
+    site.delete(study)
+    assert site.shown(corrected) == ["mass" if follows else ""]
+    site.send("cyst", PatientID="P1")
+    assert site.shown(corrected) == ["cyst" if follows else ""]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["report", "images", "merge"])))
+@pytest.mark.parametrize(("sent", "stored"), [("P1", "P3"), ("P3", "P1")])
+def test_a_merged_patient_takes_their_reports_along(site, order, sent, stored):
+    def merge():
+        for former, current in ("P1", "P2"), ("P2", "P3"):
+            body = {"FormerPatientID": former, "PatientID": current}
+            assert site.client.post("/cbir/reports/merge-patient", json=body).status_code == 200
+
+    stranger = site.store("P4", "1.4")
+    steps = {
+        "report": lambda: site.send(PatientID=sent),
+        "images": lambda: site.store(stored),
+        "merge": merge,
+    }
+    done = {step: steps[step]() for step in order}
+    assert site.shown(done["images"], stranger) == ["mass", ""]
+
+
+def test_a_merge_needs_the_right_to_read_both_patients(site):
+    site.orthanc.forbidden.add(site.store())
+    site.filter(True)
+    body = {"FormerPatientID": "P2", "PatientID": "P1"}
+    assert site.client.post("/cbir/reports/merge-patient", json=body).status_code == 404
+
+
+def test_an_addendum_adds_to_its_report_until_that_is_corrected(site):
+    study = site.store()
+    for text, day, keys, expected in [
+        ("phoned", 2, {"Addendum": True}, "phoned"),
+        ("mass", 1, {}, "mass\n\nphoned"),
+        ("mass  phoned again", 3, {"Addendum": True}, "mass  phoned again"),
+        ("cyst", 4, {"Status": "Amended"}, "cyst"),
+        ("seen", 5, {"Addendum": True}, "cyst\n\nseen"),
+        ("", 6, {"Status": "Cancelled"}, ""),
+    ]:
+        site.send(text, Issued=f"2020-01-0{day}T00:00:00Z", **keys)
+        assert site.shown(study) == [expected]

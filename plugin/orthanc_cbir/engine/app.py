@@ -248,7 +248,7 @@ def start_engine(settings: Settings, nodes: Nodes, data: Path, *, after_crash: b
         reports.routes(cases.records, cases.intake, documents),
         studies.routes(generations, cases.records),
         findings.routes(cases.records),
-        status.routes(reporter),
+        status.routes(reporter, cases.records.store),
         admin.routes(generations, pause, learner, cases.records, reporter),
         read_labels.routes(cases.excluded, cases.texts),
         backup.routes(cases.file, folder, archive),

@@ -96,7 +96,7 @@ def _rules(*permissions: str) -> Configuration:
             ["get", "^/cbir/(diagnoses|findings)/.+$", _SEARCH],
             ["put", "^/cbir/(diagnoses|findings)/.+$", write],
             ["post", "^/cbir/(diagnoses|findings)(/.+)?$", write],
-            ["post", "^/cbir/reports$", report],
+            ["post", "^/cbir/reports(/merge-patient)?$", report],
             ["delete", "^/cbir/(diagnoses|findings|reports)/.+$", erase],
             ["get", "^/cbir/admin/.+$", _ADMINISTER],
             ["post", "^/cbir/admin/.+$", _ADMINISTER],

@@ -51,6 +51,12 @@ def routes(records: Records, intake: Intake, documents: Documents) -> APIRouter:
         ]
         return schemas.Outcomes(Reports=outcomes)
 
+    @router.post("/cbir/reports/merge-patient")
+    def merge_patient(body: schemas.MergedPatient, caller: TheCaller) -> dict[str, str]:
+        """Say that a PatientID was corrected or merged, before or after Orthanc's is changed."""
+        reports.merge_patient(Access(records, caller), body.FormerPatientID, body.PatientID)
+        return {}
+
     @router.delete("/cbir/reports/{StudyInstanceUID}")
     def delete_reports(
         uid: StudyUid, caller: TheCaller, whose: WhosePatient = None
@@ -113,12 +119,17 @@ def _outcome(report_id: str | None, receipt: Receipt | ApiError) -> schemas.Outc
 
 
 def _as_sent(version: SentReport) -> schemas.Report:
-    report = version.report
+    report, own, others = version.report, version.subject, version.candidates
     return schemas.Report.model_validate(
         {
-            "AccessionNumber": version.subject.accession_number,
-            "StudyInstanceUID": version.subject.study_uid,
-            "PatientID": version.subject.patient_id,
+            "AccessionNumber": own.accession_number,
+            "StudyInstanceUID": own.study_uid,
+            "PatientID": own.patient_id,
+            "OtherAccessionNumbers": sorted(
+                {n.accession_number for n in others} - {own.accession_number}
+            ),
+            "OtherPatientIDs": sorted({n.patient_id for n in others} - {own.patient_id}),
+            "Addendum": report.is_addendum,
             "ReportID": report.id,
             "Status": report.status,
             "Issued": report.issued,

@@ -1,6 +1,7 @@
 """How far indexing has come."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 from fastapi import APIRouter
@@ -12,6 +13,9 @@ from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.manager import GenerationManager
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Stage, State
+from orthanc_cbir.engine.records.record import Kind
+from orthanc_cbir.engine.records.store import RecordStore
+from orthanc_cbir.engine.records.subject import reason
 from orthanc_cbir.engine.text.updater import TextIndexUpdater
 
 _CATCH_UP_SECONDS = 0.5
@@ -67,12 +71,26 @@ class RebuildProgress(Progress):
     """False if the index that answers is outdated or damaged."""
 
 
+class WithheldReports(Answer):
+    Reason: str
+    Reports: int
+
+
+class ReportCounts(Answer):
+    """Counted in versions. Many of either kind mean that a feed names its studies wrongly."""
+
+    Waiting: int
+    Withheld: list[WithheldReports]
+
+
 class Status(Progress):
     Ready: bool
     """Whether every kind of search can be answered."""
     Paused: bool
     PendingText: int
     """Studies whose words and labels may not be found yet."""
+    Reports: ReportCounts | None = None
+    """Given by `/cbir/status` alone."""
     Rebuild: RebuildProgress | None
     """The index that is being built beside the one that answers."""
 
@@ -120,12 +138,19 @@ class StatusReporter:
         )
 
 
-def routes(reporter: StatusReporter) -> APIRouter:
+def routes(reporter: StatusReporter, store: RecordStore) -> APIRouter:
     router = APIRouter(tags=["Status"])
 
     @router.get("/cbir/status")
     def status(_: TheCaller) -> Status:
-        return reporter.current()
+        current, counts = reporter.current(), Counter[str | None]()
+        for conflict, count in store.not_shown(Kind.REPORT).items():
+            counts[reason(Kind.REPORT, conflict)] += count
+        withheld = [
+            WithheldReports(Reason=why, Reports=n) for why, n in counts.most_common() if why
+        ]
+        current.Reports = ReportCounts(Waiting=counts[None], Withheld=withheld)
+        return current
 
     return router
 

@@ -14,8 +14,9 @@ from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.records.archived_reports import ArchivedReports, Reports
 from orthanc_cbir.engine.records.case import Case, case_of
 from orthanc_cbir.engine.records.finding_source import FindingSource
-from orthanc_cbir.engine.records.follow import Follower, claimant, claimants
+from orthanc_cbir.engine.records.follow import Follower
 from orthanc_cbir.engine.records.identities import IdentityStore
+from orthanc_cbir.engine.records.names import claimant, claimants
 from orthanc_cbir.engine.records.record import Kind, Record
 from orthanc_cbir.engine.records.store import RecordStore
 from orthanc_cbir.engine.records.subject import place

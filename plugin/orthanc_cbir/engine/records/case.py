@@ -8,7 +8,7 @@ from cbir_core.text.words import distinct
 from orthanc_cbir.engine.orthanc.directory import Studies
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.records.archived_reports import Reports
-from orthanc_cbir.engine.records.follow import claimants
+from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import Conflict, Kind, Record, Version
 from orthanc_cbir.engine.records.store import RecordStore
 from orthanc_cbir.engine.records.subject import place

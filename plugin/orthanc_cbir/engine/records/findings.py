@@ -11,7 +11,8 @@ from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.errors import ApiError, bad_request, unknown
 from orthanc_cbir.engine.records.access import Access, require_revision
 from orthanc_cbir.engine.records.finding_source import Finding, may_read, saved
-from orthanc_cbir.engine.records.follow import anchor_on, claimants
+from orthanc_cbir.engine.records.follow import anchor_on
+from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import (
     Change,
     Kind,

@@ -9,6 +9,7 @@ from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.orthanc.directory import Studies
 from orthanc_cbir.engine.orthanc.resources import Instance, Study
 from orthanc_cbir.engine.records.identities import IdentityStore
+from orthanc_cbir.engine.records.names import claimant, claimants, renamed
 from orthanc_cbir.engine.records.record import (
     MOST_CHARACTERS,
     MOST_LABELS,
@@ -22,40 +23,13 @@ from orthanc_cbir.engine.records.record import (
     tidy_labels,
 )
 from orthanc_cbir.engine.records.store import RecordStore
-from orthanc_cbir.engine.records.subject import Claimant, settled
+from orthanc_cbir.engine.records.subject import settled
 from orthanc_cbir.engine.records.successors import MOST_COMPARED, Successors
 from orthanc_cbir.engine.workers import decoding
 from orthanc_cbir.engine.workers.decoding import FrameSummary
 from orthanc_cbir.engine.workers.pictures import Pictures
 
 logger = logging.getLogger(__name__)
-
-
-def claimants(
-    record: Record, studies: Studies, is_hidden: Callable[[Study], bool] = lambda _: False
-) -> list[Claimant]:
-    """Fetch the stored studies that a record may be for, as if the hidden ones were absent."""
-    subject, owner = record.subject, record.owner
-    if record.anchor:  # its pixels have decided
-        found = [studies.study(owner.study)] if owner and record.anchor.file else []
-    else:
-        found = [
-            *studies.with_uid(subject.study_uid),
-            *studies.with_uid(owner.uid if owner else ""),
-        ]
-        number = subject.accession_number
-        own = studies.with_number(number, subject.patient_id)
-        found += studies.with_number(number) if all(map(is_hidden, own)) else own
-    return [
-        claimant(study, studies, bool(owner and owner.uid == study.uid and owner.study != study.id))
-        for study in dict.fromkeys(filter(None, found))
-        if not is_hidden(study)
-    ]
-
-
-def claimant(study: Study, studies: Studies, with_series: bool = True) -> Claimant:
-    series = studies.series(study.id) if with_series else []
-    return Claimant(study, studies.patient_of(study), [each.uid for each in series])
 
 
 class Follower:
@@ -114,6 +88,7 @@ class Follower:
             namesakes = (claimant(study, studies) for study in studies.with_uid(owner.uid))
             if not any(each.succeeds(owner) for each in namesakes) and (target := successor(owner)):
                 record = _moved(record, target)
+        record = renamed(record, studies, self._identities)
         return settled(record, claimants(record, studies))
 
     def _refile(self, old: Record, new: Record, studies: Studies) -> None:

@@ -134,9 +134,11 @@ CREATE TABLE records (
 CREATE TABLE versions (        -- the earlier ones of notes and findings
     serial INTEGER PRIMARY KEY, record INTEGER NOT NULL, version TEXT NOT NULL
 );
-CREATE TABLE links (           -- each record's owner, and the studies that it last named
+CREATE TABLE links (           -- each record's owner, candidates and last named studies
     study TEXT, record INTEGER, PRIMARY KEY (study, record)
 ) WITHOUT ROWID;
+CREATE TABLE merged_patients (patient_id TEXT PRIMARY KEY, person TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX by_person ON merged_patients (person);
 INSERT INTO records (serial, record) SELECT serial, json_object(
     'kind', 'report', 'id', report_id, 'absent_since', absent_since,
     'subject', json_object('study_uid', study_uid, 'accession_number', accession_number,

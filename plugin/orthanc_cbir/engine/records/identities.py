@@ -1,4 +1,7 @@
-"""The names and IDs under which a study has been seen, so that former ones stay masked."""
+"""The names and IDs under which a study has been seen, so that former ones stay masked.
+
+It also knows which PatientIDs a RIS has said to be one person's.
+"""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -9,6 +12,10 @@ from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.records.file import StoreFile
 
 _PAGE = 500
+SAME_PERSON = (
+    "SELECT patient_id FROM merged_patients"
+    " WHERE person = (SELECT person FROM merged_patients WHERE patient_id = {})"
+)
 
 
 class IdentityStore:
@@ -24,6 +31,15 @@ class IdentityStore:
     def anonymiser(self, study: Study) -> Masker:
         """Hides who an anonymised study was of, even from a reader who asks for names."""
         return Masker(self._of_study(study) - {study.identity} if study.anonymized_from else ())
+
+    def merged_with(self, patient_id: str) -> list[str]:
+        """Return all PatientIDs of this person, or none if no other is known."""
+        return [each for (each,) in self._query(SAME_PERSON.format("?"), patient_id)]
+
+    def merge(self, former: str, current: str) -> None:
+        """Note, within a transaction, that two PatientIDs are one person's."""
+        for each in {former, current, *self.merged_with(former), *self.merged_with(current)}:
+            self._query("REPLACE INTO merged_patients VALUES (?, ?)", each, current)
 
     def remember(self, study: Study, texts: Sequence[str]) -> None:
         """Keep all identities if the study has a record, or else those that its `texts` hold."""

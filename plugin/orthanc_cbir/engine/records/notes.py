@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from orthanc_cbir.engine.errors import ApiError, OperationalError, bad_request, unknown
 from orthanc_cbir.engine.records.access import Access, require_revision
 from orthanc_cbir.engine.records.case import Case
-from orthanc_cbir.engine.records.follow import claimant, claimants
+from orthanc_cbir.engine.records.names import claimant, claimants
 from orthanc_cbir.engine.records.record import (
     UNKNOWN_PATIENT,
     Conflict,

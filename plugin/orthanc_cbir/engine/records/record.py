@@ -128,6 +128,8 @@ class Record:
     """A finding's ID, or the ReportID."""
     anchor: Anchor | None = None
     owner: Owner | None = None
+    candidates: tuple[Subject, ...] = ()
+    """The other names that it came with, or has had."""
     hold: Conflict | None = None
     """Withholds it whatever studies are stored."""
     sender: str | None = None

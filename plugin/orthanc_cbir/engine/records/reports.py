@@ -5,7 +5,7 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from cbir_core.text.reports import Report, Status, in_force
@@ -13,8 +13,9 @@ from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.errors import ApiError, bad_request, unknown
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
+from orthanc_cbir.engine.orthanc.resources import Study, identifier_of
 from orthanc_cbir.engine.records.access import Access, Records
-from orthanc_cbir.engine.records.follow import claimants
+from orthanc_cbir.engine.records.names import claimants, renamed
 from orthanc_cbir.engine.records.record import (
     Change,
     Conflict,
@@ -40,6 +41,8 @@ class SentReport:
     subject: Subject
     received: str = ""
     withheld: bool = False
+    candidates: Sequence[Subject] = ()
+    """Other names that it may be meant under, the best first."""
 
 
 @dataclass(frozen=True)
@@ -135,32 +138,68 @@ def erase(access: Access, uid: str, patient_id: str | None) -> None:
     access.records.await_readers()
 
 
+def merge_patient(access: Access, former: str, current: str) -> None:
+    """Take two PatientIDs as one person's, so that records fit their studies under either."""
+    records = access.records
+    if not all(map(records.directory.identifies, [former, current])) or former == current:
+        raise bad_request("It needs two different PatientIDs, neither of them a placeholder")
+    patients = {
+        former,
+        current,
+        *records.identities.merged_with(former),
+        *records.identities.merged_with(current),
+    }
+    identifiers = [s for each in patients for s in access.studies.of_patient(identifier_of(each))]
+    if any(map(access.is_hidden, filter(None, map(access.studies.study, identifiers)))):
+        raise unknown("patient")
+    with access.writing("Patients merged"):
+        records.identities.merge(former, current)
+    for study in identifiers:
+        records.follower.follow_study(study, access.studies)
+
+
 def exported(access: Access, record: Record) -> tuple[SentReport, Placement]:
     """Return a version so that, sent again, it reaches its own patient alone."""
     subject, owner = record.subject, record.owner
     if owner:
         subject = Subject(subject.study_uid and owner.uid, subject.accession_number, record.whose)
-    sent = SentReport(record.report, subject, record.received, withheld=bool(record.hold))
+    sent = SentReport(
+        record.report,
+        subject,
+        record.received,
+        bool(record.hold),
+        () if owner else record.candidates,
+    )
     return sent, _as_seen(access, record)
 
 
 def _draft(access: Access, sent: SentReport, sender: str) -> tuple[Record, Placement]:
     """Ask Orthanc all that a write depends on. Returns too what the sender may be told."""
     subject, report = sent.subject, sent.report
-    if not access.records.directory.identifies(subject.patient_id):
-        subject = replace(subject, patient_id="")
-    said = [subject.accession_number, subject.study_uid, subject.patient_id, sent.withheld]
+    names = dict.fromkeys([subject, *sent.candidates])
+    vouched = [name for name in names if access.records.directory.identifies(name.patient_id)]
+    subject, *candidates = vouched or [replace(subject, patient_id="")]
+    said: list[object] = [
+        subject.accession_number,
+        subject.study_uid,
+        subject.patient_id,
+        sent.withheld,
+    ]
     said += [report.id, report.status, report.issued, report.author, report.text]
     said.append(json.dumps(list(map(astuple, report.codes))))
+    said += [*map(astuple, candidates), *(["addendum"] if report.is_addendum else [])]
     version = Version(
         signature=Signature(time=min(sent.received or now(), now())),
         report=report,
         revision=hashlib.blake2b(json.dumps(said).encode(), digest_size=16).hexdigest(),
     )
-    record = Record(Kind.REPORT, subject, version, report.id)
+    as_sent = Record(Kind.REPORT, subject, version, report.id, candidates=tuple(candidates))
     try:
-        record = _with_earlier_owner(access, record)
-        seen = _as_seen(access, record)
+        record = _named(access, as_sent, lambda _: False)
+        if not (access.caller.is_filtered or sent.withheld):
+            record = settled(record, claimants(record, access.studies))
+            return record, record.placement
+        seen = _as_seen(access, _named(access, as_sent, access.is_hidden))
         if not sent.withheld and access.is_forbidden(record):
             record = replace(record, hold=Conflict.FORBIDDEN, sender=sender)
         elif sent.withheld:
@@ -169,26 +208,37 @@ def _draft(access: Access, sent: SentReport, sender: str) -> tuple[Record, Place
     except ArchiveDown:
         if access.caller.is_filtered or sent.withheld:
             raise
-        return (
-            record,
-            Placement(),
-        )  # it is placed once Orthanc gives its study, and holds up no feed
+        return as_sent, Placement()  # it is placed once Orthanc gives its study
 
 
-def _with_earlier_owner(access: Access, record: Record) -> Record:
-    """Send a version after the earlier ones, which may have moved to a study of other names."""
-    subject = record.subject
-    owners = [
-        each.owner
-        for each in _related(access, record)
+def _named(access: Access, record: Record, is_hidden: Callable[[Study], bool]) -> Record:
+    """Choose a version's name, and send it after the earlier versions, wherever they have gone."""
+    studies = access.studies
+    record = renamed(record, studies, access.records.identities, is_hidden)
+    names = [record.subject, *record.candidates]
+    earlier = [r for name in names for r in _related(access, replace(record, subject=name))]
+    earlier += (  # those whose PatientID has been corrected since
+        each
+        for each in access.store.formerly(record.subject)
+        if record.id in ("", each.id) and each.subject.accession_number == names[0].accession_number
+    )
+    earlier = [
+        each
+        for each in earlier
         if each.owner
-        and subject.study_uid in ("", each.subject.study_uid)
-        and subject.patient_id in ("", each.whose)
+        and record.subject.study_uid in ("", each.subject.study_uid)
+        and record.subject.patient_id in ("", each.whose, *(n.patient_id for n in each.candidates))
     ]
-    if not owners:
+    if not earlier:
         return record
-    heir = replace(record, owner=owners[-1])
-    alone, after = (place(each, claimants(each, access.studies)) for each in (record, heir))
+    last = earlier[-1]
+    heir = replace(record, owner=last.owner)
+    if record.subject.patient_id and not place(record, claimants(record, studies, is_hidden)).shown:
+        heir = replace(
+            heir,
+            subject=Subject(record.subject.study_uid, last.subject.accession_number, last.whose),
+        )
+    alone, after = (place(each, claimants(each, studies, is_hidden)) for each in (record, heir))
     is_sound = alone.conflict is not Conflict.SEVERAL_PATIENTS and {*alone.shown} <= {*after.shown}
     return heir if is_sound else record
 

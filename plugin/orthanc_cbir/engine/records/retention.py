@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orthanc_cbir.engine.orthanc.directory import Studies
 from orthanc_cbir.engine.records.access import Records
-from orthanc_cbir.engine.records.follow import claimants
+from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import Record
 
 logger = logging.getLogger(__name__)

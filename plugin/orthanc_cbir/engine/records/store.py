@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.records.file import StoreFile
-from orthanc_cbir.engine.records.record import Kind, Record, Subject, Version
+from orthanc_cbir.engine.records.identities import SAME_PERSON
+from orthanc_cbir.engine.records.record import Conflict, Kind, Record, Subject, Version
 
 _PAGE = 500
 _RECORD, _VERSION = TypeAdapter(Record), TypeAdapter(Version)
@@ -58,17 +59,30 @@ class RecordStore:
         """Return the records that name the study, or belong to it or to its source."""
         return self._where(
             "+kind IN (SELECT value FROM json_each(?6)) AND serial IN ("
-            f" SELECT serial {_BY_UID} UNION SELECT serial {_BY_NUMBER} AND patient_id IN ('', ?3)"
+            f" SELECT serial {_BY_UID} UNION SELECT serial {_BY_NUMBER} AND patient_id IN ("
+            f" SELECT '' UNION SELECT ?3 UNION {SAME_PERSON.format('?3')})"
             " UNION SELECT serial FROM records WHERE owner_uid = ?1"
-            " UNION SELECT record FROM links WHERE study IN (?4, ?5))",
+            " UNION SELECT record FROM links WHERE study IN (?4, ?5, ?7))",
             *(study.uid, study.accession_number, study.patient_id, study.id, study.modified_from),
             json.dumps(list(kinds)),
+            _key(Subject("", study.accession_number, study.patient_id)),
         )
 
     def linked(self, study: str, kind: Kind | None = None) -> list[Record]:
         """Return the records that named the study, or belonged to it, when last placed."""
         linked = "serial IN (SELECT record FROM links WHERE study = ?)"
         return self._where(f"{linked} AND +kind = coalesce(?, kind)", study, kind)
+
+    def formerly(self, subject: Subject) -> list[Record]:
+        """Return the reports that have another subject, and this one among their candidates."""
+        return self.linked(_key(subject), Kind.REPORT)
+
+    def not_shown(self, kind: Kind) -> dict[Conflict | None, int]:
+        """Count the withheld records by their reason, and under None the waiting ones."""
+        statement = (
+            "SELECT conflict, count(*) FROM records WHERE NOT is_shown AND kind = ? GROUP BY 1"
+        )
+        return {why and Conflict(why): count for why, count in self.query(statement, kind)}
 
     def at_place(self, instance: str, x: float) -> list[Record]:
         """Return the findings on an instance whose regions begin at about this x."""
@@ -121,9 +135,8 @@ class RecordStore:
             "REPLACE INTO records (serial, record) VALUES (?, ?) RETURNING serial",
             *(record.serial, _RECORD.dump_json(record, exclude={"serial"}).decode()),
         )
-        self._link(
-            serial, [*record.placement.named, *([record.owner.study] if record.owner else [])]
-        )
+        owners = [record.owner.study] if record.owner else []
+        self._link(serial, [*record.placement.named, *owners, *map(_key, record.candidates)])
         for old in reversed(replacing):
             self.query("UPDATE versions SET record = ? WHERE record = ?", serial, old.serial)
             version = _VERSION.dump_json(old.version).decode()
@@ -152,6 +165,11 @@ class RecordStore:
         statement = f"SELECT serial, record FROM records WHERE {condition} ORDER BY {order}"
         rows = self.query(f"{statement} LIMIT {limit}", *values)
         return [_RECORD.validate_json(f'{text[:-1]},"serial":{serial}}}') for serial, text in rows]
+
+
+def _key(name: Subject) -> str:
+    """Return what stands for a candidate among the links, which no study's identifier equals."""
+    return json.dumps([name.accession_number or name.study_uid, name.patient_id])
 
 
 def _by_number(subject: Subject) -> str:

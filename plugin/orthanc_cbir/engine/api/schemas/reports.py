@@ -10,7 +10,7 @@ from orthanc_cbir.engine.api.schemas import Answer, Body
 from orthanc_cbir.engine.records.record import MOST_CHARACTERS, Subject
 from orthanc_cbir.engine.records.reports import SentReport
 
-MOST_REPORTS, MOST_CODES = 1000, 256
+MOST_REPORTS, MOST_CODES, MOST_CANDIDATES = 1000, 256, 8
 
 
 def _in_utc(text: str) -> str:
@@ -44,6 +44,11 @@ class Report(Body):
     StudyInstanceUID: Key = ""
     PatientID: Key = ""
     """Give it whenever you know it: it keeps the report from another patient's study."""
+    OtherAccessionNumbers: Annotated[list[Key], Field(max_length=MOST_CANDIDATES)] = []
+    OtherPatientIDs: Annotated[list[Key], Field(max_length=MOST_CANDIDATES)] = []
+    """Further candidates, the best first. The pair that fits a study of that patient counts."""
+    Addendum: bool = False
+    """It adds to the report with its `ReportID`, and replaces that only if it repeats it."""
     ReportID: Key = ""
     """Shared by a report's versions. It tells several reports of one study apart."""
     Status: Annotated[StatusName, BeforeValidator(_capitalised)] = "Final"
@@ -79,11 +84,22 @@ class Report(Body):
             report=reports.Report(
                 *(text, list(dict.fromkeys(codes)), reports.Status(self.Status)),
                 *(self.Issued, self.Author, self.ReportID),
+                is_addendum=self.Addendum,
             ),
             subject=Subject(self.StudyInstanceUID, self.AccessionNumber, self.PatientID),
             received=self.Received or "",
             withheld=self.Withheld,
+            candidates=[
+                Subject(self.StudyInstanceUID, number, patient_id)
+                for number in (self.AccessionNumber, *filter(None, self.OtherAccessionNumbers))
+                for patient_id in (self.PatientID, *self.OtherPatientIDs)
+            ],
         )
+
+
+class MergedPatient(Body):
+    FormerPatientID: Key
+    PatientID: Key
 
 
 class Outcome(Answer):
