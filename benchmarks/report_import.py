@@ -1,4 +1,4 @@
-"""`reports import` of real report texts as HL7 messages, a sentence in each OBX."""
+"""`reports import` of real report texts as HL7 messages, with and without their studies stored."""
 
 import csv
 import itertools
@@ -7,11 +7,12 @@ import subprocess
 import time
 
 from benchmarks.common import report
+from tests.engine.stepped import image
 from tests.hl7_messages import message, obr, obx
-from tests.pacs import COMMAND, Pacs
+from tests.pacs import COMMAND, Pacs, eventually
 from tests.shared import DATA
 
-REPORTS = 100_000
+REPORTS, STUDIES = 100_000, 3000
 
 
 def write_messages(path, count):
@@ -27,7 +28,33 @@ def write_messages(path, count):
             file.write(message(obr(f"A{number}", f32="1&Roe&Ann"), *lines, patient=f"P{number}"))
 
 
-def run(scratch, count=REPORTS):
+def run(scratch):
+    until_searchable(scratch)
+    without_studies(scratch)
+
+
+def until_searchable(scratch, count=STUDIES):
+    write_messages(file := scratch / "stored.hl7", count)
+    with Pacs(scratch / "stored", StableAge=1) as pacs:
+        pacs.settled()
+        pacs.post("/cbir/admin/pause")
+        for n in range(count):
+            pacs.store(image(f"P{n}", f"1.{n}", AccessionNumber=f"A{n}", PatientName=f"Roe{n}^Ann"))
+        time.sleep(3)
+        eventually(lambda: not pacs.status()["PendingText"], 600)
+        began = time.perf_counter()
+        subprocess.check_output([COMMAND, "reports", "import", file, "--url", pacs.url])
+        eventually(lambda: not pacs.status()["PendingText"], 600)
+        seconds = time.perf_counter() - began
+        assert pacs.status()["Reports"] == {"Waiting": 0, "Withheld": []}
+    report(
+        f"Searchable a second, of {count:,} with their studies",
+        f"{count / seconds:.0f}",
+        "at least 500",
+    )
+
+
+def without_studies(scratch, count=REPORTS):
     write_messages(file := scratch / "reports.hl7", count)
     with Pacs(scratch / "pacs") as pacs:
         pacs.settled()

@@ -183,7 +183,8 @@ class MemoryOrthanc(Node):
         if self.outage:
             self.outage -= 1
             raise ArchiveDown("Orthanc cannot be reached")
-        if request in self.broken:
+        in_bulk = re.findall("[0-9a-f-]{44}", body or "")
+        if self.broken & {request, *(f"GET /studies/{each}" for each in in_bulk)}:
             status, answer = 500, {}
         elif headers.get("authorization") != self.token and self.forbidden & set(path.split("/")):
             status, answer = 403, {}
@@ -304,6 +305,15 @@ class MemoryOrthanc(Node):
     @route("GET /tools/labels")
     def _label_list(self):
         return sorted(set().union(*self.labels.values()))
+
+    @route("POST /tools/bulk-content")
+    def _bulk_content(self, body):
+        found = [(each, self.under(each)) for each in json.loads(body)["Resources"]]
+        return [
+            (self._study if each == files[0].study else self._series)(each)
+            for each, files in found
+            if files
+        ]
 
     @route("POST /tools/lookup")
     def _lookup(self, body):

@@ -6,6 +6,7 @@ import hashlib
 import io
 import tempfile
 import threading
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -91,6 +92,11 @@ class HashingDecoders:
         return SimpleNamespace(header=said, frames=[frame])
 
 
+def at_once(task, *arguments, **options):
+    (future := Future()).set_result(task(*arguments, **options))
+    return future
+
+
 class NoWaiting(threading.Event):
     def wait(self, timeout=None):
         return self.is_set()
@@ -119,6 +125,7 @@ class SteppedEngine:
         texts = self.texts = self.cases.texts
         texts.catch_up = lambda *_, **__: False  # it would wait for a thread
         self.cases.intake.loop.stopping = NoWaiting()
+        texts._fetcher = SimpleNamespace(submit=at_once)
         self.generation = Generation(
             self.folder / "generation",
             toy.METHOD,

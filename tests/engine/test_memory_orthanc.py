@@ -7,6 +7,7 @@ from datetime import date
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.labels import labels_by_study
 from orthanc_cbir.engine.orthanc.node import Node
+from orthanc_cbir.engine.orthanc.resources import Series, Study
 from orthanc_cbir.engine.settings import Settings
 from tests.engine.memory_orthanc import caller_of, nodes_of
 from tests.engine.stepped import image
@@ -36,6 +37,9 @@ class Observer:
             assert caller.study(study.id).uid == archive.study(study.id).uid == study.uid
             all_series = {each.id: each for each in archive.series_of_study(study.id)}
             assert set(all_series) == set(study.series)
+            bulk = archive.resources([study.id, ABSENT, *study.series])
+            assert Study.of(bulk.pop(study.id)).identity == study.identity
+            assert {key: Series.of(each) for key, each in bulk.items()} == all_series
             names[study.id] = study.id
             seen[study.id] = (
                 replace(study, series=len(study.series), stable_since=None),

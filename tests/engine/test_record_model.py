@@ -161,6 +161,8 @@ class Recording(EngineMachine):
             return
         both = list(filter(None, [source, target]))
         is_plain = all(len(self.family(study)) == 1 for study in both)
+        # Then the versions on the two studies may be of one report, and replace each other.
+        shares_a_number = len({self.tags(each).AccessionNumber for each in both}) < len(both)
         if target:
             self.orthanc.merge(target, source)
         elif how == "split":
@@ -177,15 +179,12 @@ class Recording(EngineMachine):
             self.purge(spare_awaited=False, spared=expected if is_plain else set())
         self.settle()
         if is_plain and len({self.patients[each] for each in self.originals()}) == 1:
-            # Of two versions of one report that come together, one alone is in force.
             reported = {word for word in expected if self.intents[word].kind is Kind.REPORT}
             now = set().union(*self.shown().values())
             assert expected - reported <= now
-            assert reported <= now or any(before[each] for each in both[1:]) or self.has_cancelled
+            assert reported <= now or shares_a_number
 
     # What people write
-
-    has_cancelled = False
 
     @rule(uid=UIDS, patient=CHECKS, is_row=st.booleans())
     def note(self, uid, patient, is_row):
@@ -203,7 +202,6 @@ class Recording(EngineMachine):
     @rule(names=NAMES, patient=CHECKS, status=st.sampled_from(Status), is_new=st.booleans())
     def report(self, names, patient, status, is_new):
         word, (uid, number) = next(self.words), names
-        self.has_cancelled |= status is Status.CANCELLED
         report = Report(word, (), status, id=word if is_new else "")
         sent = reports.SentReport(report, Subject(uid, number, patient))
         [receipt] = self.engine.cases.intake.write(caller_of(self.orthanc), [sent])

@@ -9,6 +9,7 @@ from orthanc_cbir.engine.records import access, reports
 from orthanc_cbir.engine.records.file import StoreLost, check_store
 from orthanc_cbir.engine.records.record import Subject
 from orthanc_cbir.engine.records.reports import SentReport
+from orthanc_cbir.engine.records.retention import purge
 from tests.engine.site import Site, text_of
 from tests.engine.stepped import image
 
@@ -262,7 +263,7 @@ def test_a_batch_names_its_bad_reports_and_asks_for_each_study_once(site):
     causes = "Status Issued Txet AccessionNumber neither 100000 base64 damaged object"
     for cause, outcome in zip(causes.split(), outcomes, strict=False):
         assert cause in outcome["Reason"]
-    assert sum(each.startswith("GET /studies/") for each in asked) == 1
+    assert len(asked) == len(set(asked))
     assert site.client.post("/cbir/reports", json=[good] * 1001).status_code == 413
 
 
@@ -379,3 +380,62 @@ def test_an_addendum_adds_to_its_report_until_that_is_corrected(site):
     ]:
         site.send(text, Issued=f"2020-01-0{day}T00:00:00Z", **keys)
         assert site.shown(study) == [expected]
+
+
+def test_messages_that_are_sent_again_end_as_they_did(site):
+    study = site.store()
+    sent = [{"Text": "wrong"}, {"Status": "Cancelled"}, {"Text": "right"}]
+    for _ in range(2):
+        site.post([each | {"AccessionNumber": "A1", "ReportID": "R"} for each in sent])
+        assert site.shown(study) == ["right"]
+    assert len(site.client.get("/cbir/admin/reports").json()["Items"]) == 3
+
+
+@pytest.mark.parametrize("keys", [{"Status": "Cancelled"}, {}])
+def test_what_is_merged_in_neither_replaces_nor_cancels_the_studys_own_report(site, keys):
+    target, source = site.store(), site.store(uid="1.2", number="A2")
+    site.send("cancer")
+    site.send("normal", AccessionNumber="A2", **keys)
+    site.orthanc.merge(target, source)
+    assert site.shown(target) == ["cancer" if keys else "cancer\n\nnormal"]
+
+
+@pytest.mark.parametrize("keys", [{"ReportID": "R", "Status": "Amended"}, {}])
+def test_no_amendment_or_repeat_reaches_a_stranger_who_has_taken_the_number(site, keys):
+    first = site.store()
+    site.send(ReportID=keys.get("ReportID"))
+    site.delete(first)
+    stranger = site.store("P2", "1.2")
+    assert site.send(**keys)["State"] == "Conflict" and site.shown(stranger) == [""]
+
+
+def test_a_report_that_awaits_the_orders_next_study_is_neither_erased_nor_purged(site):
+    first = site.store()
+    for uid in "1.1", "1.2":
+        site.send(uid, StudyInstanceUID=uid, PatientID="P1")
+    assert site.client.delete("/cbir/reports/1.1").status_code == 200
+    site.delete(first)
+    assert purge(site.engine.cases.records, 0, spare_awaited=True) == 0
+    assert site.shown(site.store(uid="1.2")) == ["1.2"]
+
+
+def test_a_sender_neither_cancels_on_nor_fills_a_study_that_it_may_not_read(site, monkeypatch):
+    monkeypatch.setattr(access, "MOST_RECORDS", 2)
+    site.store()
+    site.orthanc.forbidden.add(hidden := site.store(uid="1.2"))
+    site.send(StudyInstanceUID="1.2", PatientID="P1")
+    site.filter(True)
+    for keys in {"Status": "Cancelled"}, {"ReportID": "planted"}:
+        site.send(PatientID="P1", **keys)
+    site.filter(False)
+    assert site.send("cyst", ReportID="R", PatientID="P1")["State"] == "Shown"
+    site.orthanc.forbidden.clear()
+    assert site.shown(hidden) == ["mass\n\ncyst"]
+
+
+def test_a_purge_passes_over_a_record_whose_study_orthanc_fails_to_give(site):
+    broken, gone = site.store(), site.store("P2", "1.2", "A2")
+    site.post([{"AccessionNumber": number, "Text": "mass"} for number in ("A1", "A2")])
+    site.delete(gone)
+    site.orthanc.broken.add(f"GET /studies/{broken}")
+    assert site.engine.purge(0) == 1

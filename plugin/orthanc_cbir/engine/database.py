@@ -59,8 +59,10 @@ class Database:
         self._checkpoint()
 
     def query(self, statement: str, *values: object) -> list[Any]:
-        with self._connection() as connection:
-            return connection.execute(statement, values).fetchall()
+        try:
+            return self._own_connection().execute(statement, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._failure(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -103,16 +105,23 @@ class Database:
 
     @contextmanager
     def _connection(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """This thread's connection. A new thread must not hide a lost file behind an empty one."""
         try:
-            if not hasattr(self._threads, "connection"):
-                address = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
-                connection = sqlite3.connect(address, timeout=30, isolation_level=None, uri=True)
-                connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
-                connection.execute("PRAGMA secure_delete=ON")
-                self._threads.connection = connection
-            yield self._threads.connection
+            yield self._own_connection(create=create)
         except sqlite3.DatabaseError as error:
-            name = getattr(error, "sqlite_errorname", type(error).__name__)
-            self.damaged |= name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-            raise DatabaseError(f"{self.path} cannot be used ({name})") from error
+            raise self._failure(error) from error
+
+    def _own_connection(self, *, create: bool = False) -> sqlite3.Connection:
+        """This thread's connection. A new thread must not hide a lost file behind an empty one."""
+        connection: sqlite3.Connection | None = getattr(self._threads, "connection", None)
+        if connection is None:
+            address = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+            connection = sqlite3.connect(address, timeout=30, isolation_level=None, uri=True)
+            connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
+            connection.execute("PRAGMA secure_delete=ON")
+            self._threads.connection = connection
+        return connection
+
+    def _failure(self, error: sqlite3.DatabaseError) -> DatabaseError:
+        name = getattr(error, "sqlite_errorname", type(error).__name__)
+        self.damaged |= name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        return DatabaseError(f"{self.path} cannot be used ({name})")

@@ -76,6 +76,11 @@ class Archive:
         resource = self._get(f"/instances/{identifier}")
         return Instance.of(resource) if resource else None
 
+    def resources(self, identifiers: Sequence[str]) -> dict[str, Any]:
+        """The JSON of many resources of any level, in one request. The absent are left out."""
+        query = json.dumps({"Resources": identifiers, "Metadata": False})
+        return {each["ID"]: each for each in self._post("/tools/bulk-content", query) or []}
+
     def studies_of_patient(self, patient: str) -> list[str]:
         return list((self._get(f"/patients/{patient}") or {}).get("Studies", []))
 

@@ -1,5 +1,6 @@
 """Finds studies by UID or accession number, which costs Orthanc more the more it holds."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,7 @@ from orthanc_cbir.engine.database import Database, DatabaseError
 from orthanc_cbir.engine.orthanc.change_log import ChangeLogReader
 from orthanc_cbir.engine.orthanc.client import MOST_MATCHES, Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node
-from orthanc_cbir.engine.orthanc.resources import Change, Study
+from orthanc_cbir.engine.orthanc.resources import Change, Series, Study
 
 _FORMAT_1 = """
 CREATE TABLE studies (  -- as hashes, since an accession number may hold the PatientID
@@ -206,7 +207,7 @@ class Studies:
     def __init__(self, directory: StudyDirectory) -> None:
         self._directory, self.archive = directory, directory.archive
         self._known: dict[str, Study | None] = {}
-        self.series = cache(self.archive.series_of_study)
+        self._series: dict[str, list[Series]] = {}
         self.instances = cache(self.archive.instances_of_study)
         self.instance = cache(self.archive.instance)
         self.of_patient = cache(self.archive.studies_of_patient)
@@ -221,6 +222,27 @@ class Studies:
         if identifier not in self._known:
             self._known[identifier] = self.archive.study(identifier)
         return self._known[identifier]
+
+    def series(self, study: str) -> list[Series]:
+        if study not in self._series:
+            self._series[study] = self.archive.series_of_study(study)
+        return self._series[study]
+
+    def fetch(self, identifiers: Iterable[str], *, with_series: bool = False) -> None:
+        """Fetch many studies at once. If that fails, each is fetched when it is needed."""
+        if len(wanted := [s for s in dict.fromkeys(identifiers) if s not in self._known]) < 2:
+            return
+        with contextlib.suppress(ArchiveDown):
+            studies = list(map(Study.of, self.archive.resources(wanted).values()))
+            self._known |= {study.id: study for study in studies}
+            series = (
+                self.archive.resources([s for each in studies for s in each.series])
+                if with_series
+                else {}
+            )
+            for study in studies:
+                if all(each in series for each in study.series):
+                    self._series[study.id] = [Series.of(series[each]) for each in study.series]
 
     def with_uid(self, uid: str) -> list[Study]:
         return self._find("StudyInstanceUID", uid, "")

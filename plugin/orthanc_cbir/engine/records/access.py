@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from orthanc_cbir.engine.errors import ApiError, OperationalError, bad_request, unknown
 from orthanc_cbir.engine.orthanc.caller import Caller
@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 MOST_RECORDS, MOST_CHARACTERS_IN_ALL = 2000, 1_000_000
 """Of one kind, for one study."""
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Access:
         return self.studies.archive.study(study.id) is not None
 
     def is_forbidden(self, record: Record) -> bool:
-        """Whether the caller may not read the record's image, UID, or patient under its number."""
+        """Whether the caller may not read the record's image, or a study that it may be for."""
         if not self.caller.is_filtered:
             return False
         if record.anchor and self.studies.instance(record.anchor.instance):
@@ -83,13 +84,8 @@ class Access:
         if any(map(self.is_hidden, self.studies.with_uid(record.subject.study_uid))):
             return True
         named = place(record, found := claimants(record, self.studies)).named
-        meant = [
-            each
-            for each in found
-            if each.study.id in named and each.owns(replace(record, hold=None))
-        ]
-        readable = {each.patient for each in meant if not self.is_hidden(each.study)}
-        return any(each.patient not in readable for each in meant)
+        meant = (each.study for each in found if each.study.id in named and each.may_own(record))
+        return any(map(self.is_hidden, meant))
 
     def with_uid(self, uid: str) -> list[Study]:
         """Return all studies with a UID. Raises unless the caller may read them all."""
@@ -126,6 +122,11 @@ class Access:
             line["Findings"] = findings
         logger.info("%s %s", what, json.dumps(line))
         self.records.on_changed(written)
+        if len(written) <= _FEW:  # those of an import are left to the background
+            with contextlib.suppress(OperationalError):
+                self.records.successors.take_fingerprints(
+                    s for r in written for s in r.placement.shown
+                )
 
     def put(self, record: Record, replacing: Sequence[Record] = ()) -> Record:
         """Store a settled record. Those that it replaces become its history."""
@@ -134,9 +135,8 @@ class Access:
 
     def require_room(self, record: Record, freed: Record | None = None) -> None:
         """Refuse a record that would take its study past the limits for its kind."""
-        count, characters = self.store.size(record.kind, record.subject)
-        added = len((record.version.report or record.version).text)
-        added -= len(freed.version.text) if freed else 0
+        count, characters = self.store.size(record)
+        added = record.characters - (freed.characters if freed else 0)
         if (count >= MOST_RECORDS and not freed) or (
             added > 0 and characters + added > MOST_CHARACTERS_IN_ALL
         ):

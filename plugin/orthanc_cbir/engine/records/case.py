@@ -11,7 +11,7 @@ from orthanc_cbir.engine.records.archived_reports import Reports
 from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import Conflict, Kind, Record, Version
 from orthanc_cbir.engine.records.store import RecordStore
-from orthanc_cbir.engine.records.subject import place
+from orthanc_cbir.engine.records.subject import by_order, place
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,10 @@ def case_of(
             shown.append(record)
         elif record.kind is Kind.NOTE and study.id in placement.named:
             conflict = placement.conflict
-    sent = [each for each in shown if each.kind is Kind.REPORT]
-    if any(each.subject.study_uid == study.uid for each in sent):
-        # Then one that came by the number, naming another UID, awaits another study of the order.
-        sent = [
-            e for e in sent if not (e.subject.study_uid not in ("", study.uid) and _by_number(e))
-        ]
+    orders = by_order(study, [each for each in shown if each.kind is Kind.REPORT])
+    sent = [each for order in orders for each in in_force(order)]
     notes = [each for each in reversed(shown) if each.kind is Kind.NOTE]
-    return Case(study, notes, conflict, in_force(sent), archived, own_labels(study.labels, prefix))
+    return Case(study, notes, conflict, sent, archived, own_labels(study.labels, prefix))
 
 
 def own_labels(labels: Iterable[str], prefix: str | None) -> list[str]:
@@ -85,7 +81,3 @@ def own_labels(labels: Iterable[str], prefix: str | None) -> list[str]:
     if prefix is None:
         return []
     return sorted(filter(None, (x.removeprefix(prefix) for x in labels if x.startswith(prefix))))
-
-
-def _by_number(record: Record) -> bool:
-    return record.owner is None or record.owner.by_number

@@ -75,7 +75,7 @@ class Follower:
         if owner and record.placement.shown and (study := studies.study(owner.study)):
             self._identities.add(study.uid, study.id, [study.identity])
             if not record.anchor:
-                self._successors.expect(study.id)
+                self._successors.expect(study.id, again=False)
         return self._store.put(record, replacing)
 
     def _followed(
@@ -86,7 +86,10 @@ class Follower:
             record = self._on_its_pixels(record, record.anchor, owner, studies)
         elif owner and not studies.study(owner.study):
             namesakes = (claimant(study, studies) for study in studies.with_uid(owner.uid))
-            if not any(each.succeeds(owner) for each in namesakes) and (target := successor(owner)):
+            target = None if any(each.succeeds(owner) for each in namesakes) else successor(owner)
+            # A report on several studies stays with their patient while one of them does.
+            is_shared = any(map(studies.study, record.placement.shown))
+            if target and not (is_shared and target.patient_id != owner.patient_id):
                 record = _moved(record, target)
         record = renamed(record, studies, self._identities)
         return settled(record, claimants(record, studies))
@@ -94,6 +97,8 @@ class Follower:
     def _refile(self, old: Record, new: Record, studies: Studies) -> None:
         """Store where a record is now. A note that comes to a study with a note is joined to it."""
         others: list[Record] = []
+        if new.owner and not new.anchor and new.owner != old.owner:
+            self._successors.expect(new.owner.study, again=True)
         if old.owner and new.owner and old.owner.uid != new.owner.uid:
             logger.info("A %s of %s moves to %s", new.kind, old.owner.study, new.owner.study)
             self._identities.add(new.owner.uid, new.owner.study, self._identities.of(old.owner.uid))
@@ -158,7 +163,9 @@ def anchor_on(instance: Instance, frame: int, summary: FrameSummary) -> Anchor:
 
 def _moved(record: Record, study: Study) -> Record:
     """Give a record to a study. A report keeps its names, which its later versions will use."""
-    owner = Owner.of(study, by_number=bool(record.owner and record.owner.by_number))
+    old = record.owner or Owner.of(study)
+    is_merged = not (record.anchor or old.merged_from or study.modified_from == old.study)
+    owner = Owner.of(study, old.by_number, old.study if is_merged else old.merged_from)
     uid = record.subject.study_uid if record.kind is Kind.REPORT else study.uid
     return replace(record, owner=owner, subject=replace(record.subject, study_uid=uid))
 

@@ -127,9 +127,7 @@ CREATE TABLE records (
     sender TEXT AS (json_extract(record, '$.sender')) STORED,
     conflict TEXT AS (json_extract(record, '$.placement.conflict')) STORED,
     is_shown INTEGER AS (json_extract(record, '$.placement.shown[0]') IS NOT NULL) STORED,
-    characters INTEGER AS (length(coalesce(
-        json_extract(record, '$.version.report.text'), json_extract(record, '$.version.text')
-    ))) STORED
+    characters INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE versions (        -- the earlier ones of notes and findings
     serial INTEGER PRIMARY KEY, record INTEGER NOT NULL, version TEXT NOT NULL
@@ -182,13 +180,19 @@ INSERT INTO versions (record, version) SELECT records.serial, {version})
 INSERT INTO versions (record, version) SELECT records.serial, {version}, 'region', json(region))
     FROM finding_history JOIN records ON kind = 'finding' AND id = finding
     ORDER BY finding_history.serial;
+UPDATE records SET characters = length(coalesce(
+    json_extract(record, '$.version.report.text'), json_extract(record, '$.version.text')));
+UPDATE records SET record = json_set(record, '$.placement',
+    json_object('conflict', json_extract(record, '$.hold')))
+    WHERE json_extract(record, '$.hold') > '';
 INSERT INTO links SELECT json_extract(record, '$.owner.study'), serial FROM records
     WHERE owner_uid IS NOT NULL;
 INSERT OR IGNORE INTO fingerprints SELECT owner_study, NULL, 1 FROM reports WHERE owner_study != '';
 DROP TABLE diagnoses; DROP TABLE history; DROP TABLE reports;
 DROP TABLE findings; DROP TABLE finding_history;
-CREATE INDEX records_by_uid ON records (kind, uid, characters) WHERE uid != '';
-CREATE INDEX records_by_number ON records (number, patient_id, id, characters) WHERE number != '';
+CREATE INDEX records_by_uid ON records (kind, uid, conflict, characters) WHERE uid != '';
+CREATE INDEX records_by_number ON records (number, patient_id, id, conflict, characters)
+    WHERE number != '';
 CREATE INDEX records_by_owner ON records (owner_uid) WHERE owner_uid IS NOT NULL;
 CREATE INDEX records_by_place ON records (instance, x) WHERE instance IS NOT NULL;
 CREATE INDEX records_by_sender ON records (sender) WHERE sender IS NOT NULL;

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from orthanc_cbir.engine.errors import ApiError, OperationalError, bad_request, unknown
+from orthanc_cbir.engine.errors import ApiError, bad_request, unknown
 from orthanc_cbir.engine.records.access import Access, require_revision
 from orthanc_cbir.engine.records.case import Case
 from orthanc_cbir.engine.records.names import claimant, claimants
@@ -71,10 +71,7 @@ def put(access: Access, sent: Submission, expected: set[str] | None) -> Record:
                 replaced.append(old)  # its PatientID has been corrected since
             elif old not in replaced and not old.owner and old.version.says_the_same(draft.version):
                 access.delete(old)  # it was withheld, and has now been given again
-        record = _write(access, _inheriting(draft, named, replaced), replaced)
-    with contextlib.suppress(OperationalError):  # it stays due
-        access.records.successors.take_fingerprints(record.placement.shown)
-    return record
+        return _write(access, _inheriting(draft, named, replaced), replaced)
 
 
 def restore(access: Access, uid: str, revision: str, expected: set[str] | None) -> Record:

@@ -56,11 +56,13 @@ class Owner:
     is_anonymised: bool = False
     by_number: bool = False
     """The record has never met a study with the UID that it names."""
+    merged_from: str = ""
+    """The study that the record came from, if that was merged into this one."""
 
     @classmethod
-    def of(cls, study: Study, *, by_number: bool = False) -> "Owner":
-        series, is_anonymised = tuple(sorted(study.series)), bool(study.anonymized_from)
-        return cls(study.id, study.uid, study.patient_id, series, is_anonymised, by_number)
+    def of(cls, study: Study, by_number: bool = False, merged_from: str = "") -> "Owner":
+        named = study.id, study.uid, study.patient_id, tuple(sorted(study.series))
+        return cls(*named, bool(study.anonymized_from), by_number, merged_from)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +148,16 @@ class Record:
         if self.hold is Conflict.NO_PATIENT:
             return UNKNOWN_PATIENT
         return self.subject.patient_id or (self.owner.patient_id if self.owner else "")
+
+    @property
+    def is_awaiting(self) -> bool:
+        """Whether the study that it names may have yet to come."""
+        owner = self.owner
+        return not (owner and owner.series) or (owner.by_number and bool(self.subject.study_uid))
+
+    @property
+    def characters(self) -> int:
+        return len((self.version.report or self.version).text)
 
     @property
     def report(self) -> Report:

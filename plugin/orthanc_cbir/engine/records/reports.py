@@ -27,7 +27,7 @@ from orthanc_cbir.engine.records.record import (
     Version,
     now,
 )
-from orthanc_cbir.engine.records.subject import place, settled
+from orthanc_cbir.engine.records.subject import by_order, place, settled
 
 MOST_VERSIONS = 100
 _MOST_SENDERS, _LONGEST_PAUSE_SECONDS = 100, 3600
@@ -69,12 +69,19 @@ class Intake:
         """Store versions in one transaction. One that is refused stops no other."""
         access = Access(self._records, caller)
         sender = json.dumps(caller.audited) if caller.user else secrets.token_hex(8)
+        listed = self._records.directory.listed
+        access.studies.fetch(
+            study
+            for name in (each.subject for each in versions)
+            for study in listed("StudyInstanceUID", name.study_uid)[:1]
+            or listed("AccessionNumber", name.accession_number, name.patient_id)[:1]
+        )
         drafts = [_draft(access, each, sender) for each in versions]
         outcomes: list[Receipt | ApiError] = []
         with access.writing("Reports written"):
             for draft, seen in drafts:
                 try:
-                    change = _add(access, draft)
+                    change = _add(access, draft, seen)
                 except ApiError as error:
                     outcomes.append(error)
                 else:
@@ -129,7 +136,12 @@ def erase(access: Access, uid: str, patient_id: str | None) -> None:
         raise unknown("study")
     stored = {r.serial: r for s in studies for r in access.store.of_study(s, [Kind.REPORT])}
     followed = access.records.follower.follow(list(stored.values()), access.studies)
-    found = [each for each in followed if any(s.id in each.placement.named for s in studies)]
+    found = [
+        each
+        for study in studies
+        for order in by_order(study, [r for r in followed if study.id in r.placement.named])
+        for each in order
+    ]
     if any(map(access.is_forbidden, chosen := access.to_erase(found, uid, patient_id))):
         raise unknown("study")
     with access.writing("Reports erased"):
@@ -222,6 +234,9 @@ def _named(access: Access, record: Record, is_hidden: Callable[[Study], bool]) -
         for each in access.store.formerly(record.subject)
         if record.id in ("", each.id) and each.subject.accession_number == names[0].accession_number
     )
+    for each in earlier:
+        if each.version.revision == record.version.revision and each.hold is not Conflict.FORBIDDEN:
+            return replace(record, subject=each.subject, owner=each.owner, hold=each.hold)
     earlier = [
         each
         for each in earlier
@@ -238,6 +253,8 @@ def _named(access: Access, record: Record, is_hidden: Callable[[Study], bool]) -
             heir,
             subject=Subject(record.subject.study_uid, last.subject.accession_number, last.whose),
         )
+    if not record.subject.patient_id and record.id == last.id != "":
+        return heir
     alone, after = (place(each, claimants(each, studies, is_hidden)) for each in (record, heir))
     is_sound = alone.conflict is not Conflict.SEVERAL_PATIENTS and {*alone.shown} <= {*after.shown}
     return heir if is_sound else record
@@ -248,38 +265,49 @@ def _as_seen(access: Access, record: Record) -> Placement:
     return place(record, claimants(record, access.studies, access.is_hidden))
 
 
+def _is_cancellation(record: Record) -> bool:
+    return record.report.status is Status.CANCELLED
+
+
 def _related(access: Access, record: Record) -> list[Record]:
     """Return the stored versions that this one may replace, cancel or be cancelled by."""
-    cancels_all = record.report.status is Status.CANCELLED and not record.id
+    cancels_all = _is_cancellation(record) and not record.id
     related = access.store.reports(record.subject, None if cancels_all else record.id)
     uid = record.subject.study_uid
     return [each for each in related if not uid or each.subject.study_uid in ("", uid)]
 
 
-def _add(access: Access, new: Record) -> Change:
+def _add(access: Access, new: Record, seen: Placement) -> Change:
     """Store a version unless it is a repeat, and return what it changes."""
-    related, is_cancellation = _related(access, new), new.report.status is Status.CANCELLED
-    # Under a filter, versions without a PatientID are left out: they may be another's.
+    related, is_cancellation = _related(access, new), _is_cancellation(new)
+    # Under a filter, those that may be another patient's or on a hidden study are left out.
     counted = [
-        r for r in related if not r.hold and (r.subject.patient_id or not access.caller.is_filtered)
+        each
+        for each in related
+        if not each.hold
+        and (
+            not access.caller.is_filtered
+            or (each.subject.patient_id and set(seen.shown) & set(each.placement.shown))
+        )
     ]
     before, after = in_force(counted), in_force([*counted, new])
-    twin = next((r for r in reversed(related) if r.version.revision == new.version.revision), None)
-    if twin and twin.hold is Conflict.FORBIDDEN:
-        new = replace(new, serial=twin.serial)
-    elif twin:
-        # A cancellation without a time counts again if it has something new to cancel.
-        later = (
-            r for r in related[related.index(twin) :] if r.report.status is not Status.CANCELLED
-        )
-        if not (
-            is_cancellation
-            and not new.report.issued
-            and any(r.received <= new.received for r in later)
-        ):
+    revisions = [each.version.revision for each in related]
+    twins = [at for at, revision in enumerate(revisions) if revision == new.version.revision]
+    if twins and related[twins[-1]].hold is Conflict.FORBIDDEN:
+        new = replace(new, serial=related[twins[-1]].serial)
+    elif twins and is_cancellation:
+        # One without a time counts again if it has something new to cancel.
+        later = (each for each in related[twins[-1] :] if not _is_cancellation(each))
+        if new.report.issued or not any(each.received <= new.received for each in later):
             return "Unchanged"
+    elif twins:
+        # If a repeated cancellation has hidden it, then that was only the same messages again.
+        for at, each in enumerate(related):
+            if at > twins[-1] and revisions[at] in revisions[: twins[-1]] and not new.hold:
+                access.delete(each)
+        return "Unchanged"
     elif not is_cancellation:
-        if sum(each.id == new.id for each in related) >= MOST_VERSIONS:
+        if sum((each.id, each.hold) == (new.id, new.hold) for each in related) >= MOST_VERSIONS:
             raise bad_request(f"A report may have {MOST_VERSIONS} versions")
         access.require_room(new)
     access.put(new)

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from orthanc_cbir.engine.orthanc.directory import Studies
+from orthanc_cbir.engine.orthanc.node import ArchiveDown
 from orthanc_cbir.engine.records.access import Records
 from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import Record
@@ -25,7 +26,7 @@ def purge(records: Records, days: float | None, *, spare_awaited: bool = False) 
     store, now, erased = records.store, time.time(), 0
 
     def has_expired(record: Record) -> bool:
-        if days is None or (spare_awaited and not (record.owner and record.owner.series)):
+        if days is None or (spare_awaited and record.is_awaiting):
             return False
         return now - (record.absent_since or now) >= days * DAY
 
@@ -37,8 +38,11 @@ def purge(records: Records, days: float | None, *, spare_awaited: bool = False) 
 
     for page in store.pages():
         studies = records.directory.view()
-        followed = records.follower.follow(list(filter(needs_a_look, page)), studies)
-        stored = {each.serial for each in followed if _is_stored(each, studies)}
+        looked = _looked_at(records, list(filter(needs_a_look, page)), studies)
+        followed, stored = (
+            [r for r, _ in looked],
+            {r.serial for r, is_stored in looked if is_stored},
+        )
         if changed := [r for r in followed if r.absent_since or r.serial not in stored]:
             with store.transaction():
                 for record in filter(store.holds, changed):
@@ -54,6 +58,17 @@ def purge(records: Records, days: float | None, *, spare_awaited: bool = False) 
     return erased
 
 
+def _looked_at(records: Records, page: list[Record], studies: Studies) -> list[tuple[Record, bool]]:
+    """Follow records, and tell whether each one's images are stored. One in doubt is left out."""
+    try:
+        return [
+            (each, _is_stored(each, studies)) for each in records.follower.follow(page, studies)
+        ]
+    except ArchiveDown:
+        studies.archive.require_up()
+        return [x for r in page for x in _looked_at(records, [r], studies)] if page[1:] else []
+
+
 def _is_stored(record: Record, studies: Studies) -> bool:
     if (
         record.anchor
@@ -61,8 +76,7 @@ def _is_stored(record: Record, studies: Studies) -> bool:
         return studies.instance(record.anchor.instance) is not None
     uids = record.subject.study_uid, record.owner and record.owner.uid
     return any(
-        each.study.id in record.placement.named
-        and (each.study.uid in uids or each.owns(replace(record, hold=None)))
+        each.study.id in record.placement.named and (each.study.uid in uids or each.may_own(record))
         for each in claimants(record, studies)
     )
 

@@ -16,7 +16,11 @@ _PAGE = 500
 _RECORD, _VERSION = TypeAdapter(Record), TypeAdapter(Version)
 _BY_UID = "FROM records WHERE kind IN ('note', 'report', 'finding') AND uid = ?1 AND uid != ''"
 _BY_NUMBER = "FROM records WHERE number = ?2 AND number != ''"
-_IN_STATE = {None: "1", "Waiting": "NOT is_shown AND conflict IS NULL", "Conflict": "conflict > ''"}
+_IN_STATE = {
+    None: "1",
+    "Waiting": "NOT is_shown AND conflict IS NULL",
+    "Conflict": "NOT is_shown AND conflict > ''",
+}
 
 
 class RecordStore:
@@ -45,14 +49,21 @@ class RecordStore:
         named = (
             f"SELECT serial {_BY_UID} {wanted} UNION SELECT serial {_by_number(subject)} {wanted}"
         )
-        values = [*vars(subject).values(), report_id][: 4 if wanted else 3]
+        values = [*_values(subject), report_id][: 4 if wanted else 3]
         return self._where(f"+kind = 'report' AND serial IN ({named})", *values)
 
-    def size(self, kind: Kind, subject: Subject) -> tuple[int, int]:
-        """Count the records of a kind that name the subject, and their characters."""
-        totals = "SELECT count(*), total(characters)"
-        both = f"{totals} {_BY_UID} AND kind = ?4 UNION ALL {totals} {_by_number(subject)}"
-        count, characters = map(max, *self.query(both, *vars(subject).values(), kind))
+    def size(self, record: Record) -> tuple[int, int]:
+        """Count the records of its kind and subject, and their characters.
+
+        Those held from a forbidden sender count apart, so as neither to fill nor reveal a study.
+        """
+        totals, alike = "SELECT count(*), total(characters)", "(conflict IS 'forbidden') = ?5"
+        rows = self.query(
+            f"{totals} {_BY_UID} AND kind = ?4 AND {alike}"
+            f" UNION ALL {totals} {_by_number(record.subject)} AND {alike}",
+            *(*_values(record.subject), record.kind, record.hold is Conflict.FORBIDDEN),
+        )
+        count, characters = map(max, *rows)
         return count, int(characters)
 
     def of_study(self, study: Study, kinds: Iterable[Kind] = Kind) -> list[Record]:
@@ -132,8 +143,9 @@ class RecordStore:
         if not record.version.revision:
             record = replace(record, version=replace(record.version, revision=secrets.token_hex(8)))
         [(serial,)] = self.query(
-            "REPLACE INTO records (serial, record) VALUES (?, ?) RETURNING serial",
+            "REPLACE INTO records (serial, record, characters) VALUES (?, ?, ?) RETURNING serial",
             *(record.serial, _RECORD.dump_json(record, exclude={"serial"}).decode()),
+            record.characters,
         )
         owners = [record.owner.study] if record.owner else []
         self._link(serial, [*record.placement.named, *owners, *map(_key, record.candidates)])
@@ -170,6 +182,12 @@ class RecordStore:
 def _key(name: Subject) -> str:
     """Return what stands for a candidate among the links, which no study's identifier equals."""
     return json.dumps([name.accession_number or name.study_uid, name.patient_id])
+
+
+def _values(subject: Subject) -> tuple[str, str, str]:
+    """Return ?1, ?2 and ?3. Beside a UID, a number counts only together with a PatientID."""
+    has_number = subject.patient_id or not subject.study_uid
+    return subject.study_uid, subject.accession_number if has_number else "", subject.patient_id
 
 
 def _by_number(subject: Subject) -> str:

@@ -56,6 +56,10 @@ class Claimant:
         """Whether the record is this patient's, or was until their PatientID was corrected."""
         return not self.mismatch(record) or self.succeeds(record.owner)
 
+    def may_own(self, record: Record) -> bool:
+        """Whether it would own the record if that were not held."""
+        return self.owns(replace(record, hold=None))
+
 
 def place(record: Record, claimants: Sequence[Claimant]) -> Placement:
     """Decide which studies show a record. Those with the UID that it names come first."""
@@ -85,8 +89,23 @@ def settled(record: Record, claimants: Sequence[Claimant]) -> Record:
         key=lambda each: (bool(owner and owner.study == each.study.id), each.succeeds(owner)),
     ).study
     by_number = home.uid != record.subject.study_uid and (owner is None or owner.by_number)
-    owner = Owner.of(home, by_number=by_number)
+    merged_from = owner.merged_from if owner and home.uid != record.subject.study_uid else ""
+    owner = Owner.of(home, by_number, merged_from)
     return replace(record, placement=placement, owner=owner, absent_since=None)
+
+
+def by_order(study: Study, reports: Sequence[Record]) -> list[list[Record]]:
+    """Group the versions that a study shows, so that none replaces those of a study merged in."""
+    has_own = any(each.subject.study_uid == study.uid for each in reports)
+    groups: dict[str, list[Record]] = {}
+    for each in reports:
+        uid, number = each.subject.study_uid, each.subject.accession_number
+        is_named = uid == study.uid if uid else number == study.accession_number
+        # If the RIS knows this study's UID, one that names another awaits the order's next study.
+        if is_named or not (has_own and uid and each.is_awaiting):
+            origin = each.owner.merged_from if each.owner and not is_named else ""
+            groups.setdefault(origin, []).append(each)
+    return list(groups.values())
 
 
 def reason(kind: Kind, conflict: Conflict | None) -> str | None:

@@ -57,17 +57,17 @@ class Successors:
             if may_be_anonymised or not _is_anonymised(study, owner, studies):
                 yield study
 
-    def expect(self, study: str) -> None:
-        """Note, within a transaction, that a study's fingerprint is to be taken again."""
-        statement = "INSERT INTO fingerprints VALUES (?, NULL, 1) ON CONFLICT DO UPDATE SET due = 1"
-        self._store.query(statement, study)
+    def expect(self, study: str, *, again: bool) -> None:
+        """Note, within a transaction, that a study needs a fingerprint, or needs a new one."""
+        statement = "INSERT INTO fingerprints VALUES (?, NULL, 1) ON CONFLICT DO UPDATE"
+        self._store.query(f"{statement} SET due = max(due, ?)", study, again)
 
-    def take_fingerprints(self, studies: Iterable[str] | None = None) -> bool:
-        """Take those of some studies, or else a few that are due. False if there were none."""
-        if studies is None:
-            due = self._store.query("SELECT study FROM fingerprints WHERE due LIMIT 10")
-            studies = (study for (study,) in due)
-        if taken := {study: self._fingerprint(study) for study in studies}:
+    def take_fingerprints(self, among: Iterable[str] | None = None) -> bool:
+        """Take a few of those that are due. False if there were none."""
+        chosen = "" if among is None else "AND study IN (SELECT value FROM json_each(?))"
+        statement = f"SELECT study FROM fingerprints WHERE due {chosen} LIMIT 10"
+        due = self._store.query(statement, *([] if among is None else [json.dumps(list(among))]))
+        if taken := {study: self._fingerprint(study) for (study,) in due}:
             update = "UPDATE fingerprints SET fingerprint = coalesce(?, fingerprint), due = 0"
             with self._store.transaction():
                 for study, fingerprint in taken.items():

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from orthanc_cbir.engine.background import Loop
@@ -20,7 +21,7 @@ from orthanc_cbir.engine.text.index import StudyDocument, TextIndex
 
 logger = logging.getLogger(__name__)
 
-_AT_A_TIME, _DELETIONS_AT_A_TIME = 50, 10_000
+_AT_A_TIME, _FETCHED, _DELETIONS_AT_A_TIME = 150, 25, 10_000
 _LABEL_SECONDS = 3.0
 
 
@@ -33,6 +34,7 @@ class TextIndexUpdater:
         self.index, self._records, self._request_scan = index, records, request_scan
         self._directory, self._archive = records.directory, records.directory.archive
         self._labels_due, self._scan_ended = 0.0, False
+        self._fetcher = ThreadPoolExecutor(1, "study fetcher")
         self.loop = Loop("text index updater", self.step)
         self._studies, self._deleted = Inbox(self.loop.wake), Inbox(self.loop.wake)
 
@@ -106,10 +108,14 @@ class TextIndexUpdater:
         began = time.monotonic()  # Orthanc's storage is left alone half of the time
         return time.monotonic() - began if self._records.successors.take_fingerprints() else 1.0
 
-    def _update(self, identifiers: Iterable[str], failed: list[str]) -> None:
+    def _update(self, identifiers: list[str], failed: list[str]) -> None:
         studies, documents = self._directory.view(), {}
+        parts = [identifiers[at : at + _FETCHED] for at in range(0, len(identifiers), _FETCHED)]
+        # Orthanc answers for the next part while this one is read.
+        fetching = [self._fetcher.submit(studies.fetch, each, with_series=True) for each in parts]
         with self._records.store.file.synced_once():
-            for study in identifiers:
+            for at, study in enumerate(identifiers):
+                fetching[at // _FETCHED].result()
                 try:
                     documents[study] = self._read(study, studies)
                 except ArchiveDown:
