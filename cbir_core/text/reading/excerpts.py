@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from cbir_core.text.reading.lexicon import Lexicon
 from cbir_core.text.reading.lexicon_file import Section
+from cbir_core.text.reading.mentions import ReadSentence
 from cbir_core.text.reading.query import Clause
-from cbir_core.text.reading.report import ReadSentence, concepts_of, read_sentences
+from cbir_core.text.reading.report import concepts_of, read_sentences
 from cbir_core.text.reading.scope import Certainty
 from cbir_core.text.reading.sentences import Sentence, sentences
 from cbir_core.text.reading.tokens import TOKEN

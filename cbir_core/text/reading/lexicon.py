@@ -14,15 +14,18 @@ from cbir_core.text.reading.lexicon_file import (
     LexiconError,
     LexiconFile,
     Section,
+    Verdicts,
+    Weight,
     read_file,
 )
 from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
 
 # Raise this when a change of the code reads the same text differently.
-_RULES_VERSION = 4
-_SHIPPED = sorted((Path(__file__).parent / "data").glob("*.toml"))
+_RULES_VERSION = 5
+_SHIPPED = sorted((Path(__file__).parent / "data").rglob("*.toml"))
 _REMEMBERED_WORDS = 50_000
 _LONGEST_AMBIGUOUS_ABBREVIATION = 3
+_LONGEST_UNSTEMMED_FORM = 4
 
 
 class Word(NamedTuple):
@@ -44,6 +47,7 @@ class Concept:
     """The terms of its own name, so that "embolism" finds "PE"."""
     broader: list["Concept"] = field(default_factory=list)
     """All that it is a kind of, however remotely."""
+    weight: Weight = Weight.DIAGNOSIS
 
 
 class Role(StrEnum):
@@ -61,6 +65,9 @@ class Pattern(NamedTuple):
     role: Role
     capitals: bool = False
     context: str | None = None
+    language: str = "en"
+    descriptive: bool = False
+    """Whether it is itself written with a word such as "cystic"."""
 
 
 @dataclass
@@ -87,6 +94,15 @@ class Lexicon:
         self.languages: dict[str, Language] = defaultdict(Language, en=Language())
         self.headings: dict[tuple[str, ...], Section] = {}
         self.before_grade: set[str] = set()
+        self.descriptive: set[str] = set()
+        """Words such as "cystic", which share a finding's stem but do not name it."""
+        self._homonyms: set[str] = set()
+        self.purposes: set[str] = set()
+        """Words such as "protocol", before which a finding's name is no finding."""
+        self.background_openers: set[str] = set()
+        self.modalities: set[str] = set()
+        self.alternatives: set[str] = set()
+        """The "or" of each language."""
         self.findings: dict[str, Concept] = {}
         """By term."""
         self.phrases: dict[str, list[Pattern]] = {}
@@ -103,13 +119,25 @@ class Lexicon:
         for file in files.values():
             self._add_language(file)
             self._add_forms(file)
+            self._add_abbreviations(file)
         self.sites = {self.word(site).term for file in files.values() for site in file.sites}
         self.contexts: dict[str, set[str]] = {}
         for file in files.values():
             for name, words in file.contexts.items():
                 self.contexts.setdefault(name, set()).update(self.word(w).term for w in words)
+        self.apart = {self.word(w).term for file in files.values() for w in file.grammar.apart}
+        """Words such as "abutting", which part a finding from a site."""
+        self.verdicts = {
+            kind: {self.word(w).term for f in files.values() for w in getattr(f.verdicts, kind)}
+            for kind in Verdicts.model_fields
+        }
+        self.verdicts["neutral"].update(self.sites, (self.word(w).term for w in self.modalities))
+        self.elsewhere: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        """By context: the terms of the names that mean something else there."""
         for path, file in files.items():
             self._add_findings(path, file)
+            for name, phrases in file.elsewhere.items():
+                self.elsewhere[name].update(self._terms(each, file.language) for each in phrases)
         self._link_findings(files)
 
     @staticmethod
@@ -131,7 +159,14 @@ class Lexicon:
         """Drops the findings that are broader than another of these. Unknown names stay."""
         concepts = {name: self.findings.get(self._concept_term(name)) for name in names}
         broader = {each for concept in concepts.values() if concept for each in concept.broader}
-        return [name for name, concept in concepts.items() if concept not in broader]
+        grades = {name[:-1] for name in concepts if name[-2:-1].isdigit() and name[-1].isalpha()}
+        return [n for n, concept in concepts.items() if concept not in broader and n not in grades]
+
+    def contexts_of(self, present: set[str]) -> set[str]:
+        """The part of the body that these terms are most about. Several, if they tie."""
+        counts = {name: len(terms & present) for name, terms in self.contexts.items()}
+        most = max([1, *counts.values()])
+        return {name for name, count in counts.items() if count == most}
 
     def language_of(self, words: Iterable[Word], usual: str | None = None) -> str:
         """The language that has most of these words, or English. A `usual` one has a head start."""
@@ -173,6 +208,12 @@ class Lexicon:
         language.adverbs.update(map(plain, grammar.adverbs))
         language.ordinals.update(map(plain, grammar.ordinals))
         self.before_grade.update(map(plain, grammar.before_grade))
+        self.descriptive.update(map(plain, grammar.descriptive))
+        self._homonyms.update(map(plain, grammar.homonyms))
+        self.purposes.update(map(plain, grammar.purposes))
+        self.background_openers.update(map(plain, grammar.background_openers))
+        self.modalities.update(map(plain, grammar.modalities))
+        self.alternatives.update(map(plain, file.cues.get(Cue.OR, ())))
         in_cues = {word for alike in language.cues.values() for cue, _ in alike for word in cue}
         for word in in_cues | language.common | language.seen | language.specific:
             self._markers[word][file.language] = None
@@ -180,15 +221,28 @@ class Lexicon:
         self.spellings.update(map(plain, file.vocabulary + file.sites))
 
     def _add_forms(self, file: LexiconFile) -> None:
-        """A group of one keeps a word apart from those that share its stem."""
+        """A group of one keeps a word apart from those that share its stem.
+
+        A short form is taken as it is written, since the stem of "mets" is also that of "met".
+        """
         for group in file.forms:
             first, *others = map(plain, group)
             self.spellings.update([first, *others])
             if others:
                 term = self._forms.get(first) or self._stems.get(stem(first), stem(first))
-                self._stems |= dict.fromkeys(map(stem, others), term)
+                for other in others:
+                    if len(other) > _LONGEST_UNSTEMMED_FORM:
+                        self._stems[stem(other)] = term
+                    else:
+                        self._forms |= dict.fromkeys([other, f"{other}s"], term)
             else:
                 self._forms |= dict.fromkeys([first, f"{first}s"], f"{first}0")
+
+    def _add_abbreviations(self, file: LexiconFile) -> None:
+        """An abbreviation has no stem: "STEMI" is not a form of "stem"."""
+        for entry in file.findings.values():
+            for phrase in filter(str.isupper, entry.names + entry.implied_by):
+                self._forms.setdefault(plain(phrase), plain(phrase))
 
     def _terms(self, phrase: str, language: str) -> tuple[str, ...]:
         words = [word for word in self.words(phrase) if word.term]
@@ -212,8 +266,11 @@ class Lexicon:
                 )
             term = self._concept_term(name)
             concept = self.findings.setdefault(term, Concept(name, term, self._terms(name, "en")))
+            concept.weight = entry.weight or concept.weight
+            # A search for "tumor" is one for the word, which the narrower findings have too.
+            role = Role.IMPLIES if concept.weight == Weight.VAGUE else Role.NAME
             for phrase in name, *entry.names:
-                self._add_pattern(phrase, file.language, concept, Role.NAME)
+                self._add_pattern(phrase, file.language, concept, role)
             for phrase in entry.implied_by:
                 self._add_pattern(phrase, file.language, concept, Role.IMPLIES, entry.context)
             for phrase in entry.unless:
@@ -223,9 +280,13 @@ class Lexicon:
         self, phrase: str, language: str, concept: Concept, role: Role, context: str | None = None
     ) -> None:
         terms = self._terms(phrase, language)
-        capitals = phrase.isupper() and len(phrase) <= _LONGEST_AMBIGUOUS_ABBREVIATION
-        pattern = Pattern(terms, concept, role, capitals, context)
-        self.spellings.update(_plain_words(phrase))
+        is_short = len(phrase) <= _LONGEST_AMBIGUOUS_ABBREVIATION
+        capitals = phrase.isupper() and (is_short or phrase.lower() in self._homonyms)
+        written = [word.plain for word in self.words(phrase)]
+        descriptive = not self.descriptive.isdisjoint(written)
+        own = language if capitals else "en"
+        pattern = Pattern(terms, concept, role, capitals, context, own, descriptive)
+        self.spellings.update(written)
         if pattern in self.phrases.setdefault(terms[0], []):
             return
         self.phrases[terms[0]].append(pattern)
@@ -243,8 +304,28 @@ class Lexicon:
                         )
                     self.findings[self._concept_term(name)].broader.append(broader)
         for concept in self.findings.values():
+            concept.broader += [c for c in self._named_after(concept) if c not in concept.broader]
+        for concept in self.findings.values():
             for broader in concept.broader:  # which grows meanwhile
-                concept.broader += [c for c in broader.broader if c not in concept.broader]
+                concept.broader += [
+                    c for c in broader.broader if c not in concept.broader and c is not concept
+                ]
+
+    def _named_after(self, concept: Concept) -> list[Concept]:
+        """The findings whose name ends this one's: a rib fracture is a fracture."""
+        terms = concept.words
+        inside = [
+            (at, pattern)
+            for at, term in enumerate(terms)
+            for pattern in self.phrases.get(term, ())
+            if terms[at : at + len(pattern.terms)] == pattern.terms
+        ]
+        apart = {concept, *(each.concept for _, each in inside if each.role == Role.EXCEPTION)}
+        return [
+            each.concept
+            for at, each in inside
+            if each.role == Role.NAME and terms[at:] == each.terms and each.concept not in apart
+        ]
 
 
 def _plain_words(phrase: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The format of a lexicon's TOML files, which docs/reports.md describes."""
+"""The format of a lexicon's TOML files, which docs/reading.md describes."""
 
 import tomllib
 from enum import StrEnum
@@ -26,6 +26,8 @@ class Cue(StrEnum):
     DOUBTS_PREVIOUS = "doubts_previous"
     DOUBTS_EITHER = "doubts_either"
     DOUBTS_BOTH = "doubts_both"
+    ASIDE_NEXT = "aside_next"
+    ASIDE_BOTH = "aside_both"
     ENDS_SCOPE = "ends_scope"
     PAUSES_SCOPE = "pauses_scope"
     NEUTRAL = "neutral"
@@ -38,6 +40,18 @@ class Section(StrEnum):
     """History, indication, technique and advice: nothing in it is a finding of this study."""
     FINDINGS = "findings"
     IMPRESSION = "impression"
+
+
+class Weight(StrEnum):
+    """Whether a finding counts as a report's conclusion."""
+
+    DIAGNOSIS = "diagnosis"
+    SIGN = "sign"
+    """Only where there is no diagnosis."""
+    VAGUE = "vague"
+    """Only where there is nothing else. Otherwise it is not even a label."""
+    INCIDENTAL = "incidental"
+    """Never."""
 
 
 def _worded(phrase: str) -> str:
@@ -73,6 +87,7 @@ class FindingEntry(_Table):
     implied_by: Phrases = []
     context: str | None = None
     unless: Phrases = []
+    weight: Weight | None = None
 
 
 class ScaleEntry(_Table):
@@ -90,6 +105,23 @@ class Grammar(_Table):
     adverbs: Words = []
     ordinals: Words = []
     before_grade: Words = []
+    descriptive: Words = []
+    homonyms: Words = []
+    purposes: Words = []
+    apart: Words = []
+    background_openers: Words = []
+    modalities: Words = []
+
+
+class Verdicts(_Table):
+    """The words that tell what a report concludes."""
+
+    normal: Words = []
+    neutral: Words = []
+    abnormal: Words = []
+    comparing: Words = []
+    formalities: Words = []
+    incidental: Words = []
 
 
 def _names_alone(value: Any) -> Any:
@@ -101,10 +133,12 @@ class LexiconFile(_Table):
     headings: dict[Section, Phrases] = {}
     cues: dict[Cue, Phrases] = {}
     grammar: Grammar = Grammar()
+    verdicts: Verdicts = Verdicts()
     forms: list[Annotated[Words, Field(min_length=1)]] = []
     sites: Words = []
     vocabulary: Words = []
     contexts: dict[str, Words] = {}
+    elsewhere: dict[str, Phrases] = {}
     scales: dict[Phrase, Annotated[ScaleEntry, BeforeValidator(_names_alone)]] = {}
     findings: dict[Phrase, Annotated[FindingEntry, BeforeValidator(_names_alone)]] = {}
 

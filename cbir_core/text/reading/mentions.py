@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cbir_core.text.reading.lexicon import Concept, Language, Lexicon, Pattern, Role, Word
-from cbir_core.text.reading.lexicon_file import Cue
+from cbir_core.text.reading.lexicon_file import Cue, Weight
 from cbir_core.text.reading.scope import Certainty, Part, parts_of
+from cbir_core.text.reading.sentences import Sentence
 
 _GRADE = re.compile(r"(10|\d|iv|vi?|i{1,3})([a-fmsx]?)|([a-e])")
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
@@ -35,10 +36,18 @@ class Mention(NamedTuple):
     pattern: Pattern
 
 
+class ReadSentence(NamedTuple):
+    sentence: Sentence
+    terms: list[Term]
+    mentions: list[Mention]
+    words: list[Word]
+
+
 def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Term]:
     """The words that are searched, each at `least` as uncertain as its section."""
     terms: list[Term] = []
     statement, common = 0, language.common
+    make = tuple.__new__  # which takes half the time of a call to the class
     for part in parts_of(words, language):
         if part.cue:
             first = words[part.start]
@@ -49,10 +58,11 @@ def terms_of(words: list[Word], language: Language, least: Certainty) -> list[Te
                 if words[at].term and words[at].plain not in common:
                     terms.append(Term(words[at].term, at, own, statement, part.cue))
         certainty = max(part.certainty, least)
-        for at in range(part.body, part.end):
-            word = words[at]
-            if word.term and word.plain not in common:
-                terms.append(Term(word.term, at, certainty, statement, None))
+        terms += [
+            make(Term, (word.term, at, certainty, statement, None))
+            for at, word in enumerate(words[part.body : part.end], part.body)
+            if word.term and word.plain not in common
+        ]
     return terms
 
 
@@ -71,12 +81,16 @@ class MentionFinder:
     """The part of the body that the report is most about. Several, if they tie."""
     any_case: bool = False
     """Whether "pe" is taken for "PE", as it is in a query."""
+    is_english: bool = False
+    """Whether the abbreviations of other languages mean something else."""
 
     def find(self, words: list[Word], terms: list[Term]) -> list[Mention]:
         texts = tuple(["" if term.cue else term.text for term in terms])
         phrases, pairs = self.lexicon.phrases, self.lexicon.pairs
         found: list[Mention] = []
         for at, text in enumerate(texts):
+            if text not in phrases and text not in pairs:
+                continue
             for pattern in phrases.get(text, ()):
                 end = at + len(pattern.terms)
                 if texts[at:end] != pattern.terms:
@@ -84,13 +98,18 @@ class MentionFinder:
                 if pattern.role == Role.SCALE:
                     found += self._grades(words, terms, at, pattern)
                 elif terms[at].statement == terms[end - 1].statement and (
-                    self.any_case or not pattern.capitals or words[terms[at].token].capitals
+                    not pattern.capitals or self._abbreviates(words[terms[at].token], pattern)
                 ):
                     found.append(_mention(pattern, tuple(range(at, end)), terms))
             for pattern in pairs.get(text, ()):
-                if (partner := self._partner(terms, at, pattern.terms[0])) is not None:
+                wanted = pattern.terms[0]
+                if wanted in texts and (partner := self._partner(terms, at, wanted)) is not None:
                     found.append(_mention(pattern, (partner, at), terms))
-        return self._sift(found, terms) if found else found
+        return self._sift(found, words, terms) if found else found
+
+    def _abbreviates(self, word: Word, pattern: Pattern) -> bool:
+        is_foreign = self.is_english and pattern.language != "en"
+        return self.any_case or (word.capitals and not is_foreign)
 
     def _partner(self, terms: list[Term], head: int, wanted: str) -> int | None:
         """Where the "rib" of a "fracture" stands, if the two are not simply side by side."""
@@ -99,13 +118,34 @@ class MentionFinder:
         for at in range(max(head - _PAIR_REACH, 0), min(head + _PAIR_REACH + 1, len(terms))):
             if terms[at].text != wanted or at == head:
                 continue
+            between = terms[min(at, head) + 1 : max(at, head)]
+            after = [term for term in terms[at + 1 : at + 2] if term.statement == statement]
+            if any(term.text in self.lexicon.apart for term in between + after):
+                continue
             if terms[at].statement == statement:
                 other = at > head or terms[head - 1].text != wanted
                 if other and not (has_site and wanted in sites):
                     return at
-            elif at == head - 2 and has_site and terms[at].certainty == terms[head].certainty:
-                return at  # "pleural and pericardial effusions"
+            elif terms[at].certainty == terms[head].certainty and self._is_listed(terms, head, at):
+                return at
         return None
+
+    def _is_listed(self, terms: list[Term], head: int, at: int) -> bool:
+        """Whether `at` is one of a list of sites, before or after their finding.
+
+        So it is in "pleural and pericardial effusions" and "metastases in the liver and lungs".
+        """
+        sites = self.lexicon.sites
+        if at < head:
+            between = terms[at + 1 : head]
+            return bool(_site_before(terms, head, sites)) and all(t.text in sites for t in between)
+        ends = at + 1 == len(terms) or all(term.text in sites for term in terms[at + 1 : at + 3])
+        others = [term for term in terms[head + 1 : at + 1] if term.text not in sites]
+        return (
+            ends
+            and not _site_before(terms, head, sites)
+            and all(term.statement == terms[head].statement for term in others)
+        )
 
     def _grades(
         self, words: list[Word], terms: list[Term], at: int, pattern: Pattern
@@ -128,21 +168,26 @@ class MentionFinder:
             last += 1
         number = _ROMAN.get(grade[1], grade[1]) or grade[3]
         label = scale.label and f"{scale.label} {number.upper()}"
-        concept = Concept(label, scale.term + number, scale.words)
+        concept = Concept(label, scale.term + number, scale.words, weight=Weight.SIGN)
         if letter := grade[2]:
             label = concept.label and concept.label + letter.upper()
-            concept = Concept(label, concept.term + letter, scale.words, [concept])
+            concept = Concept(label, concept.term + letter, scale.words, [concept], Weight.SIGN)
         yield Mention(concept, tuple(range(at, last + 1)), terms[at].certainty, pattern)
 
-    def _sift(self, found: list[Mention], terms: list[Term]) -> list[Mention]:
+    def _sift(self, found: list[Mention], words: list[Word], terms: list[Term]) -> list[Mention]:
         """Drop what is implied where the words say something else, and doubt the exceptions."""
         excepted: set[tuple[Concept, int]] = set()
         taken: set[int] = set()
-        for concept, places, _, pattern in found:
+        names: dict[int, list[Mention]] = {}
+        for mention in found:
+            concept, places, _, pattern = mention
             if pattern.role == Role.EXCEPTION:
                 excepted.update([(concept, place) for place in places])
             elif len(places) > 1:
                 taken.update(places)
+                if pattern.role == Role.NAME and places == tuple(range(places[0], places[-1] + 1)):
+                    for place in places:
+                        names.setdefault(place, []).append(mention)
         kept = []
         for mention in found:
             concept, places, certainty, pattern = mention
@@ -153,19 +198,68 @@ class MentionFinder:
                 or not self._in_context(terms, places[0], pattern.context)
             ):
                 continue
-            if not any((concept, place) in excepted for place in places):
+            if not (
+                any((concept, place) in excepted for place in places)
+                or any(_hides(longer, mention) for longer in names.get(places[0], ()))
+                or self._means_otherwise(mention, words, terms)
+            ):
                 kept.append(mention)
             elif pattern.role == Role.NAME and certainty != Certainty.DENIED:
                 # "Emphysema" should find "subcutaneous emphysema", but after the real thing.
                 pattern = pattern._replace(role=Role.EXCEPTION)
                 kept.append(Mention(concept, places, Certainty.DOUBTED, pattern))
-        return kept
+        return self._doubt_alternatives(kept, words, terms) if len(kept) > 1 else kept
+
+    def _means_otherwise(self, mention: Mention, words: list[Word], terms: list[Term]) -> bool:
+        """Whether a name only describes, names a protocol, or is another thing in this region."""
+        lexicon, pattern = self.lexicon, mention.pattern
+        if self.any_case or pattern.role == Role.SCALE:
+            return False
+        tokens = [terms[place].token for place in mention.places]
+        if not pattern.descriptive and any(words[at].plain in lexicon.descriptive for at in tokens):
+            return True
+        following = [word.plain for word in words[max(tokens) + 1 : max(tokens) + 3]]
+        if following and following[0] in lexicon.modalities:  # "stroke CT protocol"
+            del following[0]
+        if following and following[0] in lexicon.purposes:
+            return True
+        names = pattern.terms, mention.concept.words
+        others = {name for name, known in lexicon.elsewhere.items() if not known.isdisjoint(names)}
+        if not others:
+            return False
+        here = lexicon.contexts_of({term.text for term in terms}) or self.contexts
+        return bool(here) and here <= others
+
+    def _doubt_alternatives(
+        self, mentions: list[Mention], words: list[Word], terms: list[Term]
+    ) -> list[Mention]:
+        """Of "meningioma or schwannoma", neither is affirmed."""
+        affirmed = [each for each in mentions if each.certainty == Certainty.AFFIRMED]
+        firsts = {terms[min(each.places)].statement: min(each.places) for each in affirmed[::-1]}
+        doubted: set[int] = set()
+        for mention in affirmed:
+            last = terms[end := max(mention.places)]
+            following = firsts.get(last.statement + 1)
+            if following and words[last.token + 1].plain in self.lexicon.alternatives:
+                doubted.update(range(end, min(following, end + _PAIR_REACH) + 1))
+        return [
+            each
+            if doubted.isdisjoint(each.places)
+            else each._replace(certainty=max(each.certainty, Certainty.DOUBTED))
+            for each in mentions
+        ]
 
     def _in_context(self, terms: list[Term], at: int, context: str) -> bool:
         """A site beside the word decides, as in "shoulder effusion", or else the whole report."""
         if site := _site_before(terms, at, self.lexicon.sites):
             return site in self.lexicon.contexts[context]
         return context in self.contexts
+
+
+def _hides(longer: Mention, inner: Mention) -> bool:
+    """Whether a name is only part of another's, as "aneurysm" is of "false aneurysm"."""
+    is_kind = inner.concept is longer.concept or inner.concept in longer.concept.broader
+    return not is_kind and set(inner.places) < set(longer.places)
 
 
 def _site_before(terms: list[Term], at: int, sites: set[str]) -> str | None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
-from cbir_core.text.reading.lexicon import Concept, Lexicon
-from cbir_core.text.reading.lexicon_file import Section
-from cbir_core.text.reading.mentions import Mention, MentionFinder, Term, terms_of
+from cbir_core.text.reading.conclusions import conclude
+from cbir_core.text.reading.lexicon import Concept, Lexicon, Word
+from cbir_core.text.reading.lexicon_file import Section, Weight
+from cbir_core.text.reading.mentions import Mention, MentionFinder, ReadSentence, terms_of
 from cbir_core.text.reading.scope import Certainty
 from cbir_core.text.reading.sentences import Sentence, sentences
 
@@ -31,17 +31,11 @@ class Reading:
     """Whether it calls the study normal, and concludes nothing, not even as a doubt."""
 
 
-class ReadSentence(NamedTuple):
-    sentence: Sentence
-    terms: list[Term]
-    mentions: list[Mention]
-
-
 def read(text: str, lexicon: Lexicon) -> Reading:
     columns: tuple[list[str], ...] = [], [], []
     findings: dict[str, None] = {}
-    concluded: dict[str, None] = {}
-    for sentence, terms, mentions in read_sentences(text, lexicon):
+    whole = list(read_sentences(text, lexicon))
+    for _, terms, mentions, _ in whole:
         previous = None
         for term in terms:
             column = columns[term.certainty]
@@ -57,15 +51,16 @@ def read(text: str, lexicon: Lexicon) -> Reading:
                     if (each, certainty) not in written:
                         written.add((each, certainty))
                         columns[certainty].append(each)
-                if certainty == Certainty.AFFIRMED and concept.label:
+                if certainty == Certainty.AFFIRMED and concept.label and not _is_vague(concept):
                     findings[concept.label] = None
-                    if sentence.section == Section.IMPRESSION:
-                        concluded[concept.label] = None
     affirmed, doubted, denied = map(" ".join, columns)
-    conclusions = lexicon.narrowest(concluded or findings)
-    is_normal = not findings and bool({"normal", "no"} & set(text.lower().split()))
+    conclusions, is_normal = conclude(whole, lexicon)
     ordered = list(dict.fromkeys([*conclusions, *findings]))
     return Reading(affirmed, doubted, denied, ordered, conclusions, is_normal)
+
+
+def _is_vague(concept: Concept) -> bool:
+    return concept.weight == Weight.VAGUE
 
 
 def concepts_of(mention: Mention) -> list[Concept]:
@@ -78,15 +73,25 @@ def read_sentences(text: str, lexicon: Lexicon) -> Iterator[ReadSentence]:
     split = [(s, lexicon.words(text[s.start : s.end])) for s in sentences(text, lexicon)]
     everything = list(chain.from_iterable(words for _, words in split))
     usual = lexicon.language_of(everything)
-    finder = MentionFinder(lexicon, _main_contexts({word.term for word in everything}, lexicon))
+    contexts = lexicon.contexts_of({word.term for word in everything})
+    is_english = usual == "en" and any(word.languages == ("en",) for word in everything)
+    finder = MentionFinder(lexicon, contexts, is_english=is_english)
+    if len(split) > 1 and _is_title(text, *split[0], lexicon):
+        split[0] = split[0][0]._replace(section=Section.BACKGROUND), split[0][1]
     for sentence, words in split:
         language = lexicon.languages[lexicon.language_of(words, usual)]
         background = sentence.section == Section.BACKGROUND
         terms = terms_of(words, language, Certainty.DOUBTED if background else Certainty.AFFIRMED)
-        yield ReadSentence(sentence, terms, finder.find(words, terms))
+        yield ReadSentence(sentence, terms, finder.find(words, terms), words)
 
 
-def _main_contexts(present: set[str], lexicon: Lexicon) -> set[str]:
-    counts = {name: len(terms & present) for name, terms in lexicon.contexts.items()}
-    most = max([1, *counts.values()])
-    return {name for name, count in counts.items() if count == most}
+def _is_title(text: str, sentence: Sentence, words: list[Word], lexicon: Lexicon) -> bool:
+    """Whether a first line such as "CT renal stone" only names the examination."""
+    written = [word.plain for word in words]
+    return (
+        sentence.section == Section.FINDINGS
+        and text[sentence.end - 1] != "."
+        and not lexicon.modalities.isdisjoint(written[:1] + written[-1:])
+        and ":" not in written
+        and all(language.verbs.isdisjoint(written) for language in lexicon.languages.values())
+    )

@@ -26,6 +26,7 @@ _FORWARD = {Cue.DENIES_NEXT, Cue.DOUBTS_NEXT, Cue.DOUBTS_BOTH}
 _BACKWARD = {Cue.DENIES_PREVIOUS, Cue.DOUBTS_PREVIOUS, Cue.DOUBTS_BOTH}
 _EITHER = {Cue.DENIES_EITHER, Cue.DOUBTS_EITHER}
 _ACTIVE = _FORWARD | _BACKWARD | _EITHER
+_ASIDES = {Cue.ASIDE_NEXT, Cue.ASIDE_BOTH}
 # How far a cue looks for the rest of its list. It keeps the time linear.
 _MOST_PARTS = 24
 
@@ -44,10 +45,35 @@ class Part:
 
 def parts_of(words: list[Word], language: Language) -> list[Part]:
     """Split a sentence at its cues, and judge each part."""
-    parts = _split([word.plain for word in words], language)
-    if any(part.cue in _ACTIVE for part in parts):
-        _Scopes([word.plain for word in words], parts, language).apply()
+    plain = [word.plain for word in words]
+    parts = _split(plain, language)
+    if len(parts) > 1:
+        cues = {part.cue for part in parts}
+        if not cues.isdisjoint(_ACTIVE):
+            _Scopes(plain, parts, language).apply()
+        if not cues.isdisjoint(_ASIDES):
+            _set_aside(plain, parts, language)
     return parts
+
+
+def _set_aside(words: list[str], parts: list[Part], language: Language) -> None:
+    """Doubt what a clause says of a relative, or as advice. A small "with" does not end that."""
+    clause: list[Part] = []
+    aside = False
+    for part in parts:
+        if part.cue == Cue.ENDS_SCOPE and not _is_small(words[part.start : part.body], language):
+            clause, aside = [], False
+        clause.append(part)
+        if part.cue == Cue.ASIDE_NEXT and not aside:
+            clause = [part]
+        if aside := aside or part.cue in _ASIDES:
+            for each in clause:
+                each.certainty = max(each.certainty, Certainty.DOUBTED)
+            clause = []
+
+
+def _is_small(cue: list[str], language: Language) -> bool:
+    return len(cue) == 1 and cue[0] in language.common and cue[0] not in language.verbs
 
 
 def _split(words: list[str], language: Language) -> list[Part]:
@@ -56,7 +82,11 @@ def _split(words: list[str], language: Language) -> list[Part]:
         if at < resume or not (word in cues or word in _MARKS):
             continue
         mark = [((word,), _MARKS[word])] if word in _MARKS else []
+        second = words[at + 1] if at + 1 < len(words) else ""
+        may_skip = second in language.adverbs
         for phrase, cue in (*cues.get(word, ()), *mark):
+            if len(phrase) > 1 and phrase[1] != second and not may_skip:
+                continue
             if end := _cue_end(words, at, phrase, language.adverbs):
                 parts[-1].end, resume = at, end
                 parts.append(Part(cue, at, end, len(words)))

@@ -10,7 +10,7 @@ from cbir_core.text.reading.lexicon_file import Section
 from cbir_core.text.reading.tokens import TOKEN
 
 _HEADING_END = re.compile(r"[:\r\n]|\Z")
-_LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 5
+_LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 8
 _STOP = re.compile(
     # A full stop, but not that of an abbreviation or in a number.
     r"\.(?<!\b[^\W\d]\.)(?<!\b(?:vs|Vs|VS|Dr|ca|re|li)\.)(?<!\b(?:bds|bzw)\.)"
@@ -50,7 +50,7 @@ def sentences(text: str, lexicon: Lexicon) -> Iterator[Sentence]:
 
 
 def _headings(text: str, lexicon: Lexicon) -> Iterator[tuple[int, int, Section]]:
-    """A heading fills a line, or stands before a colon."""
+    """A heading fills a line, or stands before a colon. Any "Reason for ...:" is one."""
     previous = 0
     for mark in _HEADING_END.finditer(text):
         start, previous, end = previous, mark.end(), mark.start()
@@ -63,10 +63,12 @@ def _headings(text: str, lexicon: Lexicon) -> Iterator[tuple[int, int, Section]]
         tokens = tokens[-_MOST_HEADING_WORDS:]
         words = tuple(lexicon.word(token[0]).plain for token in tokens)
         for first, token in enumerate(tokens if colon else tokens[:1]):
-            if section := lexicon.headings.get(words[first:]):
+            section = lexicon.headings.get(words[first:])
+            if section or (colon and words[first] in lexicon.background_openers):
                 before = text[max(start, token.start() - 4) : token.start()].strip()
-                opens = before[-1:] in ("", ".")
-                if token[0][0].isupper() or (opens and "." not in text[token.end() : end]):
+                opens = before[-1:] in ("", ".") and "." not in text[token.end() : end]
+                if opens or (section and token[0][0].isupper()):
+                    section = section or Section.BACKGROUND
                     yield token.start(), previous, section
                     break
 

@@ -9,12 +9,13 @@ from cbir_core.text.words import fold
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """Chinese and Japanese characters, each of which is a word."""
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f])"
+_PREFIX = r"(?i:non[ ]|(?:non|sub|sous|intra|extra|epi|peri|micro|macro|pseudo)[-\u2010\u2011])"
 # "BIRADS4" is two words. "non-calcified" is one, so that it is not found by "calcified", and so
-# is "stone-free".
+# are "sub-dural" and "stone-free".
 TOKEN = re.compile(
     r"[A-Za-z]{0,4}(?:RADS|rads)(?=\d)"
-    rf"|(?:[Nn][Oo][Nn][- \u2010\u2011])?{_LETTER}{{1,64}}(?:-(?:free|FREE)\b)?"
-    rf"|[{UNSPACED}][\u3099\u309a]?|[,;:()?]"
+    rf"|{_PREFIX}?{_LETTER}{{1,64}}(?:-(?:free|FREE)\b)?"
+    rf"|[{UNSPACED}][\u3099\u309a]?|[,:()?]|;(?<!&nbsp;)"
 )
 PUNCTUATION = frozenset(",;:()?")
 STEMMER_VERSION: str = Stemmer.version()
@@ -43,7 +44,7 @@ _ENDINGS = [
         (3, "ix|ex|ices|iceal", "ic"),
         (3, "icular", "icl"),
         (3, "ular", "ul"),
-        (4, "i?(?:ae|as?|um|al)|(?<!o)i?us(?:es)?|ii?|ic", ""),
+        (4, "i?(?:ae|as?|um|al(?:e[mnrs]?)?|aux)|(?<!o)i?us(?:es)?|ii?|ic(?:os?)?|iques?", ""),
     ]
 ]
 

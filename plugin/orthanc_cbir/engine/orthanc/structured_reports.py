@@ -1,11 +1,13 @@
 """Reads a diagnostic structured report, or what is said of a PDF, from Orthanc's tags."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydicom.valuerep import DT
 
+from cbir_core.text.reading.lexicon_file import Section
 from cbir_core.text.reports import Code, Report, Source, Status
 
 ENCAPSULATED_PDF = "1.2.840.10008.5.1.4.1.1.104.1"
@@ -18,6 +20,20 @@ _DOSE_TITLES = {"113701", "113500", "128401"}
 _CODE_VALUES = "CodeValue", "LongCodeValue", "URNCodeValue"
 # SNOMED CT's "Absent", "Absent finding", "Known absent" and "Negative".
 _ABSENT = {"2667000", "272519000", "410516002", "260385009"}
+# The names of items and sections that say why or how the study was made, or what should follow.
+_BACKGROUND = re.compile(
+    r"histor|indica[tc]i|reason|request|complaint|allerg|medication|pregnancy status|risk factor"
+    r"|previous|prior\b|admitting|referr|clinical|procedure (?:desc|rep)|protocol|technique"
+    r"|recommend|follow.?up|anamnes|fragestellung|empfehlung|ant[eé]c[eé]dent|motif|motivo",
+    re.IGNORECASE,
+)
+_IMPRESSION = re.compile(r"impression|conclusi|summary|beurteilung", re.IGNORECASE)
+# The names of coded items that hold something other than a finding.
+_NO_FINDING = re.compile(
+    r"site|region|laterality|location|modality|language|method|quality|status|composition|position"
+    r"|view|contrast|agent|sex|device|procedure",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -43,12 +59,11 @@ class StructuredReport:
             for series in _items(study, "ReferencedSeriesSequence")
             for instance in _items(series, "ReferencedSOPSequence")
         )
-        items = list(_content(tags))
         verifier = _first(tags, "VerifyingObserverSequence")
         author = verifier.get("VerifyingObserverName")
         author = author or _first(tags, "AuthorObserverSequence").get("PersonName")
         report = Report(
-            "\n".join(filter(None, map(_statement, items))),
+            "\n".join(_lines(tags)),
             list(dict.fromkeys(_codes(tags))),
             _status(tags, amends=bool(earlier - {uid})),
             _time(verifier.get("VerificationDateTime")) or _content_time(tags),
@@ -96,30 +111,57 @@ def _time(value: object) -> str | None:
         return None
 
 
-def _content(root: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+def _content(root: Mapping[str, Any]) -> Iterator[tuple[Mapping[str, Any], Section]]:
     """The content items in reading order. Context, such as who observed, is left out."""
-    waiting = [root]
+    waiting = [(root, Section.FINDINGS)]
     while waiting:
-        yield (item := waiting.pop())
+        item, section = waiting.pop()
+        yield item, section
         for child in reversed(_items(item, "ContentSequence")):
             relation = str(child.get("RelationshipType"))
             # At the root, a modifier gives the language or the procedure, not a finding.
             if "CONTEXT" not in relation and not (item is root and "CONCEPT MOD" in relation):
-                waiting.append(child)
+                waiting.append((child, _section(child, section)))
 
 
-def _statement(item: Mapping[str, Any]) -> str:
-    return _text(item, "TextValue") or _text(_first(item, "ConceptCodeSequence"), "CodeMeaning")
+def _section(item: Mapping[str, Any], around: Section) -> Section:
+    if around == Section.BACKGROUND or _BACKGROUND.search(_name(item)):
+        return Section.BACKGROUND
+    return Section.IMPRESSION if _IMPRESSION.search(_name(item)) else around
+
+
+def _name(item: Mapping[str, Any]) -> str:
+    return _text(_first(item, "ConceptNameCodeSequence"), "CodeMeaning")
+
+
+def _is_denied(item: Mapping[str, Any]) -> bool:
+    modifiers = (_first(each, "ConceptCodeSequence") for each in _items(item, "ContentSequence"))
+    return any(each.get("CodeValue") in _ABSENT for each in modifiers)
+
+
+def _lines(root: Mapping[str, Any]) -> Iterator[str]:
+    """What the items say, with the headings that tell background, findings and impression apart."""
+    previous = None
+    for item, section in _content(root):
+        said = _text(item, "TextValue") or _text(_first(item, "ConceptCodeSequence"), "CodeMeaning")
+        if not said:
+            continue
+        if _is_denied(item):
+            said += ": absent"
+        if section == Section.BACKGROUND:
+            yield f"Background: {' '.join(said.split())}"
+        else:
+            yield said if previous in (None, section) else f"{section.title()}: {said}"
+        previous = section
 
 
 def _codes(root: Mapping[str, Any]) -> Iterator[Code]:
     """The coded findings: not their sites and other modifiers, nor those said to be absent."""
-    for item in _content(root):
+    for item, section in _content(root):
         concept = _first(item, "ConceptCodeSequence")
         value = next(filter(None, (_text(concept, name) for name in _CODE_VALUES)), "")
-        modifiers = (_first(c, "ConceptCodeSequence") for c in _items(item, "ContentSequence"))
-        is_denied = any(each.get("CodeValue") in _ABSENT for each in modifiers)
-        if value and item.get("RelationshipType") == "CONTAINS" and not is_denied:
+        is_other = section == Section.BACKGROUND or _NO_FINDING.search(_name(item))
+        if value and item.get("RelationshipType") == "CONTAINS" and not (is_other or _is_denied(item)):
             yield Code(
                 _text(concept, "CodingSchemeDesignator"), value, _text(concept, "CodeMeaning")
             )
