@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from cbir_core.evaluation.labels import read_labelled_folder
 from cbir_core.text.messages.entries import BadEntry, Site
 from cbir_core.text.messages.fhir import diagnostic_reports
-from cbir_core.text.messages.oru import read_reports
+from cbir_core.text.messages.hl7_reports import read_reports
 from orthanc_cbir.cli.diagnoses.diagnosis_table import read_table
 from orthanc_cbir.cli.reports import hl7_file
 from orthanc_cbir.cli.reports.files import read_entries
@@ -24,6 +24,7 @@ from tests.hl7_messages import framed, message, obr, obx, segment
 PLAIN = message(obr(f32="17&Roe&Ann"), obx("No effusion."), obx("Small nodule."))
 REPORT = {
     "AccessionNumber": "A1",
+    "OtherAccessionNumbers": ["F-A1"],
     "PatientID": "P1",
     "ReportID": "F-A1",
     "Status": "Final",
@@ -234,6 +235,28 @@ def test_fhir_references_are_followed_in_a_bundle_and_across_a_bulk_export(read)
         *[("A1", "P1")] * 2,
         ("A1", "P2"),
     ]
+
+
+def search_page(number, *, is_last=False):
+    links = {"self": f"R?page={number}"} | ({} if is_last else {"next": f"R?page={number + 1}"})
+    page = {"link": [{"relation": name, "url": url} for name, url in links.items()]}
+    entries = [{"resource": {"resourceType": "DiagnosticReport"}}]
+    return json.dumps({"resourceType": "Bundle", "entry": entries} | page)
+
+
+def test_a_missing_page_of_a_search_is_named(read):
+    assert len(read(search_page(1), search_page(2, is_last=True))) == 2
+    *reports, fault = read(search_page(1), search_page(2))
+    assert len(reports) == 2 and fault.startswith("/1: ") and "next page" in fault
+
+
+def test_only_the_issuers_patient_id_is_taken_from_fhir(read):
+    patient = {"id": "p", "identifier": [{"system": s, "value": f"{s}1"} for s in "EW"]}
+    report = {"resourceType": "DiagnosticReport", "status": "final", "contained": [patient]}
+    report |= {"subject": {"reference": "#p"}, "identifier": [{"value": "A1"}]}
+    sent = diagnostic_reports(read(json.dumps(report), issuer="W")[0])[0].as_json()
+    assert sent["PatientID"] == "W1" and "OtherPatientIDs" not in sent
+    assert "--issuer" in read(json.dumps(report), issuer="N")[0]
 
 
 def workbook(*rows, formats=None):

@@ -13,7 +13,6 @@ from orthanc_cbir.cli.reports import importing, listener
 from orthanc_cbir.cli.reports.importing import Bookmark, import_files
 from orthanc_cbir.cli.reports.listener import Listener
 from tests.hl7_messages import answer, exchange, framed, message, obr, obx
-from tests.pacs import eventually
 
 GOOD = message(obr(), obx("Secret mass"))
 
@@ -79,28 +78,49 @@ def test_a_frame_inside_a_web_request_is_not_read(listen):
         assert is_closed(connection) and not stored
 
 
-def test_connections_are_limited_and_their_places_are_given_back(listen):
-    port = listen(most_connections=1)
-    with connect(port) as first:
-        first.sendall(framed(GOOD))
-        assert answer(first)[0] == "AA"
-        with connect(port) as second:
-            assert is_closed(second)
+def test_only_a_newcomer_to_a_full_house_closes_an_idle_connection(listen):
+    port = listen(most_connections=2, message_seconds=60)
+    with connect(port) as sender, connect(port) as silent:
+        sender.sendall(framed(GOOD))
+        assert answer(sender)[0] == "AA"
+        assert exchange(port, GOOD)[0] == "AA" and is_closed(silent)
+        sender.sendall(framed(GOOD))
+        assert answer(sender)[0] == "AA"
 
-    def is_served():
-        with contextlib.suppress(ConnectionError):
-            return exchange(port, GOOD)
 
-    eventually(is_served)
+def test_a_message_must_arrive_in_time_but_a_sender_may_rest(listen):
+    port = listen(message_seconds=0.2)
+    with connect(port) as resting, connect(port) as stuck:
+        stuck.sendall(b"\x0bMSH")
+        assert is_closed(stuck)
+        resting.sendall(framed(GOOD))
+        assert answer(resting)[0] == "AA"
 
 
 @pytest.mark.parametrize(
-    ("limit", "sent"), [("idle_seconds", b""), ("message_seconds", b"\x0bMSH")]
+    ("mode", "stored", "refused", "down"),
+    [
+        ("AL|NE", "CA", "CR", "CE"),
+        ("AL|AL", "CA AA", "CR", "CE"),
+        ("NE|AL", "AA", "AE", "AR"),
+        ("ER|NE", "", "CR", "CE"),
+        ("SU|ER", "CA", "AE", "AR"),
+        ("NE|NE", "", "", ""),
+    ],
 )
-def test_a_silent_sender_is_dropped(listen, limit, sent):
-    with connect(listen(**{limit: 0.05})) as connection:
-        connection.sendall(sent)
-        assert is_closed(connection)
+def test_acknowledgements_are_those_asked_for(listen, mode, stored, refused, down):
+    def store(reports):
+        if reports[0]["AccessionNumber"] == "DOWN":
+            raise CommandError("Orthanc answers HTTP 503.")
+        return []
+
+    expected = f"{stored} {refused} {down} AA".split()
+    with connect(listen(store)) as connection:
+        for content in GOOD, message(), message(obr("DOWN"), obx("x")):
+            connection.sendall(framed(content.replace("|2.5||||", f"|2.5|||{mode}")))
+        connection.sendall(framed(message(kind="ACK")) + framed(GOOD.replace("M7", "LAST")))
+        answers = [answer(connection) for _ in expected]
+    assert [each[0] for each in answers] == expected and answers[-1][1] == "LAST"
 
 
 def test_an_interrupted_import_resumes_after_the_last_stored_batch(tmp_path, monkeypatch):

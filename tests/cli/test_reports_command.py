@@ -93,14 +93,17 @@ def test_every_format_in_one_import(pacs, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     routes = [store(pacs, accession) for accession in "HFC"]
     resource = {"resourceType": "DiagnosticReport", "status": "final", "conclusion": "By FHIR"}
-    lines = [resource | {"identifier": [{"value": "F"}]}, resource]
+    named = {"identifier": [{"value": "F"}], "subject": {"identifier": {"value": "P1"}}}
+    lines = [resource | named, resource]
     (tmp_path / "a.ndjson").write_text("\n".join(map(json.dumps, lines)))
     (tmp_path / "b.hl7").write_text(message(obr("H"), obx("By HL7")) + message(kind="ADT^A01"))
+    (tmp_path / "b2.hl7").write_text(message("MRG|TEMP", kind="ADT^A40", patient="P9"))
     (tmp_path / "c.csv").write_text("AccessionNumber,Text\nC,By CSV\nW,Waits\n,Lost\n")
     (tmp_path / "d.png").write_bytes(b"\x89PNG")
     command = [COMMAND, "reports", "import", tmp_path, "--url", pacs.url]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "4 added, 3 refused" in done.stdout, done
+    assert "Changes of PatientID: 1." in done.stdout
     for place in "a.ndjson, line 2", "c.csv, line 4", "d.png, line 1":
         assert f"{place}: refused" in done.stderr
     texts = [[("Final", f"By {name}")] for name in ("HL7", "FHIR", "CSV")]

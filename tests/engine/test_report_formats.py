@@ -30,6 +30,82 @@ def resource(**elements):
     return {"resourceType": "DiagnosticReport"} | usual | elements
 
 
+def narrative(html, status="additional"):
+    return {"status": status, "div": f"<div>{html}</div>"}
+
+
+def bundle(kind, *resources):
+    return {"resourceType": "Bundle", "type": kind, "entry": [{"resource": r} for r in resources]}
+
+
+def observation(name, **value):
+    return {"resourceType": "Observation", "id": name, "code": {"text": name}} | value
+
+
+COMPOSITION = {
+    "resourceType": "Composition",
+    "status": "final",
+    "identifier": typed("ACSN", "A1"),
+    "section": [{"section": [{"title": "Opinion", "text": narrative("Goitre.")}]}],
+}
+RESULTS = resource(conclusion=None, result=[{"reference": "Observation/Panel"}])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        resource(conclusion="Goitre", text=narrative("<b>Opinion:</b> Goitre.")),
+        bundle("document", COMPOSITION, resource(conclusion=None)),
+        bundle("batch-response", bundle("document", COMPOSITION)),
+        bundle(
+            "collection",
+            RESULTS,
+            observation("Panel", hasMember=[{"reference": f"Observation/{n}"} for n in "OW"]),
+            observation("Opinion", id="O", valueString="Goitre."),
+            observation("W", valueString="Wrong.", status="entered-in-error"),
+        ),
+        {
+            "resourceType": "DocumentReference",
+            "identifier": [{"system": "urn:example:accession-number", "value": "A1"}],
+            "content": [{"attachment": form("text/plain", b"Opinion: Goitre.")}],
+        },
+        {"AccessionNumber": "A1", "Text": "<p>Opinion:&nbsp;Goitre.</p>"},
+    ],
+)
+def test_the_report_is_found_wherever_it_was_put(body):
+    [sent] = read(body)
+    assert (sent.subject.accession_number, sent.report.text.split()) == (
+        "A1",
+        ["Opinion:", "Goitre."],
+    )
+
+
+def test_a_discharge_summary_is_not_the_report_that_it_cites():
+    summary = COMPOSITION | {"title": "Discharge summary"}
+    assert read(bundle("document", summary, resource()))[0].report.text == "Mass."
+    assert "no report" in read(bundle("document", summary))[0].reason
+
+
+def test_only_a_coded_result_that_is_a_finding_is_a_code():
+    coded = [observation(n, valueCodeableConcept={"text": n}) for n in ("Allergy", "Diagnosis")]
+    [sent] = read(bundle("collection", RESULTS, observation("Panel", component=coded)))
+    assert [code.meaning for code in sent.report.codes] == ["Diagnosis"]
+
+
+def test_an_appended_report_adds_and_a_corrected_one_replaces():
+    sent = read([resource(status="appended"), resource(status="corrected")])
+    worded = {"AccessionNumber": "A1", "Text": "Addendum: phoned."}
+    sent += read([worded, worded | {"Addendum": False}])
+    assert [each.report.is_addendum for each in sent] == [True, False, True, False]
+
+
+def test_bundles_nested_past_the_limit_are_refused():
+    body = resource()
+    for _ in range(9):
+        body = bundle("collection", body)
+    assert "nested 8" in read(body)[0].reason
+
+
 def test_a_bundle_is_read_through_its_references():
     uid = {"system": "urn:dicom:uid", "value": "urn:oid:1.2.3"}
     report = resource(
@@ -75,6 +151,9 @@ def test_a_bundle_is_read_through_its_references():
         lambda: [form("text/plain; charset=ISO-8859-1", "Ödem.\nMass.".encode("latin-1"))],
         lambda: [form("text/html", b"<style>p{}</style><div>&Ouml;<b>dem</b>.<br>Mass.</div>")],
         lambda: [form("application/pdf", pdf("Ödem.", "Mass."))],
+        lambda: [form("application/octet-stream", rb"{\rtf1\ansi \'d6dem.\par Mass.}")],
+        lambda: [form("text/plain", b"See attached."), form("text/html", b"&Ouml;dem.<br>Mass.")],
+        lambda: [form("text/xml", b'<?xml version="1.0" encoding="latin1"?><p>\xd6dem.<br/>Mass.')],
     ],
 )
 def test_every_presented_form_gives_the_same_text(forms):
@@ -91,6 +170,9 @@ def test_every_presented_form_gives_the_same_text(forms):
         ({"conclusion": None, "presentedForm": [{"url": "report.pdf"}]}, "fetched"),
         ({"presentedForm": [form("text/plain", b"\xff")]}, "charset"),
         ({"presentedForm": [{"contentType": "text/html", "data": 5}]}, "base64"),
+        ({"conclusion": "The report is available in the portal."}, "notice"),
+        ({"conclusion": None, "text": narrative("<p>Status: Final</p>", "generated")}, "neither"),
+        ({"conclusion": "<div>" * 5000 + "Mass."}, "nested"),
         ({"basedOn": "A1"}, "FHIR"),
         ({"resourceType": "Patient"}, "DiagnosticReport"),
     ],

@@ -1,6 +1,6 @@
 """What the readers of every format have in common."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -8,9 +8,28 @@ from typing import Any
 MOST_BYTES = 32 << 20
 """Of one HL7 message, or one JSON value."""
 STATUSES = ("Preliminary", "Final", "Amended", "Cancelled")
+STATUS_CODES = {  # HL7's tables 0123 and 0085, and the words that senders write instead
+    **dict.fromkeys([*"PRAM", "PRELIMINARY", "PRELIM", "PARTIAL", "DRAFT"], "Preliminary"),
+    **dict.fromkeys(["DICTATED", "TRANSCRIBED", "UNVERIFIED"], "Preliminary"),
+    **dict.fromkeys([*"FU", "FINAL", "FINALIZED", "FINALISED", "SIGNED", "VERIFIED"], "Final"),
+    **dict.fromkeys(["C", "AMENDED", "CORRECTED", "CORRECTION", "REVISED"], "Amended"),
+    **dict.fromkeys(["ADDENDUM", "ADDENDED", "APPENDED"], "Amended"),
+    **dict.fromkeys([*"XDW", "CANCELLED", "CANCELED", "DELETED"], "Cancelled"),
+}
+RECORD_NUMBERS = ("MR", "MRN", "PI", "PT")
+"""The types of identifier, in HL7's table 0203, that an archive most likely uses."""
+NOT_PATIENT_IDS = ("SS", "SSN", "DL", "PPN", "AN", "VN", "MB", "SN", "MA", "MC", "BA")
+"""Those of accounts, visits, insurers and identity papers, which may equal a stranger's ID."""
+_MOST_OTHERS = 8
 
 Report = dict[str, Any]
-"""As `POST /cbir/reports` takes it."""
+"""As `POST /cbir/reports` takes it, or with `FormerPatientID` as `merge-patient` does."""
+
+
+def candidates(name: str, values: Iterable[str]) -> Report:
+    """Return the best value under `name`, and the next ones for the archive to choose from."""
+    best, *others = dict.fromkeys(values) or [""]
+    return {name: best} | ({f"Other{name}s": others[:_MOST_OTHERS]} if others else {})
 
 
 class BadEntry(Exception):

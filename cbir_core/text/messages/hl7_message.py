@@ -13,19 +13,30 @@ _HEADER = re.compile(rb"MSH([!-/:-@[-`{-~])((?:(?!\1)[!-/:-@[-`{-~]){2,5})\1[^\r
 _CHARACTER_SETS = {  # table 0211, without spaces and hyphens, and what senders write instead
     **{
         f"{prefix}{n}": f"iso8859-{n}"
-        for n in (*range(2, 10), 15)
+        for n in (*range(2, 12), *range(13, 17))
         for prefix in ("8859/", "ISO8859")
     },
+    **{
+        f"{prefix}{n}": f"cp{n}"
+        for n in (437, 850, 852, 866, 874, 932, 936, 949, 950, *range(1250, 1259))
+        for prefix in ("", "CP", "WIN", "WINDOWS", "MS")
+    },
     # Windows programs call their superset so.
-    **dict.fromkeys(("8859/1", "ISO88591", "ISOIR100", "CP1252", "WINDOWS1252"), "cp1252"),
+    **dict.fromkeys(("8859/1", "ISO88591", "ISOIR100", "LATIN1", "ANSI"), "cp1252"),
     **dict.fromkeys(("UNICODEUTF8", "UNICODE", "UTF8", "ISOIR192"), "utf-8"),
     **dict.fromkeys(("ISOIR14", "ISOIR87", "ISOIR159"), "iso2022_jp_ext"),
-    "GB180302000": "gb18030",
+    **dict.fromkeys(("GB180302000", "GB18030", "GBK", "GB2312"), "gb18030"),
+    "SHIFTJIS": "cp932",
+    "KOI8R": "koi8_r",
     "KSX1001": "euc_kr",
     "BIG5": "big5",
 }
 _FORMATTING = {"H": "", "N": "", ".br": "\n", ".sp": "\n", ".ce": "\n", ".fi": "", ".nf": ""}
-_ESCAPES = r"([FSTREHN]|\.(?:br|sp|ce|fi|nf|in|ti|sk))[ +\-\d]*|X((?:[0-9A-Fa-f]{2})+)|[CMZ]\w+"
+_ESCAPES = (
+    r"([FSTREHN]|\.(?i:br|sp|ce|fi|nf|in|ti|sk))[ +\-\d]*"
+    r"|(X(?:[0-9A-Fa-f]{2})++(?:ESCESCX(?:[0-9A-Fa-f]{2})++(?=ESC))*)|[CMZ]\w+"
+)
+"""Hexadecimal escapes in a row are one match, since they may be the bytes of one character."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class Message:
         if sum(map(text.count, {*text[3:8], "\r", "\n"})) > _MOST_DELIMITERS:
             raise BadEntry(f"A message may have {_MOST_DELIMITERS:,} fields")
         _, field, self.repetition, self.component, self.subcomponent = start.separators
-        self._escapes = re.compile(f"{re.escape(start.esc)}(?:{_ESCAPES}){re.escape(start.esc)}")
+        self._escapes = re.compile(f"ESC(?:{_ESCAPES})ESC".replace("ESC", re.escape(start.esc)))
         delimiters = field, self.component, self.subcomponent, self.repetition, start.esc
         self._meanings = _FORMATTING | dict(zip("FSTRE", delimiters, strict=True))
         # A line that is no segment continues a text whose line break was not escaped.
@@ -88,11 +99,12 @@ class Message:
     def _meaning(self, escape: re.Match[str]) -> str:
         name, hexadecimal = escape.groups()
         if hexadecimal:
+            content = bytes.fromhex(re.sub("[^0-9A-Fa-f]", "", hexadecimal))
             try:
-                return bytes.fromhex(hexadecimal).decode(self.encoding)
+                return content.decode(self.encoding)
             except UnicodeError:
-                return bytes.fromhex(hexadecimal).decode("latin-1")
-        return self._meanings.get(name, " ") if name else ""
+                return content.decode("latin-1")
+        return self._meanings.get(name.lower() if "." in name else name, " ") if name else ""
 
 
 def header(content: bytes) -> Any:
@@ -106,7 +118,9 @@ def header(content: bytes) -> Any:
 
 def _encoding(header: Any) -> str | None:
     names = [re.sub(r"[ _-]", "", str(name)).upper() for name in header[0][18]]
-    if not (named := [name for name in names if name not in ("", '""', "ASCII", "ISOIR6")]):
+    if not (
+        named := [name for name in names if name not in ("", '""', "ASCII", "USASCII", "ISOIR6")]
+    ):
         return None
     if named[0] not in _CHARACTER_SETS:
         raise BadEntry("MSH-18 names an unknown character set. Send it as UNICODE UTF-8")

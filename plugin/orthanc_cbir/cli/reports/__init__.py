@@ -87,7 +87,7 @@ def listen(
     time_zone: options.TimeZone = None,
     statuses: options.Statuses = None,
 ) -> None:
-    """Receive ORU^R01 messages over MLLP, and acknowledge each once it is on the disk."""
+    """Receive HL7 messages over MLLP, and acknowledge each once it is on the disk."""
     from orthanc_cbir.cli.reports.listener import Listener
     from orthanc_cbir.cli.reports.sending import refusals
 

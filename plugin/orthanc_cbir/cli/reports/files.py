@@ -33,7 +33,7 @@ def list_files(paths: Sequence[Path]) -> list[Path]:
 
 def read_entries(files: Sequence[Path], site: Site) -> Iterator[Entry]:
     """A file that cannot be read on ends with a bad entry, and stops no other."""
-    with closing(BulkExport()) as export:
+    with closing(BulkExport(site.issuer)) as export:
         for path in files:
             if _is_json(path):
                 export.add(path)
@@ -46,6 +46,7 @@ def read_entries(files: Sequence[Path], site: Site) -> Iterator[Entry]:
                 yield Entry.bad(f"{path}, {line}", f"{cause} The rest of the file is not read")
             except (BadEntry, OSError) as error:
                 yield Entry.bad(str(path), str(error))
+        yield from export.pages.missing()
 
 
 def _entries(path: Path, site: Site, export: BulkExport) -> Iterator[Entry]:

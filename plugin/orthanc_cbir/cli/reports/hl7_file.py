@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from cbir_core.text.messages.entries import MOST_BYTES, Entry, Report, Site
-from cbir_core.text.messages.oru import OtherMessage, read_reports
+from cbir_core.text.messages.hl7_reports import OtherMessage, read_reports
 
 TOO_LARGE = f"A message may have {MOST_BYTES >> 20} MiB"
 _BOUNDARY = re.compile(

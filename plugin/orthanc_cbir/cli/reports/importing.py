@@ -104,6 +104,8 @@ def summary(counts: Counter[str]) -> str:
     lines = [f"Reports: {', '.join(parts) or 'none'}."]
     if counts["waiting"]:
         lines.append(f"Waiting for their images: {counts['waiting']:,}.")
+    if counts["merged"]:
+        lines.append(f"Changes of PatientID: {counts['merged']:,}.")
     if counts["other"]:
         lines.append(f"Messages or resources that hold no report: {counts['other']:,}.")
     return "\n".join(lines)
@@ -132,6 +134,8 @@ def _count(batch: _Batch, place: str, outcome: Outcome) -> None:
     if (state := outcome["State"]) in ("Conflict", "Refused"):
         batch.counts[_WORDS[state]] += 1
         batch.faults.append(f"{place}: {_WORDS[state]}. {outcome['Reason'].rstrip('.')}.")
+    elif outcome.get("Change") == "Merged":
+        batch.counts["merged"] += 1
     else:
         batch.counts[_WORDS[outcome.get("Change")]] += 1
         batch.counts["waiting"] += state == "Waiting" and outcome.get("Change") != "Cancelled"

@@ -13,11 +13,11 @@ Accession = Annotated[
     str | None,
     typer.Option(
         metavar="FIELD",
-        help="The HL7 field of the accession number. By default OBR-18, else OBR-3, else OBR-2.",
+        help="The HL7 field of the accession number. By default, the one that fits a study.",
     ),
 ]
 Issuer = Annotated[
-    str | None, typer.Option(help="Take the patient ID in PID-3 that this authority assigned.")
+    str | None, typer.Option(help="Take only the patient IDs that this authority assigned.")
 ]
 Encoding = Annotated[str, typer.Option(help="Of HL7 messages that name none in MSH-18.")]
 TimeZone = Annotated[
@@ -38,9 +38,9 @@ def read_site(
     statuses: list[str] | None,
     date_format: str | None = None,
 ) -> Site:
-    field = re.fullmatch(r"(OBR|ORC|IPC|Z\w\w)[-.]?(\d{1,2})", (accession or "").upper())
+    field = re.fullmatch(r"(OBR|ORC|IPC|TXA|Z\w\w)[-.]?(\d{1,2})", (accession or "").upper())
     if accession and not field:
-        raise CommandError("--accession must name a field of OBR, ORC or IPC, such as OBR-3.")
+        raise CommandError("--accession must name a field of OBR, ORC, IPC or TXA, such as OBR-3.")
     try:
         is_usable = b"MSH|".decode(encoding) == "MSH|"
     except (LookupError, UnicodeError):

@@ -8,18 +8,13 @@ from datetime import datetime
 from pathlib import Path
 
 from cbir_core.spreadsheet import EXPONENTIAL, Sheet, TableError
-from cbir_core.text.messages.entries import STATUSES, BadEntry, Entry, Report, Site
-from cbir_core.text.messages.oru import STATUS_CODES
+from cbir_core.text.messages.entries import STATUS_CODES, STATUSES, BadEntry, Entry, Report, Site
 
 _KEYS = ("AccessionNumber", "StudyInstanceUID")
 _IDENTIFIERS = (*_KEYS, "PatientID", "ReportID")
 _COLUMNS = (*_IDENTIFIERS, "Status", "Issued", "Author", "Text", "Codes")
 _SECTIONS = ("Indication", "History", "Comparison", "Technique", "Findings", "Impression")
-_STATUSES = {
-    **STATUS_CODES,
-    **{status.upper(): status for status in STATUSES},
-    **{"CORRECTED": "Amended", "CANCELED": "Cancelled", "": "Final"},
-}
+_STATUSES = STATUS_CODES | {"": "Final"}
 
 
 def table_entries(path: Path, site: Site) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """Reads the body of `POST /cbir/reports`, so that one bad report holds up no other."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +9,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from cbir_core.pixels import PixelError
-from cbir_core.text.messages import fhir
-from orthanc_cbir.engine.api.schemas import decode_file
+from cbir_core.text import formats
+from cbir_core.text.messages import fhir, wording
+from cbir_core.text.messages.fhir_text import report_text
 from orthanc_cbir.engine.api.schemas.reports import MOST_REPORTS, Report
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.records.record import MOST_CHARACTERS
 from orthanc_cbir.engine.records.reports import SentReport
-from orthanc_cbir.engine.workers.documents import MOST_PDF_BYTES, Documents
+from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.process import WorkerLost
 
+_MOST_PDFS = 16
 _MOST_SECONDS = 60
 """For a batch's documents. The host waits for twice as long."""
 _MISSHAPEN = AttributeError, LookupError, TypeError
@@ -53,7 +56,9 @@ def _split(item: Any) -> Iterator[Any]:
         yield item
     else:
         try:
-            yield from fhir.diagnostic_reports(item)
+            yield from (found := fhir.diagnostic_reports(item))
+            if not found and item.get("entry"):
+                yield Refusal("The Bundle holds no report")
         except fhir.BadResource as error:
             yield Refusal(str(error))
         except _MISSHAPEN:
@@ -72,7 +77,7 @@ def _read(
         reason = f"{where}: {message}" if where else message
         if problem["type"] == "extra_forbidden":
             reason = f"{where} is not a known key"
-    except (_Refused, fhir.BadResource, PixelError) as error:
+    except (_Refused, fhir.BadResource, formats.BadDocument, PixelError) as error:
         reason = str(error)
     except WorkerLost as error:
         if error.killed:  # not the report's fault, so its sender should try again
@@ -83,50 +88,49 @@ def _read(
 
 
 def _parsed(item: dict[str, Any] | fhir.DiagnosticReport, documents: Documents) -> SentReport:
-    if isinstance(item, dict):
-        given = Report.model_validate(item)
-        forms = [fhir.Attachment("application/pdf", given.PDF)] if given.PDF else []
-    else:
-        try:
-            given, forms = Report.model_validate(item.as_json()), item.presented_form()
-        except _MISSHAPEN:
-            raise _Refused(_NOT_FHIR) from None
-    if given.Status == "Cancelled":  # whatever it carries must not keep it from taking effect
-        return given.model_copy(update={"Codes": []}).parsed("")
-    own = given.Text.strip()
-    presented = "\n\n".join(filter(None, (_text_of(form, documents) for form in forms)))
-    if " ".join(own.split()) in " ".join(presented.split()):
+    try:
+        given = Report.model_validate(
+            item | {"PDF": ""} if isinstance(item, dict) else item.as_json()
+        )
+        if given.Status == "Cancelled":  # whatever it carries must not keep it from taking effect
+            return given.model_copy(update={"Codes": []}).parsed("")
+        # An export is restored as it is.
+        own = given.Text.strip() if given.Received else documents.text(given.Text)
+        if isinstance(item, dict):
+            files = _files(item.get("PDF") or [])
+            presented = "\n\n".join(filter(None, map(documents.text, files)))
+        else:
+            files, presented = [], report_text(item, documents.text)
+    except _MISSHAPEN:
+        raise _Refused(_NOT_FHIR) from None
+    is_void = not wording.says_something(own) and not given.Received
+    if is_void or (presented and _words(own) in _words(presented)):
         own = ""
     parts = (own, presented) if isinstance(item, dict) else (presented, own)
     if len(text := "\n\n".join(filter(None, parts))) > MOST_CHARACTERS:
         raise _Refused(f"A report may have {MOST_CHARACTERS:,} characters")
+    if not given.Received and "Addendum" not in given.model_fields_set:
+        given = given.model_copy(update={"Addendum": wording.is_addendum(text)})
     sent = given.parsed(_printable(text))
     if not (text or sent.report.codes):
         raise _Refused(
             "Its document has no text: it may be a scan"
-            if forms
-            else "It has neither text nor codes. No address is ever fetched"
+            if files
+            else "It has neither text nor codes. A link, a notice or a scan is no report, and no "
+            "address is ever fetched"
         )
     return sent
 
 
-def _text_of(form: fhir.Attachment, documents: Documents) -> str:
-    too_large = _Refused(f"A document may have {MOST_PDF_BYTES >> 20} MiB")
-    try:
-        if len(form.base64) > 1.5 * MOST_PDF_BYTES:
-            raise too_large
-        content = decode_file(form.base64)
-    except (ApiError, TypeError):
-        raise _Refused("Its document is not in base64") from None
-    if len(content) > MOST_PDF_BYTES:
-        raise too_large
-    if form.media_type == "application/pdf":
-        return documents.pdf_text(content)
-    try:
-        text = content.decode(form.charset).removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        raise _Refused("Its text is not in the charset that contentType names, or UTF-8") from None
-    return text.strip() if form.media_type == "text/plain" else documents.html_text(text)
+def _files(given: object) -> list[bytes]:
+    files = given if isinstance(given, list) else [given]
+    if len(files) > _MOST_PDFS or not all(isinstance(each, str) for each in files):
+        raise _Refused(f"PDF must be a file in base64, or a list of up to {_MOST_PDFS}")
+    return [formats.pdf_from_base64(str(each)) for each in files]
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"\w+|[<>+-]", text.lower()), ""])
 
 
 def _printable(text: str) -> str:

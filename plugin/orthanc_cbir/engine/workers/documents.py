@@ -1,15 +1,16 @@
-"""Reads the text of PDF and HTML documents, in a decoder process."""
+"""Reads the text of documents, in a decoder process."""
 
 from collections.abc import Iterator
 
 from cbir_core.pixels import Unreadable
 from cbir_core.pixels.errors import failing_as
+from cbir_core.text import formats
 from orthanc_cbir.engine.orthanc.resources import Instance
 from orthanc_cbir.engine.workers.decoders import Decoders
 from orthanc_cbir.engine.workers.decoding import Source, stream_of
 from orthanc_cbir.engine.workers.files import Files
 
-MOST_PDF_BYTES, MOST_PAGES = 16 << 20, 200
+MOST_PDF_BYTES, MOST_PAGES = formats.MOST_DOCUMENT_BYTES, 200
 _SENT_AT_ONCE = 2
 """As many batches of reports as the host lets run."""
 
@@ -21,18 +22,18 @@ class Documents:
         self._files, self._decoders = files, decoders
         self._for_sent = decoders.in_background(_SENT_AT_ONCE)
 
-    def pdf_text(self, pdf: bytes) -> str:
-        return self._for_sent.run(_pdf_text, pdf)[0]
-
-    def html_text(self, html: str) -> str:
-        return self._for_sent.run(_html_text, html)[0]
+    def text(self, content: str | bytes, charset: str | None = None) -> str:
+        """Return the plain text of a text or a file in any format that reports come in."""
+        if isinstance(content, str) and formats.is_plain(content):
+            return content.strip()
+        return self._for_sent.run(_text, content, charset)[0]
 
     def encapsulated_text(self, stored: Instance) -> str:
         with self._files.fetched(stored) as source:
             return self._decoders.run(_encapsulated_text, source)[0]
 
 
-def _pdf_text(pdf: bytes) -> Iterator[str]:
+def _pdf_text(pdf: bytes) -> str:
     import pypdfium2
 
     try:
@@ -44,15 +45,16 @@ def _pdf_text(pdf: bytes) -> Iterator[str]:
     except pypdfium2.PdfiumError:
         raise Unreadable("The PDF is damaged, or locked with a password") from None
     # PDFium writes a word that was hyphenated at a line's end with a control character.
-    yield text.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "").strip()
+    return text.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "").strip()
 
 
-def _html_text(html: str) -> Iterator[str]:
-    from inscriptis import get_text
-
-    with failing_as("The HTML is damaged"):
-        lines = get_text(html).splitlines()
-    yield "\n".join(" ".join(line.split()) for line in lines).strip()
+def _text(content: str | bytes, charset: str | None) -> Iterator[str]:
+    with failing_as("The document is damaged"):
+        try:
+            text = formats.plain_text(content, _pdf_text, charset)
+        except formats.BadDocument as error:
+            raise Unreadable(str(error)) from None
+    yield text
 
 
 def _encapsulated_text(source: Source) -> Iterator[str]:
@@ -60,4 +62,4 @@ def _encapsulated_text(source: Source) -> Iterator[str]:
 
     with stream_of(source) as file:
         pdf = bytes(dcmread(file).EncapsulatedDocument)
-    yield from _pdf_text(pdf)
+    yield _pdf_text(pdf)
