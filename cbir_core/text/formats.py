@@ -18,6 +18,7 @@ ReadPdf = Callable[[bytes], str]
 
 _PDF = b"%PDF-"
 _RTF = re.compile(r"\s*\{\\rtf")
+_XML = re.compile(r"\A\s*<\?xml")
 _CDA = re.compile(r"<(?:\w+:)?ClinicalDocument[\s>]")
 _ATTRIBUTES = r"(?:\s+[\w:-]+\s*=[^<>]{0,2000})?\s*/?>"
 _BLOCK = re.compile(rf"</?(?:html|body|div|p|br|pre|table|[ou]l|h[1-6]){_ATTRIBUTES}", re.I)
@@ -45,7 +46,7 @@ class BadDocument(Exception):
 
 def is_plain(text: str) -> bool:
     """Tell whether a text is no document. A stray tag such as `<b>` does not make it one."""
-    tags = _CDA, _BLOCK, _ENTITY
+    tags = _XML, _CDA, _BLOCK, _ENTITY
     return not (_RTF.match(text) or _IN_BASE64.fullmatch(text) or any(t.search(text) for t in tags))
 
 
@@ -69,6 +70,8 @@ def plain_text(content: str | bytes, read_pdf: ReadPdf, charset: str | None = No
         return _cda_text(content, read_pdf)
     if _BLOCK.search(content):
         return _rendered(_tree(content, is_xml=False))
+    if _XML.match(content):
+        raise BadDocument("Its XML is neither CDA nor XHTML")
     if _INLINE.search(content):
         return _rendered(_tree(content.replace("\n", "<br>"), is_xml=False))
     _limit(content)
@@ -161,7 +164,8 @@ def _tree(markup: str, *, is_xml: bool) -> Any:
     if root.xpath(f"boolean({'/*' * (MOST_DEPTH + 1)})"):
         raise BadDocument(f"A document may be nested {MOST_DEPTH} deep")
     for element in root.iter(etree.Element):
-        element.tag = re.sub(r".*[}:]|[^\w]", "", element.tag) or "span"
+        name = element.tag.rpartition("}")[2]
+        element.tag = name if re.fullmatch(r"[A-Za-z]\w*", name, re.A) else "span"  # as Word's o:p
     return root
 
 

@@ -47,6 +47,7 @@ PDF = b64("%PDF-1.7 with some more bytes")
         [obx(f"^^RTF^Hex^{RTF.encode().hex()}", "ED")],
         [obx(b64(RTF))],
         [obx(HTML)],
+        [obx("<p>Opinion:</p><p>No<o:p></o:p> ascites.</p><p>Renal cyst.</p>")],
         [obx("<b>Opinion:</b>"), obx(r"No\T\nbsp;ascites."), obx("Renal cyst.")],
         [nte("Opinion:"), nte("No ascites.~Renal cyst.")],
         [nte("Known lymphoma"), obx("Opinion:"), nte(r"No ascites.\.BR\Renal cyst.")],
@@ -98,6 +99,7 @@ def test_no_pdf_is_dropped():
         (obx("{\\rtf1" + "{" * 300), "nested 200"),
         (obx(RTF[:-5]), "cut off"),
         (obx(CDA[:-5]), "cut off"),
+        (obx('<?xml version="1.0"?><order>7</order>'), "neither CDA"),
     ],
 )
 def test_what_holds_no_report_is_refused(body, cause):
