@@ -1,11 +1,14 @@
 """What may be handed out: text without identifiers, and scans without their banners."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
 
 from cbir_core.pixels.burnt_in import has_text, only_within, scan_outline
 from cbir_core.pixels.framing import WHOLE
+from cbir_core.text.masking import Identity, Masker
 from cbir_core.text.masking.handout import hide_identifiers
 
 
@@ -60,6 +63,39 @@ def test_people_are_hidden(text, shown):
 )
 def test_medicine_stays(text):
     assert hide_identifiers(text) == text
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Discussed with Dr [Okafor], No pneumothorax. Patient: No fever. Patient: Afebrile.",
+        "Called to Dr [Okafor] Left effusion. Dr [Okafor], Right-sided. Dr [Lee] R kidney absent.",
+        "DISCUSSED WITH DR [OKAFOR] NO PNEUMOTHORAX. DR CHEST: CLEAR. Frau [Özil], Kein Erguss.",
+        "Dr [Okafor], Large effusion. Dr [Okafor] Small nodule. Dr [Okafor], PE excluded.",
+        "Dr [Okafor], Intubated. Dr [Okafor] Glioblastoma. Dr [Okafor], T2 N0. Dr [Lee], BI-RADS 4",
+        "Told the doctor. Possible bleed. Easy to miss Small nodules. No Effusion [Tom Lee], MD",
+        "Dr [Anna White] reviewed it with Dr [Head], Mrs [Small] and Dr [Tom Smith] at noon.",
+        "Signed by: [Okafor, Ngozi]. Patient: [DOE, JANE]. Read by [J.R. Smith-Jones]. Dr [Ben Li]",
+        "Tumour in 3/12 nodes, 3 out of 12 cores, on 2/3 views. GCS 14/15, from 3/5 to 4/5.",
+        "PSA 1250, AFP 12500, PSA rose from 1950 to 2010, CA-125: 2000 in [2019], hCG of 150000.",
+        "1950 g, 1200-1500 ml, 12000 IU/l, 2000ml, 0.0012, b1000, 1:2000, 1024 x 2048 mm, -1000 HU",
+        "Rib 6 may be broken. RIB 6 MAY BE BROKEN. Ribs 9/10/11. Segment VIII 2 lesions.",
+        "SUV 4.3. 12 nodes. March fracture. Mass@2 o'clock. Levels 2/3/4. ID 12 mm.",
+        "In [March] 3 nodes, on [4 March] 12 nodes, on [6 May], since [May].",
+        "[04-Mar-21], [4 ago 2021]. In [March], 12 enlarged. In [April] 12 new lesions.",
+        "CT [11/21], seit [4.3.] stabil, [2019-2020], MRN [4711], ext. [4711], [123456].",
+        "Call [555-1234].",
+    ],
+)
+def test_masking_never_changes_what_a_report_says(marked):
+    assert hide_identifiers(re.sub(r"[][]", "", marked)) == re.sub(r"\[.*?\]", "***", marked)
+
+
+def test_a_patients_name_or_id_takes_no_negation_or_value_with_it():
+    mask = Masker([Identity("No^Min", ("1250",), "")])
+    assert mask("Patient: No fever. Min, No rash.") == "Patient: No fever. ***, No rash."
+    assert mask("Mr No has gout. Min No was seen.") == "Mr *** has gout. *** *** was seen."
+    assert mask("ID 1250: PSA 1250, 1250 ml") == "ID ***: PSA 1250, 1250 ml"
 
 
 @pytest.mark.parametrize("ground", [0, 70])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cbir_core.text.masking.birth_dates import find_date
 from cbir_core.text.masking.names import Name
 from cbir_core.text.masking.patient_ids import PatientIds
-from cbir_core.text.masking.tokens import TOKEN
+from cbir_core.text.masking.tokens import TOKEN, Span
 from cbir_core.text.masking.vocabulary import is_medical
 from cbir_core.text.words import fold
 
@@ -66,12 +66,17 @@ class Masker:
         spans = list(self._ids.find(text))
         spans += [span for name in self._names for span in name.find(text, is_label=is_label)]
         spans += [span for date in self._birth_dates for span in find_date(text, date)]
-        pieces, done = [], 0
-        for start, end in sorted(spans):
-            if start >= done:
-                pieces += [text[done:start], MASK]
-            done = max(done, end)
-        return "".join(pieces) + text[done:]
+        return masked(text, spans)
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    """Puts a mask in place of each span, and one for those that overlap."""
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
 
 
 def _read_name(identity: Identity) -> tuple[Name, list[str]]:

@@ -99,6 +99,8 @@ class _Passage:
                 yield token.span()
 
     def _is_name(self, place: int, form: Form) -> bool:
+        if self._qualifies(place):
+            return False
         if self._follows_title(place):
             return True
         if self._is_other_word(place, form):
@@ -119,6 +121,18 @@ class _Passage:
         if self._is_person(place):
             return True
         return sense is Sense.WORD and not self._is_ordinary(place)
+
+    def _qualifies(self, place: int) -> bool:
+        """Whether it denies or places what follows, as in "Patient: No fever" for a Mr No."""
+        following = self._next(place)
+        return (
+            self._folded(place) in vocabulary.QUALIFIERS
+            and self._folded(place - 1) not in vocabulary.TITLES
+            and following.isalpha()
+            and following not in vocabulary.VERBS
+            and sense_of(following) is not Sense.PARTICLE
+            and self._word(place + 1) not in self._forms
+        )
 
     def _sense(self, place: int, form: Form) -> Sense | None:
         folded = self._folded(place)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from cbir_core.text.masking.quantities import is_measured
 from cbir_core.text.masking.tokens import TOKEN, Span
 
 _SEPARATOR = r"[\s./_-]"
@@ -26,7 +27,9 @@ class PatientIds:
         for each, bare in self._ids.items():
             # Compiling a pattern for every hit would take longer than finding the hits.
             if bare in bare_text:
-                yield from (m.span() for m in re.finditer(_pattern(each), text, re.IGNORECASE))
+                for found in re.finditer(_pattern(each), text, re.IGNORECASE):
+                    if not _is_value(found):
+                        yield found.span()
 
     def are_in_code(self, code: str) -> bool:
         """Whether a code holds an ID even with nothing to set it off, as "A12345001" does."""
@@ -37,6 +40,13 @@ class PatientIds:
             else bare.lstrip("0") in runs and bare in _bare(code)
             for bare in self._ids.values()
         )
+
+
+def _is_value(found: re.Match[str]) -> bool:
+    """Whether digits that spell an ID are a measurement, as "125 mm" is for the patient 125."""
+    pieces = _SEPARATORS.split(found[0])
+    is_short = all(piece.isdigit() and len(piece) < _DISTINCTIVE for piece in pieces)
+    return is_short and is_measured(found.string, *found.span())
 
 
 def _bare(text: str) -> str:

@@ -15,6 +15,8 @@ def _set(listed: str) -> frozenset[str]:
 
 
 TITLES, ROLES, VERBS = (_set(_LISTS[name]) for name in ("titles", "roles", "verbs"))
+QUALIFIERS, COUNTED = _set(_LISTS["qualifiers"]), _set(_LISTS["counted"])
+UNITS, MEASURES = _LISTS["units"].split(), _LISTS["measures"].split()
 DISEASE_WORDS = _set(_LISTS["disease_words"])
 ENDINGS = _set(" ".join(_LISTS["endings"].values()))
 EPONYMS = {name: _set(beside) for name, beside in _LISTS["eponyms"].items()}
@@ -22,6 +24,10 @@ MONTHS = {
     int(month): {name[:n] for name in _set(names) for n in range(3, len(name))} | _set(names)
     for month, names in _LISTS["months"].items()
 }
+MONTH_NAMES = {
+    name for names in _LISTS["months"].values() for name in _set(names.partition(" ")[2])
+}
+"""In full, and without the Roman numerals."""
 
 
 class Sense(Enum):

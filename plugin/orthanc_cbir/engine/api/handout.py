@@ -61,10 +61,10 @@ def routes(read: Callable[[Caller], CaseReader], pictures: Pictures, lexicon: Le
 
         def prose(text: str) -> str:
             passage, _ = excerpt(others(patient(text)), [], lexicon)
-            return hide_identifiers(passage)
+            return hide_identifiers(passage, lexicon)
 
         def label(text: str) -> str:
-            return hide_identifiers(others.label(patient.label(text)))
+            return hide_identifiers(others.label(patient.label(text)), lexicon)
 
         found = [each for each in reader.findings(study) if each.id == finding]
         notes = (Excerpt(Labels=list(map(label, f.labels)), Text=prose(f.text)) for f in found)
