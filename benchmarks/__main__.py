@@ -18,6 +18,7 @@ NAMES = [
     "lesions",
     "teaching",
     "closeness",
+    "differential",
     "ingestion",
     "report_import",
     "growth",

@@ -1,5 +1,6 @@
 """Whether a hit is close, by how near the archive's images of its kind are to their neighbours."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -9,7 +10,8 @@ import numpy as np
 from cbir_core.arrays import Features
 from cbir_core.index import Index, Partition
 from cbir_core.index.table import DELETED
-from cbir_core.search.query import Example
+from cbir_core.search.matcher import POOR_BELOW
+from cbir_core.search.query import Example, Hit
 
 LANDMARKS = 5
 """So many of a query's nearest cases tell what is usual around it."""
@@ -49,7 +51,7 @@ class Closeness:
         self._index, self._codec = index, method.default_codec
         self._applies = method.name == _METHOD
         self._images = np.concatenate([each.features[:, : method.feature_bytes] for each in like])
-        self._slack = _SLACK_IF_MARKED if any(e.mark is not None for e in like) else 0
+        self._is_marked = any(each.mark is not None for each in like)
         self._usual: dict[str, list[float]] = {}
         for name, partition in index.partitions.items() if self._applies else ():
             own = [each for each in landmarks if each.partition == name]
@@ -58,12 +60,40 @@ class Closeness:
 
     def is_close(self, key: int, partition: str) -> bool | None:
         """Whether this image is close to one of the query's. None if that cannot be told."""
+        similarity = self._similarity(key)
+        return None if similarity is None else similarity >= self._least(partition)
+
+    def threshold(self, nearest: Sequence[tuple[Hit, int, str]]) -> float | None:
+        """The least `Hit.similarity` that is close, from the nearest hits with their images.
+
+        One number judges all hits, so that none is close while a more similar one is not. As many
+        of the nearest reach it as are close by their images and, to a marked query, have a box.
+        Within that, it is the bound on the images, carried over to the scale of the hits.
+        """
+        shown, carried, close = [], [], 0
+        for hit, key, partition in nearest:
+            if (own := self._similarity(key)) is not None and hit.similarity is not None:
+                least = self._least(partition)
+                shown.append(hit.similarity)
+                close += own >= least and (hit.region is not None or not self._is_marked)
+                # The two scales differ in their centre, which stretches all distances alike.
+                carried.append(1 - (1 - least) * (1 - hit.similarity) / (1 - min(own, _COPY)))
+        if not shown:
+            return None
+        bounds = [math.inf, *sorted(shown, reverse=True), 0.0]
+        lowest = max(math.nextafter(bounds[close + 1], 2), POOR_BELOW * self._is_marked)
+        return min(max(median(carried), lowest), bounds[close])
+
+    def _similarity(self, key: int) -> float | None:
         image, _ = self._index.features([key])
         if not self._applies or len(image) == 0:
             return None
+        return float(self._codec.similarity(self._images, image).max())
+
+    def _least(self, partition: str) -> float:
         usual = self._usual.get(partition) or [s for each in self._usual.values() for s in each]
-        least = _BASE + _SHARE * median(usual or [_USUAL_IF_ALONE]) - self._slack
-        return bool(self._codec.similarity(self._images, image).max() >= least)
+        slack = _SLACK_IF_MARKED * self._is_marked
+        return _BASE + _SHARE * median(usual or [_USUAL_IF_ALONE]) - slack
 
     def _neighbours(self, partition: Partition, landmarks: list[Landmark]) -> list[float]:
         """How like its nearest neighbour each landmark is, for those that have one."""

@@ -26,7 +26,7 @@ _WHOLE_WEIGHT_PER_AREA = 120
 """A small lesion can lie anywhere in its organ, but where a large one lies is much of what it is.
 So the whole picture counts by the mark's share of it, between those bounds, beside 1 for the spot.
 """
-_SAME_ANATOMY, _OTHER_ANATOMY = 0.3, 0.15
+SAME_ANATOMY, _OTHER_ANATOMY = 0.3, 0.15
 """Cosines of whole pictures under the shipped codec, which no archive's mix shifts. Below the first
 a picture falls behind by the difference, and below the second no spot in it is the lesion."""
 
@@ -58,7 +58,7 @@ class MarkedExample:
     def compare(self, codec: Codec, candidates: Features) -> tuple[Floats, Floats]:
         """Each candidate's similarity and score."""
         whole = self._weight * codec.similarity(self._picture, candidates)[0]
-        behind = np.maximum(_SAME_ANATOMY - self._anatomy(candidates), 0)
+        behind = np.maximum(SAME_ANATOMY - self._anatomy(candidates), 0)
         similarity, scores = (
             np.asarray((local + whole) / (1 + self._weight) - behind, np.float32)
             for local in self._matcher.match(Spots(candidates))

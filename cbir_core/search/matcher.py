@@ -21,7 +21,7 @@ _SAME_SPOT = 0.85
 """A cosine that only the same place in nearly the same picture reaches."""
 _NEARLY_AS_GOOD = 0.1
 """A spot that scores so much less than the best counts about a third as much in placing the box."""
-_POOR_BELOW = 0.3
+POOR_BELOW = 0.3
 """A cosine that the best of a picture's spots reaches by chance."""
 _COST_OF_POORNESS = 0.2
 """So that a picture which shows no box seldom comes before one that does."""
@@ -77,12 +77,12 @@ class Matcher:
         best = unit(self._whitened(candidates.values(scores.argmax(axis=1))))
         same = best @ self._own_spot
         cosines = np.where(same >= _SAME_SPOT, same, best @ self._direction)
-        return cosines, scores.max(axis=1) - np.float32(_COST_OF_POORNESS) * (cosines < _POOR_BELOW)
+        return cosines, scores.max(axis=1) - np.float32(_COST_OF_POORNESS) * (cosines < POOR_BELOW)
 
     def box_in(self, picture: Spots) -> Box | None:
         """Where the lesion lies in one picture. None if its best spot is a poor match."""
         [cosine], _ = self.match(picture)
-        if cosine < _POOR_BELOW:
+        if cosine < POOR_BELOW:
             return None
         scores, centres, size = self._scores(picture)[0], picture.centres[0], self._box[2:]
         best = scores.argmax()

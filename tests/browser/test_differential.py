@@ -43,8 +43,9 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
     tally, cards = page.locator("#differential"), page.locator("#results[aria-busy=false] .card")
     expect(tally.locator(".row")).to_contain_text("Diagnoses of the 7 nearest cases1 has none")
-    for counted in "Meningioma3 cases", "Glioma2 cases", "abscess1 casenot close":
+    for counted in "Meningioma3 cases", "Glioma2 cases", "abscess1 case":
         expect(tally).to_contain_text(counted)
+    expect(tally.get_by_role("button", name="cyst")).to_contain_text("not close")
     expect(cards.last).to_have_attribute("data-instance", chest)
     expect(cards.last).to_contain_text("Not close")
     expect(cards.first).not_to_contain_text("Not close")
@@ -84,3 +85,47 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
     firefox.find("#differential .row button").click()
     firefox.find(".sides > :first-child .cases button:has(canvas)").click()
     firefox.expect("#report", "Glioma")
+
+
+def test_normal_cases_chance_a_patient_with_both_an_edit_and_a_broken_feed(pacs, page):
+    def reported(impression, **tags):
+        stored = pacs.store(source := scene(**tags))
+        text = f"Impression: {impression}."
+        pacs.post("/cbir/reports", {"StudyInstanceUID": source.StudyInstanceUID, "Text": text})
+        return stored["ID"]
+
+    query = pacs.store(scene())["ID"]
+    normals = [reported("Normal study") for _ in range(3)]
+    for impression in "Glioma", "Glioma", "Glioblastoma", "Meningioma":
+        reported(impression, PatientID="Twice" if impression == "Glioma" else "ANON")
+    both = reported("Glioma. Meningioma")
+    pacs.post("/cbir/reports", {"AccessionNumber": "unknown", "PatientID": "X", "Text": "Cyst."})
+    pacs.settled()
+
+    page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
+    tally, cards = page.locator("#differential"), page.locator("#results[aria-busy=false] .card")
+    tiles = tally.locator("li")
+    expect(tiles.first).to_contain_text("Reported normal3 casesBy chance: about 3")
+    expect(tiles).to_have_count(4)
+    expect(tally).to_contain_text("Chance explains these counts")
+
+    tally.get_by_role("button", name="Two side by side").click()
+    dialog = page.locator("#side-by-side")
+    dialog.get_by_label("First diagnosis").select_option("Glioma")
+    dialog.get_by_label("Second diagnosis").select_option("Meningioma")
+    expect(dialog.locator(".both button")).to_have_attribute("data-instance", both)
+    expect(dialog.locator(".cases button")).to_have_count(3)
+    dialog.get_by_role("button", name="Close", exact=True).click()
+
+    tally.get_by_role("button", name="Reported normal").click()
+    expect(cards).to_contain_text(["Reported normal"] * 3)
+    expect(cards).to_have_count(3)
+    page.locator(f".card[data-instance='{normals[0]}'] .open").click()
+    page.get_by_role("button", name="Record a diagnosis").click()
+    page.locator("#report").get_by_label("Labels").fill("Abscess")
+    page.locator("#report").get_by_role("button", name="Save").click()
+    expect(tally).to_contain_text("Abscess1 case")
+    expect(tally).to_contain_text("Reported normal2 cases")
+
+    page.get_by_role("button", name="Status").click()
+    expect(page.locator("#reports")).to_contain_text("names no study in this archive")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cbir_core.index import number_of
-from cbir_core.search import Example
+from cbir_core.search import Example, Hit
 from cbir_core.search.closeness import Closeness, Landmark
 from tests.core import toy
 
@@ -59,6 +59,18 @@ def test_neither_a_patients_own_studies_nor_copies_are_neighbours(index, alike):
     assert not Closeness(index, like, [first]).is_close(first.key, "CT")
     with_prior = Landmark(first.key, "CT", {*first.own_studies, number_of("prior")})
     assert Closeness(index, like, [with_prior]).is_close(first.key, "CT")
+
+
+@pytest.mark.parametrize("stranger", [False, True])
+def test_one_threshold_passes_as_many_hits_as_have_close_images(index, alike, stranger):
+    marks = landmarks(index, "u", np.vstack([alike(0.9, 6), alike(0.1, 3)]))
+    closeness = Closeness(index, [Example(alike(0.05 if stranger else 0.9), ["CT"])], marks[:5])
+    # On the scale that is shown, a far image has a higher number than some close ones.
+    shown = [0.6, 0.55, 0.5, 0.45, 0.3, 0.25, 0.4, 0.1, 0.0]
+    hits = [Hit(s, s, m.key, "", 0, b"", None, 0) for s, m in zip(shown, marks, strict=True)]
+    least = closeness.threshold([(hit, hit.key, "CT") for hit in hits])
+    assert sum(s >= least for s in shown) == (0 if stranger else 6)
+    assert closeness.threshold([]) is None
 
 
 def test_an_archive_of_one_image_is_judged_too(index, alike):

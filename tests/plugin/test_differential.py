@@ -67,6 +67,36 @@ def test_the_differential_counts_each_patient_once_whatever_the_page_words_or_la
         {"IncludeSamePatient": True},
     ):
         assert tally(**options) == first, options
+    assert tally(Filter={"Normal": True}) == first
     assert tally(OnlySamePatient=True) == ([], [], 0, 0)
     by_words = pacs.search(Text="abscess")
     assert by_words["Differential"] == [] and by_words["Results"][0]["Close"] is None
+
+
+def test_normal_cases_are_counted_and_each_count_stands_beside_chance(pacs):
+    def store(motif, report, body_part):
+        stored = pacs.store(source := scene(motif, BodyPartExamined=body_part))
+        pacs.post("/cbir/reports", {"StudyInstanceUID": source.StudyInstanceUID, "Text": report})
+        return stored["ID"]
+
+    normal, tumour = "Impression: Normal study.", "Impression: Glioblastoma."
+    query = {"Instance": store("rings", normal, "HEAD")}
+    for report in [tumour] * 16 + [normal] * 4:
+        store("rings", report, "HEAD")
+    for _ in range(20):
+        store("bricks", normal, "HEAD")
+        store("stripes", "Impression: Pneumonia.", "CHEST")
+    pacs.settled()
+
+    answer = pacs.search(query, Limit=100)
+    assert (answer["NormalCases"], answer["UndiagnosedCases"]) == (4, 0)
+    counts = [
+        (each["Label"], each["Cases"], each["Expected"], each["AboveChance"])
+        for each in (*answer["Differential"], answer["Normal"])
+    ]
+    assert counts == [("Glioblastoma", 16, 8, True), ("Reported normal", 4, 12, False)]
+    by_similarity = sorted(answer["Results"], key=lambda each: -each["Similarity"])
+    close = [each["Close"] for each in by_similarity]
+    assert close == sorted(close, reverse=True) and close[0] and not close[-1]
+    normals = pacs.found(query, field="Diagnosis", Filter={"Normal": True}, Limit=100)
+    assert [each["Normal"] for each in normals] == [True] * 24

@@ -21,6 +21,7 @@ from orthanc_cbir.engine.api.schemas.search_answer import (
 )
 from orthanc_cbir.engine.api.schemas.search_request import SearchRequest
 from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.search.differential import Diagnosis
 from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
 from orthanc_cbir.engine.search.nearest import Case
@@ -55,6 +56,19 @@ class Presenter:
                 results[id(case)] = self._result(case, links, wanted, page.reader)
             return results[id(case)]
 
+        def counted(diagnosis: Diagnosis) -> CountedDiagnosis:
+            cases = diagnosis.cases
+            return CountedDiagnosis(
+                Label=diagnosis.label,
+                Cases=len(cases),
+                Expected=round(diagnosis.expected, 2),
+                AboveChance=diagnosis.is_above_chance,
+                ReadCases=sum(not case.authorised.labels for case in cases),
+                FarCases=sum(case.is_close is False for case in cases),
+                Result=result(cases[0]),
+            )
+
+        normal = page.differential.normal
         return SearchAnswer(
             Method=page.method,
             Ranking=page.ranking.value,
@@ -67,17 +81,10 @@ class Presenter:
             TextMatched=page.text_matched,
             Suggestion=page.suggestion,
             Results=list(map(result, page.hits)),
-            Differential=[
-                CountedDiagnosis(
-                    Label=each.label,
-                    Cases=len(each.cases),
-                    ReadCases=sum(case.authorised.counted_labels.are_read for case in each.cases),
-                    FarCases=sum(case.is_close is False for case in each.cases),
-                    Result=result(each.cases[0]),
-                )
-                for each in page.differential.diagnoses
-            ],
+            Differential=list(map(counted, page.differential.diagnoses)),
             NearestCases=page.differential.cases,
+            NormalCases=len(normal.cases) if normal else 0,
+            Normal=counted(normal) if normal else None,
             UndiagnosedCases=page.differential.undiagnosed,
         )
 
@@ -117,6 +124,7 @@ class Presenter:
             Series=series.id,
             Study=case.study.id,
             Patient=case.study.patient,
+            PatientKnown=reader.access.studies.patient_of(case.study) == case.study.patient,
             Tags=tags,
             Diagnosis=self._diagnosis(case, reader, wanted),
             Links=links.of(hit.instance, hit.frame, tags),
@@ -130,9 +138,12 @@ class Presenter:
         texts = reader.best_texts(case.study, wanted)
         passages = [excerpt(mask(text), wanted, self._lexicon) for text in texts]
         text, spans = max(passages, key=lambda passage: len(passage[1]), default=("", []))
+        outcome = reader.outcome(case.study, case.finding)
         return DiagnosisExcerpt(
             Labels=list(map(mask.label, diagnosis.labels)),
             ReadLabels=list(case.read_labels()),
+            CountedAs=list(outcome.labels),
+            Normal=outcome.is_normal,
             Codes=[
                 ShownCode(
                     System=mask.label(each.system),

@@ -126,6 +126,8 @@ class HitFilter:
     def _meets_filter(self, case: AuthorisedHit) -> bool:
         if self._request.diagnosed and not case.is_diagnosed:
             return False
+        if self._request.normal and not self._cases.is_normal(case.study):
+            return False
         if not self._conditions:
             return True
         labels = [*case.labels, *case.diagnosis.labels, *case.read_labels()]

@@ -27,6 +27,7 @@ class Search:
     """Whether each DICOM example searches only its own modality."""
     labels: Sequence[str] = ()
     diagnosed: bool = False
+    normal: bool = False
     level: Level = Level.STUDY
     ranking: Ranking = Ranking.BALANCED
     offset: int = 0
@@ -34,6 +35,10 @@ class Search:
     include_same_patient: bool = False
     only_same_patient: bool = False
     include_copies: bool = False
+
+    @property
+    def names_a_diagnosis(self) -> bool:
+        return bool(self.text or self.labels or self.normal)
 
     def admits(self, *, same_patient: bool) -> bool:
         if self.only_same_patient:

@@ -3,8 +3,9 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cbir_core.index import number_of
 from cbir_core.search import Level, Query, Ranking, SearchResult, StudySet, search
@@ -14,18 +15,14 @@ from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.records.finding_source import FindingSource
+from orthanc_cbir.engine.search.anatomies import anatomies
 from orthanc_cbir.engine.search.describer import ExampleDescriber
+from orthanc_cbir.engine.search.differential import Differential, differential
 from orthanc_cbir.engine.search.examples import ExampleResolver, ResolvedExample
 from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter
-from orthanc_cbir.engine.search.nearest import (
-    Case,
-    Differential,
-    Judge,
-    differential,
-    one_for_each_patient,
-)
+from orthanc_cbir.engine.search.nearest import Case, close_from, one_for_each_patient
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
@@ -81,7 +78,7 @@ class Searcher:
         """The text index's last list and its set, which is slow to make for a large archive."""
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
-        by_words = request.text or request.labels or request.diagnosed
+        by_words = request.names_a_diagnosis or request.diagnosed
         words_are_current = not by_words or (
             self._texts.catch_up(_CATCH_UP_SECONDS)
             and self._texts.catch_up(_BACKLOG_SECONDS, and_backlog=True)
@@ -150,24 +147,23 @@ class Searcher:
         cases = [Case(hit, hit_filter.authorised(hit)) for hit in hits]
         suggestion = words.suggestion(hit_filter.is_budget_spent)
         nearest: list[Case] = []
+        generation, patient_of = pipeline.generation, reader.access.studies.patient_of
         if like:
             plain, taken = result, hit_filter
-            if (
-                not result.by_looks
-                or request.text
-                or request.labels
-                or request.level is not Level.STUDY
-            ):
+            if not result.by_looks or request.names_a_diagnosis or request.level is not Level.STUDY:
                 # Words and labels would put the diagnosis that they name at the top of the tally.
                 by_looks = replace(query, relevance=None, level=Level.STUDY, ranking=Ranking.LOOKS)
-                plain, taken = run(replace(request, text="", labels=()), by_looks, 0)
+                plain, taken = run(replace(request, text="", labels=(), normal=False), by_looks, 0)
             found = (Case(hit, taken.authorised(hit)) for hit in plain.by_looks or ())
-            cases, nearest = self._judged(pipeline, query, cases, found)
+            nearest = one_for_each_patient(found, patient_of)
+            least = close_from(generation, self._archive, query, nearest, self._settings.identifies)
+            cases, nearest = ([case.judged(least) for case in each] for each in (cases, nearest))
+        peers = partial(anatomies, generation, self._texts.index, query, request, patient_of)
         saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
             hits=cases,
-            differential=differential(nearest, reader.masker),
+            differential=differential(nearest, reader, peers),
             pending=pipeline.reconciler.counts()[State.PENDING]
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
@@ -183,24 +179,18 @@ class Searcher:
         _audit(caller, request, page)
         return page
 
-    def _judged(
-        self, pipeline: Pipeline, query: Query, page: list[Case], by_looks: Iterable[Case]
-    ) -> tuple[list[Case], list[Case]]:
-        """The page's cases and the nearest patients', each told as close or far."""
-        identifies = self._settings.identifies
-        nearest = one_for_each_patient(by_looks, identifies)
-        judge = Judge(pipeline.generation, self._archive, query, nearest, identifies)
-        return list(map(judge.judged, page)), list(map(judge.judged, nearest))
-
     def _studies(
         self, request: Search, exclusions: QueryExclusions, among_findings: bool
     ) -> StudySet | None:
         """The only studies that the hit filter might take. None if that is any."""
         if request.only_same_patient:
             return StudySet(exclusions.patient_studies())
-        if not (request.labels or request.diagnosed):
+        if request.normal:
+            numbers = self._texts.index.normal()
+        elif request.labels or request.diagnosed:
+            numbers = self._texts.index.diagnosed(request.labels, or_noted=among_findings)
+        else:
             return None
-        numbers = self._texts.index.diagnosed(request.labels, or_noted=among_findings)
         if (known := self._diagnosed)[0] is not numbers:
             known = self._diagnosed = numbers, StudySet(numbers)
         return known[1]
@@ -229,6 +219,6 @@ def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
             ]
     if request.text:
         line["Text"] = True
-    shown = [*page.hits, *(each.cases[0] for each in page.differential.diagnoses)]
+    shown = [*page.hits, *page.differential.closest]
     line["Shown"] = list(dict.fromkeys(case.authorised.study.id for case in shown))
     logger.info("Search %s", json.dumps(line))

@@ -1,6 +1,6 @@
 """Reads the cases of a search's hits, taking from the text index what it has read already."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from cbir_core.text.reading import Clause, read
@@ -10,8 +10,9 @@ from orthanc_cbir.engine.records.access import Access
 from orthanc_cbir.engine.records.archived_reports import Reports
 from orthanc_cbir.engine.records.case import Case
 from orthanc_cbir.engine.records.finding_source import Finding, may_read
+from orthanc_cbir.engine.text.conclusions import Outcome, Reported, most_specific
 from orthanc_cbir.engine.text.index import Entry, TextIndex
-from orthanc_cbir.engine.text.read_labels import ExcludedLabels, labels_in
+from orthanc_cbir.engine.text.read_labels import ExcludedLabels
 
 
 class CaseReader:
@@ -25,8 +26,28 @@ class CaseReader:
             excluded,
         )
         self._entry = cache(lambda study: index.get(study.id) or Entry())
-        self.case, self.read_labels = cache(self._case), cache(self._read_labels)
+        self.case, self._reported = cache(self._case), cache(self._read_reports)
         self.findings = cache(self._findings)
+
+    def read_labels(self, study: Study) -> list[str]:
+        """Return the masked labels of the reports that the caller sees, less the excluded."""
+        return [label for label in self._reported(study).labels if label not in self._excluded]
+
+    def is_normal(self, study: Study) -> bool:
+        def recorded() -> Iterator[str]:  # looked up only if the reports say so
+            yield from self.case(study).labels
+            yield from (label for each in self.findings(study) for label in each.labels)
+
+        return self._reported(study).is_normal(recorded(), self._index.lexicon)
+
+    def outcome(self, study: Study, finding: Finding | None) -> Outcome:
+        """Return what a hit counts as. The labels of its finding outrank its study's."""
+        if self.is_normal(study):
+            return Outcome(is_normal=True)
+        if recorded := (finding.labels if finding else ()) or self.case(study).labels:
+            masked = map(self.masker(study).label, recorded)
+            return Outcome(most_specific(masked, self._index.lexicon))
+        return Outcome([x for x in self._reported(study).conclusions if x not in self._excluded])
 
     def hides_words(self, study: Study) -> bool:
         """Whether the index finds the study by words that are forbidden, withheld or withdrawn."""
@@ -52,13 +73,11 @@ class CaseReader:
         reports = [Report(entry.reports, entry.codes)] if entry.reports or entry.codes else []
         return self.access.case(study, Reports(reports, entry.report_instances))
 
-    def _read_labels(self, study: Study) -> list[str]:
-        """Return the masked labels of the reports that the caller sees, less the excluded."""
-        labels = self._entry(study).read_labels if self._is_current(study) else None
-        if labels is None:
-            mask, lexicon = self.masker(study), self._index.lexicon
-            labels = labels_in(self.case(study), mask, lambda t: read(mask(t), lexicon).findings)
-        return [label for label in labels if label not in self._excluded]
+    def _read_reports(self, study: Study) -> Reported:
+        if self._is_current(study) and (known := self._entry(study).reported):
+            return known
+        mask, lexicon = self.masker(study), self._index.lexicon
+        return Reported.of(self.case(study), mask, lexicon, lambda text: read(mask(text), lexicon))
 
     def _findings(self, study: Study) -> list[Finding]:
         found = self.access.records.findings.of_study(study.id)

@@ -7,8 +7,8 @@ from orthanc_cbir.engine.orthanc.directory import Studies
 from orthanc_cbir.engine.orthanc.resources import Study
 from orthanc_cbir.engine.records.access import Records
 from orthanc_cbir.engine.records.case import case_of, own_labels
+from orthanc_cbir.engine.text.conclusions import Outcome, Reported, most_specific
 from orthanc_cbir.engine.text.index import Entry, StudyDocument, TextIndex, label_key
-from orthanc_cbir.engine.text.read_labels import labels_in
 from orthanc_cbir.engine.text.words import StudyWords
 
 
@@ -36,7 +36,7 @@ def document_of(
     notes = "\n".join(text for each in findings for text in (*each.labels, each.text))
     records.identities.remember(study, [archived.text, description, study.accession_number, notes])
 
-    mask = records.identities.masker(study)
+    mask, lexicon = records.identities.masker(study), index.lexicon
     masked = {text: mask(text) for text in (*case.texts, archived.text)}
     codes = [mask.label(code.code) for code in case.codes]
     names = [
@@ -46,21 +46,25 @@ def document_of(
     ]
     names = list(map(mask.label, dict.fromkeys(names)))
     texts = [*map(masked.__getitem__, case.texts), *{mask(each.text) for each in findings}]
-    words = StudyWords.read(index.lexicon, texts, names, [mask(description), *codes])
-    read_labels = labels_in(case, mask, lambda text: words.findings.get(masked[text], ()))
+    words = StudyWords.read(lexicon, texts, names, [mask(description), *codes])
+    reported = Reported.of(case, mask, lexicon, lambda text: words.readings[masked[text]])
+    marked = most_specific((mask.label(x) for f in findings for x in f.labels), lexicon)
+    recorded = most_specific(map(mask.label, case.labels), lexicon)
     entry = Entry(
         stamp=stamp if archived.complete else "",
         revisions=case.revisions,
         findings={each.id for each in findings},
-        read_labels=read_labels,
+        reported=reported,
         reports=masked[archived.text],
         report_instances=list(archived.instances),
         codes=[replace(code, meaning=mask(code.meaning)) for code in archived.codes],
     )
     return StudyDocument(
         *(studies.patient_of(study), entry, words),
-        is_diagnosed=bool(case.labels or case.texts or read_labels),
+        is_diagnosed=bool(case.labels or case.texts or reported.labels),
         orthanc_labels=case.orthanc_labels,
-        names=list(filter(None, [*names, *codes, *read_labels])),
+        names=list(filter(None, [*names, *codes, *reported.labels])),
         label_keys=list(map(label_key, case.labels)),
+        outcome=Outcome(recorded or reported.conclusions, reported.is_normal(names, lexicon)),
+        finding_labels=marked,
     )

@@ -18,6 +18,7 @@ from cbir_core.text.reading import Clause, Lexicon, parse_query
 from cbir_core.text.reports import Code
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.database import Database, DatabaseError
+from orthanc_cbir.engine.text.conclusions import Outcome, Reported
 from orthanc_cbir.engine.text.label_filter import LabelCondition
 from orthanc_cbir.engine.text.words import SCHEMA, StudyWords, WordIndex
 
@@ -54,10 +55,10 @@ CREATE TABLE filled (done INTEGER PRIMARY KEY)  -- has a row once the whole arch
 _FORMAT_3 = """
 CREATE TABLE entries (
     number INTEGER PRIMARY KEY, id TEXT, patient TEXT, tagged TEXT, diagnosed INTEGER,
-    noted INTEGER, entry TEXT
+    noted INTEGER, normal INTEGER, counted TEXT, finding_labels TEXT, entry TEXT
 );
 INSERT INTO entries SELECT number, id, patient, tagged, diagnosed,
-    diagnosed OR number IN (SELECT number FROM findings),
+    diagnosed OR number IN (SELECT number FROM findings), 0, NULL, NULL,
     json_object('reports', reports, 'report_instances', json(
         (SELECT json_group_array(instance) FROM documents WHERE number = studies.number)),
         'findings', json(
@@ -66,6 +67,7 @@ INSERT INTO entries SELECT number, id, patient, tagged, diagnosed,
 DROP TABLE studies; DROP TABLE findings; DROP TABLE IF EXISTS texts; DROP TABLE IF EXISTS orders;
 DROP TABLE IF EXISTS finding_labels; DROP TABLE IF EXISTS archived_codes; DELETE FROM filled;
 CREATE INDEX noted ON entries (diagnosed) WHERE noted;
+CREATE INDEX normal ON entries (normal) WHERE normal;
 CREATE INDEX tagged ON entries (id, tagged) WHERE tagged != '[]'
 """
 _MIGRATIONS = "SELECT 1", _FORMAT_2, _FORMAT_3
@@ -82,8 +84,8 @@ class Entry:
     """Of the note and the sent reports that it is found by."""
     findings: set[str] = field(default_factory=set)
     """Those that it is found by. They are no diagnosis of the study."""
-    read_labels: list[str] | None = None
-    """From its reports, with the excluded ones."""
+    reported: Reported | None = None
+    """None in an entry from format 2."""
     reports: str = ""
     """The text of the reports in its own files, as the next two are their instances and codes."""
     report_instances: list[str] = field(default_factory=list)
@@ -102,6 +104,8 @@ class StudyDocument:
     """All that `Filter.Labels` may find it by. Masked, or a filter could confirm a name."""
     label_keys: Sequence[str] = ()
     """Of the labels before masking, which learning must tell apart."""
+    outcome: Outcome = Outcome()  # noqa: RUF009
+    finding_labels: Sequence[str] = ()
 
 
 _ENTRY = TypeAdapter(Entry)
@@ -110,8 +114,8 @@ _ENTRY = TypeAdapter(Entry)
 class TextIndex:
     def __init__(self, path: Path, lexicon: Lexicon) -> None:
         self._path, self.lexicon = path, lexicon
-        self._diagnosed: dict[bool, NDArray[np.uint64]] = {}
-        """The answers of `diagnosed` without labels, by `or_noted`, until they may have changed."""
+        self._diagnosed: dict[str, NDArray[np.uint64]] = {}
+        """The answers of `_where`, until they may have changed."""
         self._diagnosed_changed = False
         try:
             self._database = Database(path, _MIGRATIONS, durable=False)
@@ -167,13 +171,15 @@ class TextIndex:
         if document is None:
             return
         self._query(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(number, study, document.patient, json.dumps(document.orthanc_labels)),
-            *(document.is_diagnosed, is_noted, _ENTRY.dump_json(document.entry).decode()),
+            *(document.is_diagnosed, is_noted, document.outcome.is_normal),
+            *map(json.dumps, (document.outcome.labels, document.finding_labels)),
+            _ENTRY.dump_json(document.entry).decode(),
         )
         for key in document.label_keys:
             self._query("INSERT OR IGNORE INTO labels VALUES (?, ?)", key, number)
-        for name in document.entry.read_labels or ():
+        for name in (document.entry.reported or Reported()).labels:
             statement = "INSERT OR IGNORE INTO read_labels VALUES (?, ?, ?)"
             self._query(statement, number, label_key(name), name)
         for name in document.names:
@@ -214,12 +220,35 @@ class TextIndex:
         """
         if each := [self._meeting(LabelCondition.of(label)) for label in labels]:
             return reduce(np.intersect1d, each)
-        if or_noted not in (known := self._diagnosed):
-            rows = self._query(
-                "SELECT number FROM entries WHERE noted AND diagnosed >= ?", not or_noted
-            )
-            known[or_noted] = _numbers(rows)
-        return known[or_noted]
+        return self._where("noted" if or_noted else "noted AND diagnosed")
+
+    def normal(self) -> NDArray[np.uint64]:
+        """The studies that are reported normal. It is the same array until they may change."""
+        return self._where("normal")
+
+    def _where(self, condition: str) -> NDArray[np.uint64]:
+        if condition not in (known := self._diagnosed):
+            rows = self._query(f"SELECT number FROM entries WHERE {condition}")
+            known[condition] = _numbers(rows)
+        return known[condition]
+
+    def outcomes(
+        self, studies: Iterable[int], *, diagnosed: bool, of_findings: bool
+    ) -> dict[str, Outcome]:
+        """What one study of each patient among these turned out to be, by the patient.
+
+        `diagnosed` leaves out those without a diagnosis. `of_findings` takes only those with a
+        labelled finding, as what their findings say.
+        """
+        rows = self._query(
+            "SELECT patient, iif(?1, finding_labels, counted), normal FROM entries"
+            " WHERE number IN (SELECT value FROM json_each(?3)) AND counted IS NOT NULL"
+            " AND iif(?1, finding_labels != '[]', diagnosed >= ?2)",
+            *(of_findings, diagnosed, json.dumps(list(map(_with_sign, studies)))),
+        )
+        return {
+            patient: Outcome(json.loads(labels), bool(normal)) for patient, labels, normal in rows
+        }
 
     def _meeting(self, condition: LabelCondition) -> NDArray[np.uint64]:
         rows = []
@@ -237,8 +266,7 @@ class TextIndex:
         return self.words.best_text(_signed(study), clauses, count)
 
     def study_of(self, number: int) -> str | None:
-        signed = int.from_bytes(number.to_bytes(8), signed=True)
-        rows = self._query("SELECT id FROM entries WHERE number = ?", signed)
+        rows = self._query("SELECT id FROM entries WHERE number = ?", _with_sign(number))
         return rows[0][0] if rows else None
 
     def labelled(self, most: int, excluded: Iterable[str] = ()) -> list[LabelledStudy]:
@@ -275,7 +303,11 @@ def label_key(label: str) -> str:
 
 
 def _signed(study: str) -> int:
-    return int.from_bytes(number_of(study).to_bytes(8), signed=True)
+    return _with_sign(number_of(study))
+
+
+def _with_sign(number: int) -> int:
+    return int.from_bytes(number.to_bytes(8), signed=True)
 
 
 def _numbers(rows: list[Any]) -> NDArray[np.uint64]:

@@ -1,32 +1,20 @@
 """The labels that a study has from its reports, and those that an administrator has excluded."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cbir_core.text.masking import Masker
-from cbir_core.text.words import distinct, fold
+from cbir_core.text.words import fold
 from orthanc_cbir.engine.errors import ApiError
-from orthanc_cbir.engine.records.case import Case
 from orthanc_cbir.engine.records.file import StoreFile
 
 MOST_EXCLUDED = 10_000
 
 
 class CountedLabels(NamedTuple):
-    """What a case is taken to be, in a ranking or a tally."""
+    """What a case is taken to be, in a ranking."""
 
     names: Sequence[str]
     are_read: bool
-
-
-def labels_in(case: Case, mask: Masker, findings_in: Callable[[str], Iterable[str]]) -> list[str]:
-    """Return its codes' meanings and its reports' findings, excluded or not. Notes are not read.
-
-    `findings_in` must mask a text first, or Mr Cyst would have one.
-    """
-    meanings = (mask.label(code.meaning or code.code) for code in case.codes)
-    findings = (name for text in case.report_texts for name in findings_in(text))
-    return distinct(label for label in (*meanings, *findings) if any(map(str.isalnum, label)))
 
 
 class ExcludedLabels:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import OSA
 
-from cbir_core.text.reading import Clause, Lexicon, read
+from cbir_core.text.reading import Clause, Lexicon, Reading, read
 from cbir_core.text.words import spaced, words
 from orthanc_cbir.engine.database import Database
 
@@ -46,8 +46,8 @@ class StudyWords:
     terms: str = ""
     spellings: str = ""
     """Its words as they were written, from which a misspelt one is corrected."""
-    findings: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Those that each text affirms, so that none is read twice. They are not stored here."""
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    """Of each text, so that none is read twice. They are not stored here."""
 
     @classmethod
     def read(
@@ -57,11 +57,10 @@ class StudyWords:
         labels: Sequence[str] = (),
         descriptions: Sequence[str] = (),
     ) -> "StudyWords":
-        parts, findings = [], {}
+        parts, readings = [], {}
         for kind, group in (_AFFIRMED, texts), (_LABEL, labels), (_DESCRIPTION, descriptions):
             for text in filter(None, group):
-                said = read(text, lexicon)
-                findings[text] = said.findings
+                said = readings[text] = read(text, lexicon)
                 meant = (kind, said.affirmed), (_DOUBTED, said.doubted), (_DENIED, said.denied)
                 parts.append(
                     " 0 ".join(_marked(how, terms.split()) for how, terms in meant if terms)
@@ -73,7 +72,7 @@ class StudyWords:
             if word.isalpha() and spaced(word) == word
         )
         # No phrase runs across a 0 or a 1.
-        return cls(f" {_NEXT_TEXT.join(parts)} ", _marked(_SPELLING, sorted(spellings)), findings)
+        return cls(f" {_NEXT_TEXT.join(parts)} ", _marked(_SPELLING, sorted(spellings)), readings)
 
 
 class WordIndex:

@@ -12,7 +12,7 @@ export const MOST_PINS = 24;
 const KEYS = ["File", "Instance", "SOPInstanceUID", "Series", "SeriesInstanceUID", "Study", "StudyInstanceUID", "AccessionNumber", "Finding"];
 const ONE_IMAGE = KEYS.slice(0, 3);
 const KINDS = ["Also", "More", "Less"];
-const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "Marked", "IncludeSamePatient", "OnlySamePatient"];
+const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Age", "StudyDate", "Labels", "Diagnosed", "Normal", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 
 export function readAddress() {
   const given = new URLSearchParams(location.search);

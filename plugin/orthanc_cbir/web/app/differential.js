@@ -4,17 +4,17 @@
 import { closeUp } from "./closeups.js";
 import { button, element, fill } from "./dom.js";
 import { counted, joined } from "./format.js";
-import { filterFor, showSideBySide } from "./side-by-side.js";
+import { filtersFor, showSideBySide } from "./side-by-side.js";
 import { ask, search, state } from "./state.js";
 import { thumbnail } from "./thumbnails.js";
 import { windowed } from "./windowed.js";
 
 /** @import { Counted } from "./side-by-side.js" */
-/** @typedef {{ Differential: Counted[], NearestCases: number, UndiagnosedCases: number }} Tally */
+/** @typedef {{ Differential: Counted[], Normal: Counted | null, NearestCases: number, UndiagnosedCases: number }} Tally */
 
 const SHOWN_AT_FIRST = 6;
 const section = /** @type {HTMLElement} */ (document.getElementById("differential"));
-/** The search whose tally is shown. @type {unknown} */
+/** The tally that is shown. @type {unknown} */
 let drawn = null;
 let showsAll = false;
 
@@ -22,19 +22,20 @@ let showsAll = false;
 export function showDifferential() {
   const waits = Boolean(search && !search.answer && !search.failure);
   section.ariaBusy = String(waits);
-  if (waits || (search === drawn && !section.hidden)) return;
-  drawn = search;
-  const tally = /** @type {Tally | null | undefined} */ (search?.answer);
-  section.hidden = !tally?.Differential.length;
+  const tally = /** @type {Tally | null | undefined} */ (search?.tally);
+  if (waits || (tally === drawn && !section.hidden)) return;
+  drawn = tally;
+  section.hidden = !tally?.Differential.length && !tally?.Normal;
   if (tally && !section.hidden) draw(tally);
 }
 
 /** @param {Tally} tally */
 function draw(tally) {
-  const { Differential, NearestCases, UndiagnosedCases } = tally;
+  const { Differential, Normal, NearestCases, UndiagnosedCases } = tally;
   // A diagnosis that only far cases have must not lead, however many they are.
-  const diagnoses = Differential.toSorted((one, other) => Number(isFar(one)) - Number(isFar(other)));
-  const shown = diagnoses.filter((each, place) => showsAll || place < SHOWN_AT_FIRST || isChosen(each));
+  const all = [...(Normal ? [{ ...Normal, isNormal: true }] : []), ...Differential];
+  const diagnoses = all.toSorted((one, other) => Number(isFar(one)) - Number(isFar(other)) || other.Cases - one.Cases);
+  const shown = diagnoses.filter((each, place) => showsAll || place < SHOWN_AT_FIRST || each.isNormal || isChosen(each));
   const focused = [...section.querySelectorAll("button")].findIndex((each) => each === document.activeElement);
   const toggle = () => {
     showsAll = !showsAll;
@@ -49,27 +50,30 @@ function draw(tally) {
       diagnoses.length > SHOWN_AT_FIRST && button(showsAll ? "Show fewer" : `Show all ${diagnoses.length}`, toggle, ".quiet"),
       diagnoses.length > 1 && button("Two side by side…", compare)),
     element("ul", {}, shown.map(tile)),
-    element("p.muted", {}, "A count of look-alike cases in this archive, one for each patient. It is not the probability of a diagnosis."));
+    element("p.muted", {},
+      !diagnoses.some(standsOut) && element("strong", {}, "Chance explains these counts. "),
+      "A count of look-alike cases, one for each patient, beside what as many cases of this anatomy would give by chance. It is not the probability of a diagnosis."));
   section.querySelectorAll("button")[focused]?.focus();
 }
 
 /** @param {Counted} diagnosis */
 function tile(diagnosis) {
-  const { Label, Cases, ReadCases, FarCases, Result } = diagnosis;
+  const { Label, Cases, Expected, ReadCases, FarCases, Result } = diagnosis;
   const slice = { instance: Result.Instance, frame: Result.Frame };
   /** @param {number} count @param {string} what */
   const share = (count, what) => count > 0 && (count === Cases ? what : `${count} ${what}`);
-  const choose = () => ask({ filters: { ...state.filters, Labels: isChosen(diagnosis) ? "" : filterFor(Label) } });
+  const choose = () => ask({ filters: { ...state.filters, ...(isChosen(diagnosis) ? { Labels: "", Normal: "" } : filtersFor(diagnosis)) } });
   const made = fill(
-    button("", choose, isFar(diagnosis) ? ".far" : ""),
+    button("", choose, isFar(diagnosis) ? ".far" : standsOut(diagnosis) ? ".above-chance" : ""),
     Result.Region ? closeUp(slice, Result.Region) : thumbnail(slice, null, Result.Tags.Modality === "CT" && windowed(slice)),
     element("span.tally", {},
       element("span.label", {}, Label),
-      element("span.cases", {}, counted(Cases, "case")),
-      element("span.muted", {}, joined(share(ReadCases, "read from reports"), share(FarCases, "not close")))),
+      element("span.cases", {}, joined(counted(Cases, "case"), standsOut(diagnosis) && "above chance")),
+      element("span.expected", {}, `By chance: ${Expected < 1 ? "under 1" : `about ${Math.round(Expected)}`}`),
+      element("span.muted", {}, joined(!diagnosis.isNormal && share(ReadCases, "read from reports"), share(FarCases, "not close")))),
   );
   made.ariaPressed = String(isChosen(diagnosis));
-  made.title = isChosen(diagnosis) ? "Show all cases again" : `Show the closest cases of ${Label}`;
+  made.title = isChosen(diagnosis) ? "Show all cases again" : diagnosis.isNormal ? "Show the closest cases that were reported normal" : `Show the closest cases of ${Label}`;
   return element("li", {}, made);
 }
 
@@ -77,4 +81,7 @@ function tile(diagnosis) {
 const isFar = ({ Cases, FarCases }) => FarCases === Cases;
 
 /** @param {Counted} diagnosis */
-const isChosen = ({ Label }) => state.filters.Labels === filterFor(Label);
+const standsOut = (diagnosis) => diagnosis.AboveChance && !isFar(diagnosis);
+
+/** @param {Counted} diagnosis */
+const isChosen = (diagnosis) => Object.entries(filtersFor(diagnosis)).every(([name, value]) => (state.filters[name] ?? "") === value);

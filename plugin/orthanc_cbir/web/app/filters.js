@@ -4,7 +4,7 @@ import { byId, element, fill, notice } from "./dom.js";
 import { isHalfTyped, problemOf, readRange, writeRange } from "./ranges.js";
 
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
-const SWITCHES = ["Diagnosed", "Marked", "IncludeSamePatient", "OnlySamePatient"];
+const SWITCHES = ["Diagnosed", "Normal", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
 const fields = form.elements;
@@ -42,7 +42,7 @@ export function focusFilters() {
 }
 
 export function showFilters(filters) {
-  const active = Object.keys(filters).filter((name) => !SWITCHES.includes(name)).length;
+  const active = Object.keys(filters).filter((name) => !SWITCHES.includes(name) || name === "Normal").length;
   toggle.textContent = active ? `Filters (${active})` : "Filters";
   toggle.classList.toggle("active", active > 0);
   // Writing to a field would disturb whoever is typing in it.

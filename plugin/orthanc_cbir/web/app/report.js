@@ -153,9 +153,11 @@ export class Report {
   #updateCard(result, found) {
     // A later search has a result of its own for the same case.
     for (const each of new Set([result, ...(search?.results ?? []).filter(({ Study }) => Study === result.Study)])) {
-      each.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels: each.Diagnosis.ReadLabels };
+      const { ReadLabels, Normal } = each.Diagnosis;
+      each.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels, Normal };
       this.#saved(each);
     }
+    search?.recount();
   }
 }
 

@@ -134,6 +134,7 @@ export class Results {
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
       noted && element("span.note", { title: noted }, noted),
       labels && element("span.diagnosis", { title: labels }, labels),
+      Diagnosis.Normal && !labels && element("span.read", { title: "Read from the report by a program" }, "Reported normal"),
       read && element("span.read", { title: `Read from the report by a program: ${read}` }, element("span.muted", {}, "From the report: "), read),
       Diagnosis.Text && element("span.excerpt", {}, highlighted(Diagnosis.Text, Diagnosis.Highlights)),
     );

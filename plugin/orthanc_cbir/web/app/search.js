@@ -14,11 +14,14 @@ export class Search {
   results = [];
   /** The latest page, or nothing before the first. */
   answer = null;
+  /** The latest answer that has the tally, which an edit outdates. */
+  tally = null;
   /** @type {any} */
   failure = null;
   more = true;
   #offset = 0;
   #loading = null;
+  #recounts = 0;
   #abort = new AbortController();
   #state;
   #changed;
@@ -60,6 +63,22 @@ export class Search {
     return this.#loading;
   }
 
+  /** Fetches the tally again, and leaves the cards as they are. */
+  recount() {
+    if (!this.#state.examples.length) return;
+    const [{ signal }, turn] = [this.#abort, ++this.#recounts];
+    const take = (tally) => {
+      this.tally = tally;
+      this.#changed();
+    };
+    load(async () => post("cbir/search", { ...(await bodyOf(this.#state)), Limit: 1 }, signal), {
+      wanted: () => !signal.aborted && turn === this.#recounts,
+      done: take,
+      // No tally is better than a wrong one.
+      failed: () => take(null),
+    });
+  }
+
   #load(rank) {
     const Offset = this.#offset;
     const Limit = Math.min(Math.max(FIRST_PAGE, Math.min(Offset, LONGEST_PAGE), rank - Offset), MOST_RESULTS - Offset);
@@ -76,6 +95,7 @@ export class Search {
 
   #take(answer) {
     this.answer = answer;
+    this.tally ??= answer;
     // An arrival between two pages pushes a case from one into the next.
     const seen = new Set(this.results.map((result) => result.Study));
     this.results.push(...answer.Results.filter((result) => !seen.has(result.Study)));
@@ -91,9 +111,10 @@ export class Search {
 }
 
 async function bodyOf({ examples, text, filters, looksAlone }) {
-  const { Labels, Diagnosed, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
+  const { Labels, Diagnosed, Normal, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
+  if (Normal === "true") Filter.Normal = true;
   if (Marked === "true") Filter.Marked = true;
   const specimens = await Promise.all(examples.map((example) => specimen(example, examples)));
   return {
@@ -101,7 +122,8 @@ async function bodyOf({ examples, text, filters, looksAlone }) {
     Unlike: specimens.filter((_, place) => examples[place].kind === "Less"),
     Text: text || null,
     Filter,
-    Ranking: looksAlone ? "Looks" : "Balanced",
+    // Among the cases of one diagnosis, learning could only move the closest down.
+    Ranking: looksAlone || Filter.Labels || Filter.Normal ? "Looks" : "Balanced",
     IncludeSamePatient: IncludeSamePatient === "true",
     OnlySamePatient: OnlySamePatient === "true" && examples.length > 0,
   };

@@ -4,6 +4,7 @@ import { get, post, request } from "./api.js";
 import { button, byId, element, fill, notice } from "./dom.js";
 import { counted, date, description, duration, isSameLabel, joined, number } from "./format.js";
 import { permissions } from "./permissions.js";
+import { search } from "./state.js";
 import { nameOf } from "./studies.js";
 import { explorerLinker } from "./viewer-links.js";
 
@@ -72,6 +73,7 @@ export class StatusView {
     const change = { [excluded ? "Exclude" : "Include"]: [label] };
     this.#refusal = await refusalOf(post("cbir/admin/read-labels", change));
     this.#drawn.delete("read-labels");
+    search?.recount();
     await Promise.all([this.#listLabels(), this.#refresh()]);
     if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
     else [...byId("read-labels").querySelectorAll("input")].find((box) => box.value === label)?.focus();
@@ -87,6 +89,8 @@ export class StatusView {
       troubles = [status.Problem, status.Rebuild?.Problem && `The new index is held up: ${status.Rebuild.Problem}`];
       fill(byId("progress"), progress(status));
       fill(byId("finding-counts"), figures(status.Findings));
+      byId("reports").hidden = !status.Reports;
+      if (status.Reports) fill(byId("report-counts"), unshownReports(status.Reports));
       byId("status").classList.toggle("administered", Administer);
       if (Administer) await this.#showAdministration(status);
     } catch (error) {
@@ -145,9 +149,20 @@ function progress(status) {
   ];
 }
 
-function figures(counts) {
+function unshownReports({ Waiting, Withheld }) {
+  const withheld = Withheld.reduce((sum, { Reports }) => sum + Reports, 0);
+  if (!Waiting && !withheld) return element("p.muted", {}, "None. No report waits or is withheld.");
+  return [
+    figures({ Waiting, Withheld: withheld }, ["Waiting", "Withheld"]),
+    Waiting > 0 && notice("warning", `${counted(Waiting, "report names", "reports name")} no study in this archive. That is usual until the images arrive. If they are here, or this number keeps rising, the sender’s accession numbers or study UIDs are not the archive’s.`),
+    withheld > 0 && notice("error", `${counted(withheld, "report is", "reports are")} withheld, so that none is shown with the wrong patient. Check what the sender puts in the patient ID and the accession number.`),
+    table(["Why it is withheld", "Reports"], Withheld.map(({ Reason, Reports }) => [Reason, number(Reports)])),
+  ];
+}
+
+function figures(counts, names = ["Indexed", "Pending", "Skipped", "Failed"]) {
   const figure = (name) => element("div", {}, element("dt", {}, name), element("dd", {}, number(counts[name])));
-  return element("dl.figures", {}, ["Indexed", "Pending", "Skipped", "Failed"].map(figure));
+  return element("dl.figures", {}, names.map(figure));
 }
 
 function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {

@@ -29,14 +29,14 @@ function basis({ examples, text, filters }, answer) {
   return joined(like, text && (!examples.length ? `With “${text}”` : answer?.TextMatched && `Favouring “${text}”`), judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
-function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels }) {
+function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels, Normal }) {
   const range = (text, spell) => {
     const [first, last = first] = text.split("-").map(spell);
     return first === last ? first : !last ? `from ${first}` : !first ? `up to ${last}` : `${first} to ${last}`;
   };
   const listed = (text) => text?.replaceAll("\\", ", ");
   const modality = Modality === "*" ? "All modalities" : listed(Modality);
-  return [modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels];
+  return [modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels, Normal === "true" && "Reported normal"];
 }
 
 function noPriors({ PatientKnown }) {

@@ -60,6 +60,10 @@ class DiagnosisExcerpt(Excerpt):
 
     ReadLabels: list[str]
     """Read from its reports by a program. `Labels`, which people recorded, outrank them."""
+    CountedAs: list[str]
+    """Its diagnoses in a tally: the most specific `Labels`, or else what its reports conclude."""
+    Normal: bool
+    """Its reports say that the study is normal, and no label says otherwise."""
     Codes: list[ShownCode]
     Highlights: list[tuple[int, int]]
     """The start and end of each matching word in `Text`, in Unicode code points from 0."""
@@ -72,7 +76,7 @@ class Result(Answer):
     """The visual measure alone, from 0 to 1 for an identical picture. Null without an example."""
     Close: bool | None
     """Whether it is about as like the query as this archive's images are like their neighbours.
-    Null without an example, or where that cannot be told."""
+    No result is close while a more similar one is not. Null where that cannot be told."""
     SamePatient: bool
     Instance: str
     Frame: int
@@ -89,6 +93,8 @@ class Result(Answer):
     Series: str
     Study: str
     Patient: str
+    PatientKnown: bool
+    """False if its PatientID is a placeholder, so that `Patient` may stand for many people."""
     Tags: dict[str, str]
     Diagnosis: DiagnosisExcerpt
     """With the patient's names, IDs and birth date masked."""
@@ -101,6 +107,10 @@ class CountedDiagnosis(Answer):
 
     Label: str
     Cases: int
+    Expected: float
+    """How many would have it by chance, among the archive's cases of that anatomy. It is rough."""
+    AboveChance: bool
+    """Whether `Cases` exceeds `Expected` by more than chance explains."""
     ReadCases: int
     """Those of `Cases` whose label a program read from a report."""
     FarCases: int
@@ -132,5 +142,9 @@ class SearchAnswer(Answer):
     """The labels of the nearest cases, the commonest first. It is the same on every page."""
     NearestCases: int
     """How many were tallied: by looks alone, and one for each of at most 20 other patients."""
+    NormalCases: int
+    """How many of those are reported normal."""
+    Normal: CountedDiagnosis | None
+    """Those, in the form of an entry of `Differential`. Null if there is none."""
     UndiagnosedCases: int
-    """How many of those have no label."""
+    """How many are neither reported normal nor counted under a label."""

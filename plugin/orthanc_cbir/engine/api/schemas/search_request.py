@@ -104,6 +104,8 @@ class SearchFilter(Body):
     any accents. Each may have the wild cards `*` and `?`, and alternatives with `\\` between."""
     Diagnosed: bool | None = None
     """If true, the case has a label or a report."""
+    Normal: bool | None = None
+    """If true, the study is reported normal."""
     Marked: bool | None = None
     """If true, only saved findings are results."""
 
@@ -207,6 +209,7 @@ class SearchRequest(Body):
             own_modality=not self.Filter.Modality,
             labels=self.Filter.Labels or (),
             diagnosed=bool(self.Filter.Diagnosed),
+            normal=bool(self.Filter.Normal),
             level=Level(self.Level),
             ranking=Ranking(self.Ranking),
             offset=self.Offset,
