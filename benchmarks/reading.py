@@ -88,13 +88,29 @@ def quality(found, terms, truth):
     return statistics.mean(precisions), 2 * right / (2 * right + wrong)
 
 
+def labelled_diagnoses(lexicon):
+    """Report the share of MedPix's distinct diagnosis lines that get a label."""
+    with (DATA / "teaching/labels.csv").open(newline="") as file:
+        lines = list(dict.fromkeys(row["text"] for row in csv.DictReader(file) if row["text"]))
+    for name, half in ("development half", lines[::2]), ("other half", lines[1::2]):
+        share = statistics.mean(bool(read(line, lexicon).findings) for line in half)
+        report(f"Diagnoses with a label, {name}", f"{share:.3f}", "0.9 at least")
+
+
 def run(scratch):
     reports, lexicon = indiana(), Lexicon.shipped()
     began = time.process_time()
-    for text, _ in reports:
-        read(text, lexicon)
+    readings = [read(text, lexicon) for text, _ in reports]
     spent = 1000 * (time.process_time() - began) / len(reports)
     report("Processor ms to read a report", f"{spent:.2f}", "0.4 at most")
+    for name, is_normal in ("indexed as normal", True), ("with a finding", False):
+        said = [
+            reading.is_normal
+            for reading, (_, terms) in zip(readings, reports, strict=True)
+            if (terms == {"normal"}) == is_normal
+        ]
+        report(f"Read as normal, of those {name}", f"{sum(said)} of {len(said)}", "")
+    labelled_diagnoses(lexicon)
 
     with Pacs(scratch) as pacs:
         studies = send(pacs, reports)
@@ -104,5 +120,5 @@ def run(scratch):
     for name, terms in ("Ten findings", TEN), ("Eleven others", OTHERS):
         for part, some in parts.items():
             precision, f1 = quality(found, terms, dict(some))
-            target = "0.82, 0.87 at least" if terms is TEN else ""
+            target = "0.82, 0.90 at least" if terms is TEN else ""
             report(f"{name}, {part}: mean AP, F1", f"{precision:.3f}, {f1:.3f}", target)

@@ -47,6 +47,16 @@ Epidural haematoma from T5 to T8, compressing the cord. | Cord compression | int
 Scalp haemorrhage over the parietal skull. | Hemorrhage | intracranial
 Liver laceration with an intraparenchymal haematoma. | Liver laceration | intracranial
 False aneurysm of the femoral artery. | Pseudoaneurysm | Aneurysm
+Mass effect on the left kidney. | Mass effect | renal
+The left L4 screw is fractured. | | fracture
+Craniotomy for meningioma. Gliosis. | Gliosis | meningioma
+The risks of bleeding, infection and pneumothorax were explained. | | pneumothorax
+If pain persists, repeat, as scaphoid fractures can be occult. | | fracture
+Healing tibial fracture with progressive consolidation. | Tibial fracture | consolidation
+Lung cancer metastases. | Metastasis | lung meta
+Filling defect in the left renal pelvis. | | kidney
+C6-7 disc protrusion. | Disc herniation | Hernia
+Ultrasound cannot distinguish septic arthritis from synovitis. | | itis
 No&nbsp;pneumothorax. | | pneumothorax
 """
 

@@ -70,7 +70,7 @@ class Pattern(NamedTuple):
     """Whether it is itself written with a word such as "cystic"."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Language:
     cues: dict[str, list[tuple[tuple[str, ...], Cue]]] = field(default_factory=dict)
     """By their first word, the longest first."""
@@ -105,8 +105,8 @@ class Lexicon:
         """The "or" of each language."""
         self.findings: dict[str, Concept] = {}
         """By term."""
-        self.phrases: dict[str, list[Pattern]] = {}
-        """By first term: the patterns whose terms must follow each other."""
+        self.phrases: dict[tuple[str, ...], list[Pattern]] = {}
+        """By their first two terms: the patterns whose terms must follow each other."""
         self.pairs: dict[str, list[Pattern]] = {}
         """By second term: the patterns whose two terms may stand apart, in either order."""
         self.spellings: set[str] = set()
@@ -132,13 +132,16 @@ class Lexicon:
             for kind in Verdicts.model_fields
         }
         self.verdicts["neutral"].update(self.sites, (self.word(w).term for w in self.modalities))
-        self.elsewhere: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-        """By context: the terms of the names that mean something else there."""
+        self.elsewhere: dict[tuple[str, ...], set[str]] = {}
+        """By the terms of a name: the contexts in which it means something else."""
         for path, file in files.items():
             self._add_findings(path, file)
             for name, phrases in file.elsewhere.items():
-                self.elsewhere[name].update(self._terms(each, file.language) for each in phrases)
+                for phrase in phrases:
+                    self.elsewhere.setdefault(self._terms(phrase, file.language), set()).add(name)
         self._link_findings(files)
+        self.openers = {terms[0] for terms in self.phrases} | set(self.pairs)
+        """The terms under which a pattern is looked up."""
 
     @staticmethod
     @cache
@@ -287,10 +290,11 @@ class Lexicon:
         own = language if capitals else "en"
         pattern = Pattern(terms, concept, role, capitals, context, own, descriptive)
         self.spellings.update(written)
-        if pattern in self.phrases.setdefault(terms[0], []):
+        if pattern in self.phrases.setdefault(terms[:2], []):
             return
-        self.phrases[terms[0]].append(pattern)
-        at_site = terms[0] in self.sites and role in (Role.NAME, Role.IMPLIES)
+        self.phrases[terms[:2]].append(pattern)
+        # The words of "pelvic kidney" must stay together, or it would be any renal pelvis.
+        at_site = terms[0] in self.sites and terms[-1] not in self.sites and role != Role.EXCEPTION
         if len(terms) == 2 and (at_site or " + " in phrase):
             self.pairs.setdefault(terms[1], []).append(pattern)
 
@@ -316,8 +320,9 @@ class Lexicon:
         terms = concept.words
         inside = [
             (at, pattern)
-            for at, term in enumerate(terms)
-            for pattern in self.phrases.get(term, ())
+            for at in range(len(terms))
+            for start in dict.fromkeys([terms[at : at + 1], terms[at : at + 2]])
+            for pattern in self.phrases.get(start, ())
             if terms[at : at + len(pattern.terms)] == pattern.terms
         ]
         apart = {concept, *(each.concept for _, each in inside if each.role == Role.EXCEPTION)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from cbir_core.text.reading.lexicon import Concept, Language, Lexicon, Pattern, Role, Word
@@ -87,11 +88,13 @@ class MentionFinder:
     def find(self, words: list[Word], terms: list[Term]) -> list[Mention]:
         texts = tuple(["" if term.cue else term.text for term in terms])
         phrases, pairs = self.lexicon.phrases, self.lexicon.pairs
+        openers = self.lexicon.openers
         found: list[Mention] = []
         for at, text in enumerate(texts):
-            if text not in phrases and text not in pairs:
+            if text not in openers:
                 continue
-            for pattern in phrases.get(text, ()):
+            longer = phrases.get(texts[at : at + 2], ()) if at + 1 < len(texts) else ()
+            for pattern in (*phrases.get((text,), ()), *longer):
                 end = at + len(pattern.terms)
                 if texts[at:end] != pattern.terms:
                     continue
@@ -177,15 +180,18 @@ class MentionFinder:
     def _sift(self, found: list[Mention], words: list[Word], terms: list[Term]) -> list[Mention]:
         """Drop what is implied where the words say something else, and doubt the exceptions."""
         excepted: set[tuple[Concept, int]] = set()
+        inherited: set[tuple[Concept, int]] = set()
         taken: set[int] = set()
         names: dict[int, list[Mention]] = {}
         for mention in found:
             concept, places, _, pattern = mention
             if pattern.role == Role.EXCEPTION:
                 excepted.update([(concept, place) for place in places])
+                if _is_phrase(mention):  # "mass effect on the liver" is no liver mass either
+                    inherited.update([(concept, place) for place in places])
             elif len(places) > 1:
                 taken.update(places)
-                if pattern.role == Role.NAME and places == tuple(range(places[0], places[-1] + 1)):
+                if pattern.role == Role.NAME and _is_phrase(mention):
                     for place in places:
                         names.setdefault(place, []).append(mention)
         kept = []
@@ -200,6 +206,7 @@ class MentionFinder:
                 continue
             if not (
                 any((concept, place) in excepted for place in places)
+                or (inherited and not inherited.isdisjoint(product(concept.broader, places)))
                 or any(_hides(longer, mention) for longer in names.get(places[0], ()))
                 or self._means_otherwise(mention, words, terms)
             ):
@@ -223,8 +230,9 @@ class MentionFinder:
             del following[0]
         if following and following[0] in lexicon.purposes:
             return True
-        names = pattern.terms, mention.concept.words
-        others = {name for name, known in lexicon.elsewhere.items() if not known.isdisjoint(names)}
+        others = lexicon.elsewhere.get(pattern.terms) or lexicon.elsewhere.get(
+            mention.concept.words
+        )
         if not others:
             return False
         here = lexicon.contexts_of({term.text for term in terms}) or self.contexts
@@ -256,8 +264,17 @@ class MentionFinder:
         return context in self.contexts
 
 
+def _is_phrase(mention: Mention) -> bool:
+    return mention.places == tuple(range(mention.places[0], mention.places[-1] + 1))
+
+
 def _hides(longer: Mention, inner: Mention) -> bool:
-    """Whether a name is only part of another's, as "aneurysm" is of "false aneurysm"."""
+    """Whether a name is only part of another's, as "aneurysm" is of "false aneurysm".
+
+    Nor can a site be borrowed from another name: "lung cancer metastases" are not in the lung.
+    """
+    if not _is_phrase(inner) and inner.pattern.role == Role.NAME:
+        return inner.places[-1] not in longer.places
     is_kind = inner.concept is longer.concept or inner.concept in longer.concept.broader
     return not is_kind and set(inner.places) < set(longer.places)
 

@@ -37,11 +37,11 @@ def read(text: str, lexicon: Lexicon) -> Reading:
     whole = list(read_sentences(text, lexicon))
     for _, terms, mentions, _ in whole:
         previous = None
-        for term in terms:
-            column = columns[term.certainty]
+        for written_as, _, certainty, _, _ in terms:
+            column = columns[certainty]
             if column is not previous and column:
                 column.append(GAP)
-            column.append(term.text)
+            column.append(written_as)
             previous = column
         written = {(term.text, term.certainty) for term in terms} if mentions else set()
         for mention in mentions:
@@ -74,12 +74,14 @@ def read_sentences(text: str, lexicon: Lexicon) -> Iterator[ReadSentence]:
     everything = list(chain.from_iterable(words for _, words in split))
     usual = lexicon.language_of(everything)
     contexts = lexicon.contexts_of({word.term for word in everything})
-    is_english = usual == "en" and any(word.languages == ("en",) for word in everything)
+    markers = {word.languages for word in everything if word.languages}
+    is_english = usual == "en" and ("en",) in markers
+    is_mixed = any(usual not in languages for languages in markers)
     finder = MentionFinder(lexicon, contexts, is_english=is_english)
     if len(split) > 1 and _is_title(text, *split[0], lexicon):
         split[0] = split[0][0]._replace(section=Section.BACKGROUND), split[0][1]
     for sentence, words in split:
-        language = lexicon.languages[lexicon.language_of(words, usual)]
+        language = lexicon.languages[lexicon.language_of(words, usual) if is_mixed else usual]
         background = sentence.section == Section.BACKGROUND
         terms = terms_of(words, language, Certainty.DOUBTED if background else Certainty.AFFIRMED)
         yield ReadSentence(sentence, terms, finder.find(words, terms), words)

@@ -6,6 +6,7 @@ telling a list ("no effusion, edema or mass") from a new statement ("no effusion
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from cbir_core.text.reading.lexicon import Language, Word
 from cbir_core.text.reading.lexicon_file import Cue
@@ -29,6 +30,7 @@ _ACTIVE = _FORWARD | _BACKWARD | _EITHER
 _ASIDES = {Cue.ASIDE_NEXT, Cue.ASIDE_BOTH}
 # How far a cue looks for the rest of its list. It keeps the time linear.
 _MOST_PARTS = 24
+_REMEMBERED_PAIRS = 20_000
 
 
 @dataclass(slots=True)
@@ -79,19 +81,26 @@ def _is_small(cue: list[str], language: Language) -> bool:
 def _split(words: list[str], language: Language) -> list[Part]:
     parts, cues, resume = [Part(None, 0, 0, len(words))], language.cues, 0
     for at, word in enumerate(words):
-        if at < resume or not (word in cues or word in _MARKS):
+        if not (word in cues or word in _MARKS) or at < resume:
             continue
-        mark = [((word,), _MARKS[word])] if word in _MARKS else []
         second = words[at + 1] if at + 1 < len(words) else ""
-        may_skip = second in language.adverbs
-        for phrase, cue in (*cues.get(word, ()), *mark):
-            if len(phrase) > 1 and phrase[1] != second and not may_skip:
-                continue
+        for phrase, cue in _candidates(language, word, second):
             if end := _cue_end(words, at, phrase, language.adverbs):
                 parts[-1].end, resume = at, end
                 parts.append(Part(cue, at, end, len(words)))
                 break
     return parts
+
+
+@lru_cache(_REMEMBERED_PAIRS)
+def _candidates(language: Language, first: str, second: str) -> list[tuple[tuple[str, ...], Cue]]:
+    """The cues that may begin with these two words, the longest first."""
+    fitting = [
+        (phrase, cue)
+        for phrase, cue in language.cues.get(first, ())
+        if phrase[1:2] in ((), (second,)) or second in language.adverbs
+    ]
+    return [*fitting, ((first,), _MARKS[first])] if first in _MARKS else fitting
 
 
 def _cue_end(words: list[str], at: int, phrase: tuple[str, ...], adverbs: set[str]) -> int | None:

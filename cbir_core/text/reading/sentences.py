@@ -12,13 +12,14 @@ from cbir_core.text.reading.tokens import TOKEN
 _HEADING_END = re.compile(r"[:\r\n]|\Z")
 _LONGEST_HEADING, _MOST_HEADING_WORDS = 60, 8
 _STOP = re.compile(
+    r"(?=[.!?\u3002\u2022\r\n\x0b\x0c\u2028])(?:"  # a short cut past all other characters
     # A full stop, but not that of an abbreviation or in a number.
     r"\.(?<!\b[^\W\d]\.)(?<!\b(?:vs|Vs|VS|Dr|ca|re|li)\.)(?<!\b(?:bds|bzw)\.)"
     r"(?<!\b(?:evtl|insb|in[ck]l|susp)\.)(?<!\b(?:Nachw|patho)\.)(?<!\b(?:approx|pathol|signif)\.)"
     r"(?<!\b[Kk]ein path\.)(?<!\b[Kk]eine path\.)(?! (?:n?or|oder|ou|ni) )(?:(?!\d)|(?<!\d\.))"
     # One after a capital, as in "hepatitis B. No".
     r"|\.(?<=[ -][A-Z]\.)(?= +[A-Z])|[!\u3002\u2022]|\?(?= +(?!N[Oo]\.)[A-Z])"
-    r"|(?P<line>[\r\n\x0b\x0c\u2028]\s*)"
+    r"|(?P<line>[\r\n\x0b\x0c\u2028]\s*))"
 )
 _BULLET = re.compile(r"[-*\u2013\u2022]|\d{1,2}[.)]\s")
 _LABEL = re.compile(r"[^\W\d][\w /-]{1,40}:")

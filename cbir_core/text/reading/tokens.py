@@ -13,7 +13,8 @@ _PREFIX = r"(?i:non[ ]|(?:non|sub|sous|intra|extra|epi|peri|micro|macro|pseudo)[
 # "BIRADS4" is two words. "non-calcified" is one, so that it is not found by "calcified", and so
 # are "sub-dural" and "stone-free".
 TOKEN = re.compile(
-    r"[A-Za-z]{0,4}(?:RADS|rads)(?=\d)"
+    r"(?![Nn][Oo][Nn] )[A-Za-z]{1,64}+(?=[ ,.])"  # a short cut for most words
+    r"|[A-Za-z]{0,4}(?:RADS|rads)(?=\d)"
     rf"|{_PREFIX}?{_LETTER}{{1,64}}(?:-(?:free|FREE)\b)?"
     rf"|[{UNSPACED}][\u3099\u309a]?|[,:()?]|;(?<!&nbsp;)"
 )

@@ -161,7 +161,11 @@ def _codes(root: Mapping[str, Any]) -> Iterator[Code]:
         concept = _first(item, "ConceptCodeSequence")
         value = next(filter(None, (_text(concept, name) for name in _CODE_VALUES)), "")
         is_other = section == Section.BACKGROUND or _NO_FINDING.search(_name(item))
-        if value and item.get("RelationshipType") == "CONTAINS" and not (is_other or _is_denied(item)):
+        if (
+            value
+            and item.get("RelationshipType") == "CONTAINS"
+            and not (is_other or _is_denied(item))
+        ):
             yield Code(
                 _text(concept, "CodingSchemeDesignator"), value, _text(concept, "CodeMeaning")
             )
