@@ -1,7 +1,7 @@
 """What is asked of a search, and what comes back."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cbir_core.arrays import Features
@@ -55,6 +55,8 @@ class Query:
     guarded_studies: frozenset[int] = frozenset()
     """Their findings may be hidden from one who sees the images. So the hit filter is offered the
     images too, and drops those for which a finding stands."""
+    normal_studies: Collection[int] = ()
+    """Those that were reported normal. They show what a marked lesion is not."""
 
     @property
     def is_marked(self) -> bool:

@@ -40,6 +40,8 @@ def search(
     labels: Callable[[Hit], Iterable[str]] = lambda _: (),
     are_read: Callable[[Hit], bool] = lambda _: False,
     is_diagnosed: Callable[[Hit], bool] = lambda _: False,
+    is_normal: Callable[[Hit], bool] = lambda _: False,
+    second_look: object = None,
     out_of_budget: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
     """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.

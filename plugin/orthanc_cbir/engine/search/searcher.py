@@ -24,6 +24,7 @@ from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter
 from orthanc_cbir.engine.search.nearest import Case, close_from, one_for_each_patient
 from orthanc_cbir.engine.search.request import Search
+from orthanc_cbir.engine.search.second_look import SecondLooks
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.text.cases import CaseReader
@@ -74,6 +75,7 @@ class Searcher:
         self._settings, self._archive, self._live = settings, archive, live
         self._reader, self._texts, self._findings = reader, texts, findings
         self._describer = ExampleDescriber(files, decoders)
+        self._second_looks = SecondLooks(files, decoders)
         self._diagnosed: tuple[object, StudySet | None] = None, None
         """The text index's last list and its set, which is slow to make for a large archive."""
 
@@ -109,6 +111,7 @@ class Searcher:
             excluded_studies=exclusions.own_studies,
             ranking=request.ranking,
             fold_copies=not request.include_copies,
+            normal_studies=self._texts.index.normal() if is_marked else (),
             guarded_studies=frozenset(
                 map(number_of, updater.backlog.annotated() if updater else ())
             ),
@@ -137,6 +140,8 @@ class Searcher:
                 labels=lambda hit: map(label_key, hit_filter.authorised(hit).counted_labels.names),
                 are_read=lambda hit: hit_filter.authorised(hit).counted_labels.are_read,
                 is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
+                is_normal=lambda hit: reader.is_normal(hit_filter.authorised(hit).study),
+                second_look=self._second_looks.of(pipeline, like, hit_filter),
                 out_of_budget=hit_filter.is_budget_spent,
             )
             return result, hit_filter
