@@ -27,7 +27,9 @@ from tests.pixels.build import encode
 KEYS = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
 PATIENT_TAGS = "PatientID PatientName PatientBirthDate PatientSex"
 STUDY_TAGS = "StudyInstanceUID AccessionNumber StudyDate StudyDescription"
-SERIES_TAGS = "SeriesInstanceUID Modality SeriesDescription BodyPartExamined ProtocolName"
+SERIES_TAGS = (
+    "SeriesInstanceUID Modality SeriesDescription BodyPartExamined ProtocolName SeriesNumber"
+)
 INSTANCE_TAGS = "SOPInstanceUID NumberOfFrames ImagePositionPatient ImageOrientationPatient"
 ROUTES = []
 
@@ -47,6 +49,12 @@ def matches(tag, value, pattern):
         first, last = pattern.split("-")
         return first <= value <= last
     return fnmatchcase(value, pattern)
+
+
+def simplified(dataset):
+    return {
+        e.keyword: list(map(simplified, e.value)) if e.VR == "SQ" else str(e.value) for e in dataset
+    }
 
 
 def nodes_of(node):
@@ -261,7 +269,9 @@ class MemoryOrthanc(Node):
 
     @route("GET /instances/([^/]+)/simplified-tags")
     def _simplified_tags(self, instance, **_):
-        """Only those that the engine reads of an image."""
+        """Only those that the engine reads of an image or a key-object note."""
+        if self.files[instance].dataset.Modality == "KO":
+            return simplified(self.files[instance].dataset)
         return self.files[instance].tags(f"{SERIES_TAGS} ImageType FrameOfReferenceUID")
 
     @route("GET /instances/([^/]+)/metadata")

@@ -16,7 +16,7 @@ from urllib3 import BaseHTTPResponse
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node, json_of
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.orthanc.resources import ChangePage, Instance, Series, Study
-from orthanc_cbir.engine.orthanc.structured_reports import StructuredReport
+from orthanc_cbir.engine.orthanc.structured_reports import KeyObjectNote, StructuredReport
 
 _NOT_SERVING = (401, 403, 429, 502, 503, 504)
 """These are about the node or a proxy before it, whatever the token asked for."""
@@ -167,6 +167,9 @@ class Archive:
     def structured_report(self, instance: str) -> StructuredReport | None:
         """None unless the instance is a diagnostic report."""
         return StructuredReport.of(self._tags(instance))
+
+    def key_object_note(self, instance: str) -> KeyObjectNote | None:
+        return KeyObjectNote.of(self._tags(instance))
 
     def raw_frame(self, instance: str) -> bytes:
         """The first frame, as it is encoded in the file."""

@@ -61,10 +61,12 @@ class Series:
     description: str
     body_part: str
     protocol: str = ""
+    number: int | None = None
 
     @classmethod
     def of(cls, resource: Any) -> Self:
         tags = resource["MainDicomTags"]
+        number = re.fullmatch(r"\+?[0-9]{1,12}", _text(tags, "SeriesNumber"))
         return cls(
             id=resource["ID"],
             study=resource["ParentStudy"],
@@ -74,6 +76,7 @@ class Series:
             description=_text(tags, "SeriesDescription"),
             body_part=_text(tags, "BodyPartExamined"),
             protocol=_text(tags, "ProtocolName"),
+            number=int(number[0]) if number else None,
         )
 
 

@@ -1,4 +1,4 @@
-"""Reads a diagnostic structured report, or what is said of a PDF, from Orthanc's tags."""
+"""Reads a structured report, a key-object note, or what is said of a PDF, from Orthanc's tags."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -17,6 +17,12 @@ ENCAPSULATED_PDF = "1.2.840.10008.5.1.4.1.1.104.1"
 _DIAGNOSTIC = {f"1.2.840.10008.5.1.4.1.1.88.{number}" for number in (11, 22, 33, 34)}
 # Older scanners write their dose reports as Enhanced SR, under these titles (PS3.16).
 _DOSE_TITLES = {"113701", "113500", "128401"}
+_KEY_OBJECT_SELECTION = "1.2.840.10008.5.1.4.1.1.88.59"
+# Titles from PS3.16 CID 7010. The others are manifests and orders for a workflow.
+_FLAGGING = {*map(str, range(113002, 113010)), "113000", "113013", "113020", "128203", "128714"}
+_REJECTING = {"113001", "113010", "113037", "113038", "113039"}
+_MOST_FLAGGED = 30
+"""A note that lists more images hands them over, and points at none."""
 _CODE_VALUES = "CodeValue", "LongCodeValue", "URNCodeValue"
 # SNOMED CT's "Absent", "Absent finding", "Known absent" and "Negative".
 _ABSENT = {"2667000", "272519000", "410516002", "260385009"}
@@ -74,6 +80,46 @@ class StructuredReport:
 
     def saying(self, text: str) -> Self:
         return replace(self, report=replace(self.report, text=text))
+
+
+@dataclass(frozen=True)
+class KeyObjectNote:
+    """A Key Object Selection document (PS3.16 TID 2010)."""
+
+    uid: str
+    flags: bool
+    rejects: bool
+    description: str
+    references: list[tuple[str, int]]
+    """Each a SOPInstanceUID, and a frame counted from 0."""
+    series: set[str]
+    """The UIDs of the series that hold those."""
+
+    @classmethod
+    def of(cls, tags: Mapping[str, Any]) -> Self | None:
+        if tags.get("SOPClassUID") != _KEY_OBJECT_SELECTION:
+            return None
+        references = [
+            (_text(each, "ReferencedSOPInstanceUID"), max(int(frame) - 1, 0))
+            for item in _items(tags, "ContentSequence")
+            for each in _items(item, "ReferencedSOPSequence")
+            for frame in re.findall("[0-9]{1,9}", _text(each, "ReferencedFrameNumber")) or ["1"]
+        ]
+        series = {
+            _text(each, "SeriesInstanceUID")
+            for study in _items(tags, "CurrentRequestedProcedureEvidenceSequence")
+            for each in _items(study, "ReferencedSeriesSequence")
+        }
+        title = _text(_first(tags, "ConceptNameCodeSequence"), "CodeValue")
+        flags = title in _FLAGGING or _name(tags).lower().startswith("key image")
+        return cls(
+            _text(tags, "SOPInstanceUID"),
+            flags and title not in _REJECTING and len(references) <= _MOST_FLAGGED,
+            title in _REJECTING,
+            " ".join(_text(each, "TextValue") for each, _ in _content(tags)),
+            references,
+            series,
+        )
 
 
 def replaced(reports: Collection[StructuredReport]) -> set[str]:

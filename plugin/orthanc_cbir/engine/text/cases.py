@@ -12,7 +12,10 @@ from orthanc_cbir.engine.records.case import Case
 from orthanc_cbir.engine.records.finding_source import Finding, may_read
 from orthanc_cbir.engine.text.conclusions import Outcome, Reported, most_specific
 from orthanc_cbir.engine.text.index import Entry, TextIndex
+from orthanc_cbir.engine.text.key_images import KeyImage
 from orthanc_cbir.engine.text.read_labels import ExcludedLabels
+
+_MOST_KEY_IMAGES = 16
 
 
 class CaseReader:
@@ -48,6 +51,18 @@ class CaseReader:
             masked = map(self.masker(study).label, recorded)
             return Outcome(most_specific(masked, self._index.lexicon))
         return Outcome([x for x in self._reported(study).conclusions if x not in self._excluded])
+
+    def key_images(self, study: Study) -> list[KeyImage]:
+        """Return the flagged and cited images that the caller may read, the best first."""
+        entry, may_read = self._entry(study), self.access.caller.instance
+        if not entry.key_images:
+            return []
+        case, concluded = self.case(study), self._reported(study).conclusions
+        may_cite = case.archived.complete and entry.revisions <= case.revisions
+        found = [k for k in entry.key_images if (may_read(k.source) if k.source else may_cite)]
+        # One that names nothing is likelier to show the diagnosis than one of something else.
+        found.sort(key=lambda key: (set(concluded).isdisjoint(key.labels), bool(key.labels)))
+        return [key for key in found[:_MOST_KEY_IMAGES] if may_read(key.instance)]
 
     def hides_words(self, study: Study) -> bool:
         """Whether the index finds the study by words that are forbidden, withheld or withdrawn."""

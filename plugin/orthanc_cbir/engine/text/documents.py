@@ -9,6 +9,7 @@ from orthanc_cbir.engine.records.access import Records
 from orthanc_cbir.engine.records.case import case_of, own_labels
 from orthanc_cbir.engine.text.conclusions import Outcome, Reported, most_specific
 from orthanc_cbir.engine.text.index import Entry, StudyDocument, TextIndex, label_key
+from orthanc_cbir.engine.text.key_images import key_images
 from orthanc_cbir.engine.text.words import StudyWords
 
 
@@ -50,6 +51,10 @@ def document_of(
     reported = Reported.of(case, mask, lexicon, lambda text: words.readings[masked[text]])
     marked = most_specific((mask.label(x) for f in findings for x in f.labels), lexicon)
     recorded = most_specific(map(mask.label, case.labels), lexicon)
+    # A report on several studies does not say whose series it cites.
+    own = [each.report.text for each in case.sent if len(each.placement.shown) < 2]
+    citing = [masked[text] for text in (*own, archived.text, case.note.text) if text]
+    flagged, key_notes = key_images(studies.archive, series, citing, mask, lexicon)
     entry = Entry(
         stamp=stamp if archived.complete else "",
         revisions=case.revisions,
@@ -58,6 +63,8 @@ def document_of(
         reports=masked[archived.text],
         report_instances=list(archived.instances),
         codes=[replace(code, meaning=mask(code.meaning)) for code in archived.codes],
+        key_images=flagged,
+        key_notes=key_notes,
     )
     return StudyDocument(
         *(studies.patient_of(study), entry, words),

@@ -19,6 +19,7 @@ from cbir_core.text.reports import Code
 from cbir_core.text.words import fold
 from orthanc_cbir.engine.database import Database, DatabaseError
 from orthanc_cbir.engine.text.conclusions import Outcome, Reported
+from orthanc_cbir.engine.text.key_images import KeyImage
 from orthanc_cbir.engine.text.label_filter import LabelCondition
 from orthanc_cbir.engine.text.words import SCHEMA, StudyWords, WordIndex
 
@@ -90,6 +91,9 @@ class Entry:
     """The text of the reports in its own files, as the next two are their instances and codes."""
     report_instances: list[str] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
+    key_images: list[KeyImage] = field(default_factory=list)
+    key_notes: list[str] = field(default_factory=list)
+    """The key-object notes that were read for those."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,7 @@ class TextIndex:
             self._query(statement, number, label_key(name), name)
         for name in document.names:
             self._query("INSERT OR IGNORE INTO names VALUES (?, ?)", fold(name), number)
-        for instance in document.entry.report_instances:
+        for instance in *document.entry.report_instances, *document.entry.key_notes:
             self._query("REPLACE INTO documents VALUES (?, ?)", instance, number)
         # The text index is quick only with rising row numbers, which hashes are not.
         [(row,)] = self._query("INSERT INTO rows (number) VALUES (?) RETURNING row", number)
