@@ -9,9 +9,16 @@ MANIFEST = codes.DCM.Manifest
 
 
 def key_object_note(images, title=OF_INTEREST, description=None):
-    for tag in ["PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime"]:
-        images[0].setdefault(tag, "")
-    for tag in "PatientName", "ReferringPhysicianName":
+    for tag in (
+        "PatientName",
+        "PatientBirthDate",
+        "PatientSex",
+        "ReferringPhysicianName",
+        "AccessionNumber",
+        "StudyID",
+        "StudyDate",
+        "StudyTime",
+    ):
         images[0].setdefault(tag, "")
     content = highdicom.ko.KeyObjectSelection(title, images, description=description)
     return highdicom.ko.KeyObjectSelectionDocument(
