@@ -16,6 +16,7 @@ NAMES = [
     "words",
     "marked",
     "lesions",
+    "series",
     "teaching",
     "closeness",
     "differential",
@@ -30,10 +31,27 @@ NAMES = [
 ]
 
 
+def add_series_options(parser):
+    add = parser.add_argument_group("series").add_argument
+    add("--set", action="append", choices=["bleeds", "gliomas", "livers"], help="ask of these only")
+    add(
+        "--figure",
+        action="append",
+        metavar="NAME",
+        help="only these: study, among, mark or word; nothing, reports or findings; "
+        "or one of each, as in mark-nothing",
+    )
+    add("--data", type=Path, metavar="FOLDER", help="where the sets are")
+    add("--archive", type=Path, metavar="FOLDER", help="keep the archive here, and use it again")
+    add("--sheets", type=Path, metavar="FOLDER", help="draw some queries' cards for each figure")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-    parser.add_argument("--queries", type=int, metavar="N", help="lesions: ask only so many")
+    parser.add_argument(
+        "--queries", type=int, metavar="N", help="lesions, series: ask only so many"
+    )
     parser.add_argument(
         "--every", type=int, metavar="N", default=1, help="lesions: keep each Nth brain slice"
     )
@@ -43,11 +61,16 @@ def main() -> None:
     parser.add_argument("--orthanc", metavar="VERSION", help="growth: such as 1.10")
     parser.add_argument("--kills", type=int, metavar="N", default=100, help="kills: so many")
     parser.add_argument("--series", type=int, metavar="N", default=100, help="backfill: N series")
+    add_series_options(parser)
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
     options["growth"] = arguments.studies, arguments.indexed, arguments.database, arguments.orthanc
     options["kills"] = (arguments.kills,)
     options["backfill"] = (arguments.series,)
+    options["series"] = (
+        *(arguments.set, arguments.figure, arguments.queries),
+        *(arguments.data, arguments.archive, arguments.sheets),
+    )
     if unknown := set(names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     processor = next(x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x)

@@ -21,25 +21,28 @@ class Kind:
     body_part: str
     width_mm: float
     normal: str
+    words: tuple[str, ...]
+    """What a user would type to find its lesions."""
     hounsfield: dict[int, int] | None = None
     """The units that some greys stand for, with the rest in between. None for MR."""
     window: tuple[int, int] = (128, 256)
 
 
+_BLEEDS = "epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular"
 KINDS = {
     "bleeds": Kind(
         *("CT head", "HEAD", 250, "Normal CT of the head."),
+        tuple(f"{each} haemorrhage" for each in ("intracranial", *_BLEEDS)),
         {0: -1000, 6: -1000, 12: -14, 243: 94, 252: 900, 255: 900},
         (40, 120),
     ),
-    "gliomas": Kind("MR brain FLAIR", "BRAIN", 240, "Normal MRI of the brain."),
+    "gliomas": Kind("MR brain FLAIR", "BRAIN", 240, "Normal MRI of the brain.", ("glioma",)),
     "livers": Kind(
-        *("CT abdomen", "ABDOMEN", 380, "Normal CT of the abdomen."),
+        *("CT abdomen", "ABDOMEN", 380, "Normal CT of the abdomen.", ("liver tumour",)),
         {0: -1000, 30: -100, 55: -40, 255: 160},
         (60, 200),
     ),
 }
-_BLEEDS = "epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular"
 _STEP_MM = 5.0
 
 
@@ -52,7 +55,7 @@ class Slice:
     region: Box | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Patient:
     id: str
     kind: Kind
@@ -65,8 +68,18 @@ class Patient:
         return list(dict.fromkeys(label for each in self.slices for label in each.labels))
 
     @property
+    def key_slice(self):
+        """The one with the largest region, which a user would mark. None if none has one."""
+        boxed = [each for each in self.slices if each.region]
+        return max(boxed, key=lambda each: each.region.width * each.region.height, default=None)
+
+    @property
     def study_uid(self):
         return self._uid("study")
+
+    @property
+    def series_uid(self):
+        return self._uid("series")
 
     def _uid(self, *parts):
         """The same on every run, so that a stored archive can be used again."""
@@ -85,7 +98,7 @@ class Patient:
             "PatientID": self.id,
             "PatientName": "Secret^Name",
             "StudyInstanceUID": self.study_uid,
-            "SeriesInstanceUID": self._uid("series"),
+            "SeriesInstanceUID": self.series_uid,
             "FrameOfReferenceUID": self._uid("frame"),
             "SOPInstanceUID": self.instance_uid(one),
             "StudyDescription": kind.description,
@@ -106,16 +119,22 @@ class Patient:
 
     def report(self):
         """What `POST /cbir/reports` takes: a plain report that concludes the patient's labels."""
-        named = [f"{x} haemorrhage" if x in _BLEEDS else x for x in self.labels]
-        impression = " ".join(f"{each.capitalize()}." for each in named) or self.kind.normal
+        impression = (
+            " ".join(f"{each.capitalize()}." for each in named(self.labels)) or self.kind.normal
+        )
         text = f"Examination: {self.kind.description}.\nImpression: {impression}"
         return {"StudyInstanceUID": self.study_uid, "PatientID": self.id, "Text": text}
+
+
+def named(labels):
+    """The labels as a radiologist would write them."""
+    return [f"{x} haemorrhage" if x in _BLEEDS else x for x in labels]
 
 
 def read_patients(folder, kind=None):
     """The patients of a folder with `labels.csv`. `kind` is one of KINDS, by default its name."""
     slices = defaultdict(list)
-    for row in _rows(folder / "labels.csv"):
+    for row in sorted(_rows(folder / "labels.csv"), key=lambda x: (x["patient"], int(x["slice"]))):
         labels = tuple(filter(None, row["label"].split(";")))
         region = Box(*map(float, row["region"].split())) if row["region"] else None
         slices[row["patient"]].append(
@@ -133,12 +152,15 @@ def read_patients(folder, kind=None):
 
 def store_patients(pacs, patients):
     """Stores those that Orthanc lacks. Returns each patient by Orthanc's ID of the study."""
-    held = pacs.get("/studies", expand="")
-    studies = {each["MainDicomTags"]["StudyInstanceUID"]: each["ID"] for each in held}
-    return {
-        studies.get(each.study_uid) or pacs.store_all(each.series())["ParentStudy"]: each
-        for each in patients
-    }
+    held = {x["MainDicomTags"]["SeriesInstanceUID"]: x for x in pacs.get("/series", expand="")}
+
+    def study(patient):
+        series = held.get(patient.series_uid)
+        if not series or len(series["Instances"]) < len(patient.slices):
+            series = pacs.store_all(patient.series())
+        return series["ParentStudy"]
+
+    return {study(each): each for each in patients}
 
 
 def _rows(path):
