@@ -1,8 +1,7 @@
 """Turns a page of authorised hits into the answer that the caller is shown."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from cbir_core.pixels.framing import Box
 from cbir_core.text.masking import Masker
 from cbir_core.text.reading import Clause, Lexicon, excerpt, parse_query
 from orthanc_cbir.engine.api.ages import shown_age
@@ -21,10 +20,11 @@ from orthanc_cbir.engine.api.schemas.search_answer import (
 )
 from orthanc_cbir.engine.api.schemas.search_request import SearchRequest
 from orthanc_cbir.engine.orthanc.resources import Study
+from orthanc_cbir.engine.search.cards import Card
 from orthanc_cbir.engine.search.differential import Diagnosis
 from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import AuthorisedHit
-from orthanc_cbir.engine.search.nearest import Case
+from orthanc_cbir.engine.search.pictures import size_of
 from orthanc_cbir.engine.search.searcher import ResultPage
 from orthanc_cbir.engine.text.cases import CaseReader
 
@@ -48,15 +48,15 @@ class Presenter:
             "Like": [self._example(each, links, page.reader) for each in page.like],
             "Unlike": [self._example(each, links, page.reader) for each in page.unlike],
         }
-        results: dict[int, Result] = {}
+        results: dict[object, Result] = {}
 
-        def result(case: Case) -> Result:
+        def result(card: Card) -> Result:
             """Made once, since a case may be the closest of many diagnoses."""
-            if id(case) not in results:
-                results[id(case)] = self._result(case, links, wanted, page.reader)
-            return results[id(case)]
+            if (key := (id(card.case), card.picture)) not in results:
+                results[key] = self._result(card, links, wanted, page.reader)
+            return results[key]
 
-        def counted(diagnosis: Diagnosis) -> CountedDiagnosis:
+        def counted(diagnosis: Diagnosis, card: Card) -> CountedDiagnosis:
             cases = diagnosis.cases
             return CountedDiagnosis(
                 Label=diagnosis.label,
@@ -65,10 +65,11 @@ class Presenter:
                 AboveChance=diagnosis.is_above_chance,
                 ReadCases=sum(not case.authorised.labels for case in cases),
                 FarCases=sum(case.is_close is False for case in cases),
-                Result=result(cases[0]),
+                Result=result(card),
             )
 
         normal = page.differential.normal
+        tiles = list(map(counted, page.differential.tiles, page.tiles))
         return SearchAnswer(
             Method=page.method,
             Ranking=page.ranking.value,
@@ -81,18 +82,16 @@ class Presenter:
             TextMatched=page.text_matched,
             Suggestion=page.suggestion,
             Results=list(map(result, page.hits)),
-            Differential=list(map(counted, page.differential.diagnoses)),
+            Differential=tiles[: len(page.differential.diagnoses)],
             NearestCases=page.differential.cases,
             NormalCases=len(normal.cases) if normal else 0,
-            Normal=counted(normal) if normal else None,
+            Normal=tiles[-1] if normal else None,
             UndiagnosedCases=page.differential.undiagnosed,
         )
 
-    def _result(
-        self, found: Case, links: Links, wanted: list[Clause], reader: CaseReader
-    ) -> Result:
-        hit, case = found.hit, found.authorised
-        mask, series, finding = reader.masker(case.study), case.series, case.finding
+    def _result(self, card: Card, links: Links, wanted: list[Clause], reader: CaseReader) -> Result:
+        hit, case, picture = card.case.hit, card.case.authorised, card.picture
+        mask, series, finding = reader.masker(case.study), picture.series, picture.finding
 
         def shown(labels: Sequence[str], text: str) -> Excerpt:
             passage, _ = excerpt(mask(text), wanted, self._lexicon)
@@ -103,7 +102,7 @@ class Presenter:
             "Modality": series.modality,
             "SeriesDescription": mask(series.description),
             "BodyPartExamined": mask(series.body_part),
-            "SOPInstanceUID": case.instance.uid,
+            "SOPInstanceUID": picture.instance.uid,
         }
         if hit.age is not None:
             tags["PatientAge"] = shown_age(
@@ -112,13 +111,15 @@ class Presenter:
         return Result(
             Score=round(hit.score, 5),
             Similarity=None if hit.similarity is None else round(hit.similarity, 5),
-            Close=found.is_close,
+            Close=card.case.is_close,
             SamePatient=case.same_patient,
-            Instance=hit.instance,
-            Frame=hit.frame,
-            Region=_rounded(hit.region),
-            SizeMm=_size_mm(hit.region, hit.size_mm),
-            Finding=hit.finding,
+            Shows=picture.shows.value,
+            ShowsLabel=next(iter(picture.labels), None),
+            Instance=picture.instance.id,
+            Frame=picture.frame,
+            Region=rounded(picture.region, 4),
+            SizeMm=rounded(picture.size_mm, 1),
+            Finding=finding.id if finding else None,
             FindingNote=shown(finding.labels, finding.text) if finding else None,
             QueryImage=hit.query_image,
             Series=series.id,
@@ -127,7 +128,7 @@ class Presenter:
             PatientKnown=reader.access.studies.patient_of(case.study) == case.study.patient,
             Tags=tags,
             Diagnosis=self._diagnosis(case, reader, wanted),
-            Links=links.of(hit.instance, hit.frame, tags),
+            Links=links.of(picture.instance.id, picture.frame, tags),
         )
 
     def _diagnosis(
@@ -161,8 +162,8 @@ class Presenter:
         return UsedExample(
             Study=study.id if study else None,
             Studies=[each.id for each in resolved.studies],
-            Region=_rounded(resolved.region),
-            SizeMm=_size_mm(resolved.region, resolved.images[0].size_mm),
+            Region=rounded(resolved.region, 4),
+            SizeMm=rounded(size_of(resolved.region, resolved.images[0].size_mm), 1),
             Finding=resolved.finding,
             Tags=_study_tags(study, reader.masker(study)) if study else {},
             LeftOut=[
@@ -194,11 +195,5 @@ def _study_tags(study: Study, mask: Masker) -> dict[str, str]:
     }
 
 
-def _size_mm(box: Box | None, picture: tuple[float, float] | None) -> list[float] | None:
-    if not (box and picture):
-        return None
-    return [round(box.width * picture[0], 1), round(box.height * picture[1], 1)]
-
-
-def _rounded(box: Box | None) -> list[float] | None:
-    return [round(value, 4) for value in box] if box else None
+def rounded(values: Iterable[float] | None, digits: int) -> list[float] | None:
+    return [round(value, digits) for value in values] if values else None

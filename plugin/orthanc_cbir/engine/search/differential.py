@@ -41,8 +41,8 @@ class Differential:
     undiagnosed: int
 
     @property
-    def closest(self) -> list[Case]:
-        return [each.cases[0] for each in (*self.diagnoses, self.normal) if each]
+    def tiles(self) -> list[Diagnosis]:
+        return [each for each in (*self.diagnoses, self.normal) if each]
 
 
 def differential(

@@ -56,6 +56,10 @@ class ResolvedExample:
     left_out: dict[int, str] = field(default_factory=dict)
     """Why some files of an uploaded series were not used, by their places."""
 
+    @property
+    def is_one_image(self) -> bool:
+        return len(self.images) == 1
+
 
 class _Unusable(Exception):
     """One image cannot serve, though others of the same example may."""

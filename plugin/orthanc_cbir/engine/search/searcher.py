@@ -16,6 +16,7 @@ from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.records.finding_source import FindingSource
 from orthanc_cbir.engine.search.anatomies import anatomies
+from orthanc_cbir.engine.search.cards import Card, Cards
 from orthanc_cbir.engine.search.describer import ExampleDescriber
 from orthanc_cbir.engine.search.differential import Differential, differential
 from orthanc_cbir.engine.search.examples import ExampleResolver, ResolvedExample
@@ -23,6 +24,7 @@ from orthanc_cbir.engine.search.exclusions import QueryExclusions
 from orthanc_cbir.engine.search.freshness import Freshness
 from orthanc_cbir.engine.search.hit_filter import HitFilter
 from orthanc_cbir.engine.search.nearest import Case, close_from, one_for_each_patient
+from orthanc_cbir.engine.search.pictures import PictureChooser
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.search.second_look import SecondLooks
 from orthanc_cbir.engine.search.words import WordSearch
@@ -45,8 +47,10 @@ class ResultPage:
     ranking: Ranking
     like: list[ResolvedExample]
     unlike: list[ResolvedExample]
-    hits: list[Case]
+    hits: list[Card]
     differential: Differential
+    tiles: list[Card]
+    """One for each of the differential's."""
     pending: int
     complete: bool
     more: bool
@@ -78,6 +82,12 @@ class Searcher:
         self._second_looks = SecondLooks(files, decoders)
         self._diagnosed: tuple[object, StudySet | None] = None, None
         """The text index's last list and its set, which is slow to make for a large archive."""
+
+    def chooser(self, caller: Caller) -> PictureChooser:
+        return self._chooser(self._live(), self._reader(caller))
+
+    def _chooser(self, pipeline: Pipeline, reader: CaseReader) -> PictureChooser:
+        return PictureChooser(pipeline.generation, reader, self._settings.lexicon)
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.names_a_diagnosis or request.diagnosed
@@ -165,10 +175,17 @@ class Searcher:
             cases, nearest = ([case.judged(least) for case in each] for each in (cases, nearest))
         peers = partial(anatomies, generation, self._texts.index, query, request, patient_of)
         saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
+        tally = differential(nearest, reader, peers)
+        shown = [*cases, *(tile.cases[0] for tile in tally.tiles)]
+        cards = Cards(generation, self._chooser(pipeline, reader), reader, request, like, shown)
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
-            hits=cases,
-            differential=differential(nearest, reader, peers),
+            hits=list(map(cards.of_result, cases)),
+            differential=tally,
+            tiles=[
+                cards.of_tile(each.cases[0], None if each is tally.normal else each.label)
+                for each in tally.tiles
+            ],
             pending=pipeline.reconciler.counts()[State.PENDING]
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
@@ -224,6 +241,6 @@ def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
             ]
     if request.text:
         line["Text"] = True
-    shown = [*page.hits, *page.differential.closest]
+    shown = [card.case for card in (*page.hits, *page.tiles)]
     line["Shown"] = list(dict.fromkeys(case.authorised.study.id for case in shown))
     logger.info("Search %s", json.dumps(line))

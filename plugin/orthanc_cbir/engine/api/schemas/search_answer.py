@@ -1,7 +1,11 @@
 """The answer to a search."""
 
+from typing import Literal
+
 from orthanc_cbir.engine.api.schemas import Answer, Excerpt
 from orthanc_cbir.engine.api.schemas.search_request import LevelName, RankingName, SearchFilter
+
+ShowsName = Literal["Match", "Finding", "KeyImage", "Estimate", "Overview"]
 
 
 class UsedImage(Answer):
@@ -78,14 +82,21 @@ class Result(Answer):
     """Whether it is about as like the query as this archive's images are like their neighbours.
     No result is close while a more similar one is not. Null where that cannot be told."""
     SamePatient: bool
+    Shows: ShowsName
+    """Why this frame is the case's picture. `Match`: it is most like the example. `Finding`: it
+    has a saved or annotated finding. `KeyImage`: a key-object note or the report points to it.
+    `Estimate`: a program's guess at where the case's label shows. `Overview`: nothing is known."""
+    ShowsLabel: str | None
+    """The label that a `Finding`, `KeyImage` or `Estimate` is of, masked."""
     Instance: str
     Frame: int
     Region: list[float] | None
-    """Where the marked region is best met: x, y, width and height. Null if it is met poorly."""
+    """The box of a finding, of a sure estimate, or of a good match to a mark: x, y, width and
+    height."""
     SizeMm: list[float] | None
     """The width and height of `Region`, where the image has a spacing."""
     Finding: str | None
-    """The saved finding that matched."""
+    """The finding that matched, or that is shown."""
     FindingNote: Excerpt | None
     """That finding's own labels and text, masked."""
     QueryImage: int | None
@@ -116,7 +127,7 @@ class CountedDiagnosis(Answer):
     FarCases: int
     """Those of `Cases` that are not `Close`."""
     Result: Result
-    """The closest of them."""
+    """The closest of them, by a picture that is chosen for this label."""
 
 
 class SearchAnswer(Answer):

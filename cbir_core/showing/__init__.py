@@ -1,0 +1,1 @@
+"""Choosing the picture that stands for a case."""

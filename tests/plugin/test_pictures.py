@@ -1,0 +1,70 @@
+"""Which picture stands for a case, and why."""
+
+import cv2
+import numpy as np
+from pydicom import uid
+
+from tests.scenes import same_study, series
+
+AXIAL, SLICES = [1, 0, 0, 0, 1, 0], 11
+LESION = [0.3, 0.35, 0.16, 0.16]
+
+
+def head(seed, lesion=None):
+    """A slice of a made-up head, with a bright lesion in a box."""
+    random = np.random.default_rng(seed)
+    folds = cv2.resize(random.normal(size=(24, 24)), (160, 160), interpolation=cv2.INTER_CUBIC)
+    y, x = np.mgrid[:160, :160] / 160
+    radius = np.hypot((x - 0.5) / 0.4, (y - 0.5) / 0.46)
+    pixels = np.select([radius < 0.9, radius < 1], [90 + 14 * folds, 250])
+    if lesion:
+        left, top, width, height = lesion
+        pixels[np.hypot((x - left) / width - 0.5, (y - top) / height - 0.5) < 0.45] = 220
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+class Case:
+    """A stored series, whose slices arrive out of order. `slices` are Orthanc's IDs, in order."""
+
+    def __init__(self, pacs, seed, lesions=(), box=LESION, report=None, **tags):
+        pictures = [head([seed, n], box if n in lesions else None) for n in range(SLICES)]
+        tags = {"Modality": "MR", "SeriesNumber": 3, "ImageOrientationPatient": AXIAL} | tags
+        self.pacs, self.files = pacs, series(pictures, SOPClassUID=uid.MRImageStorage, **tags)
+        order = np.random.default_rng(seed).permutation(SLICES)
+        stored = {n: pacs.store(self.files[n]) for n in order}
+        self.slices = [stored[n]["ID"] for n in range(SLICES)]
+        self.study, self.tags = stored[0]["ParentStudy"], same_study(self.files[0])
+        if report:
+            pacs.post("/cbir/reports", self.tags | {"Text": report})
+
+    def save(self, place, *labels, region=LESION):
+        finding = {"Instance": self.slices[place], "Region": region, "Labels": labels}
+        return self.pacs.post("/cbir/findings", finding)["ID"]
+
+    def among(self, results):
+        """Why its card shows what it does, the slice's place, and the label."""
+        [own] = [each for each in results if each["Study"] == self.study]
+        return own["Shows"], self.slices.index(own["Instance"]), own["ShowsLabel"]
+
+
+def test_a_case_shows_its_fitting_finding_or_else_its_middle_slice(pacs):
+    query, plain = Case(pacs, 0), Case(pacs, 1, report="Impression: Hydrocephalus.")
+    marked = Case(pacs, 2, [1, 8], report="Impression: Meningioma. Skull fracture.")
+    tumour, fracture = marked.save(8, "Meningioma"), marked.save(1, "Skull fracture")
+    pacs.settled()
+
+    answer = pacs.search({"Study": query.study})
+    assert plain.among(answer["Results"]) == ("Overview", 5, None)
+    assert marked.among(answer["Results"]) == ("Finding", 8, "Meningioma")
+    tiles = {each["Label"]: each["Result"] for each in answer["Differential"]}
+    assert (tiles["Skull fracture"]["Finding"], tiles["Meningioma"]["Region"]) == (fracture, LESION)
+    for asked in {"Text": "fracture"}, {"Filter": {"Labels": ["skull*"]}}:
+        assert marked.among(pacs.search(**asked)["Results"]) == ("Finding", 1, "Skull fracture")
+    assert pacs.found({"Instance": query.slices[0]}, field="Shows") == ["Match"] * 2
+
+    listed = pacs.get(f"/studies/{marked.study}/cbir/key-images")
+    assert [(each["Shows"], each["Finding"], each["Labels"]) for each in listed] == [
+        ("Finding", tumour, ["Meningioma"]),
+        ("Finding", fracture, ["Skull fracture"]),
+    ]
+    assert pacs.get(f"/studies/{plain.study}/cbir/key-images") == []
