@@ -179,15 +179,17 @@ def measure(archive, figure, most):
                 request(figure.by, query), lambda x: figure.by != "word" and len(kept(x)) >= FIRST
             )
             times.append(seconds)
-            lines = {"": (kept(hits, []), FIRST)}
+            lines = {"": kept(hits, [])}
             if teachers:
-                lines["  without the teaching cases"] = kept(hits), FIRST
-            if figure.by == "word":
-                lines["  all hits" + " but those" * bool(teachers)] = kept(hits), len(hits)
-            for name, (found, first) in lines.items():
+                lines["  without the teaching cases"] = kept(hits)
+            for name, found in lines.items():
                 # Words may fit fewer than ten cases. Any other search should fill its places.
-                places = min(first, len(found)) if figure.by == "word" else first
+                fitting = [hit for hit in found if hit.patient in cases]
+                places = min(FIRST, len(fitting)) if figure.by == "word" else FIRST
                 rows.setdefault(name, Row()).add(query, found, places)
+            if figure.by == "word":
+                name = "  all that fit" + ", but those" * bool(teachers)
+                rows.setdefault(name, Row()).add(query, fitting, len(fitting))
     return rows, times
 
 
