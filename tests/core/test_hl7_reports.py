@@ -192,3 +192,24 @@ def test_windows_code_pages_and_escaped_bytes():
     content = message(obr(), obx("Киста"), charset="Windows-1251").encode("cp1251")
     assert read_reports(content, Site())[0]["Text"] == "Киста"
     assert read(obr(), obx(r"\XC3\\X96\dem"))[0]["Text"] == "Ödem"
+
+
+@pytest.mark.parametrize("note", ["Copy sent to GP.", "Patient arrived late, interpreter used"])
+def test_a_note_on_the_order_is_no_report(note):
+    with pytest.raises(BadEntry, match="no report"):
+        read(obr(), nte(note))
+
+
+@pytest.mark.parametrize(
+    ("body", "adds"),
+    [
+        (nte("Result of pneumothorax phoned to the ward"), True),
+        (obx("Report electronically signed by Dr Lee."), True),
+        (nte("Lucency in the femur. Phoned to the ward."), False),
+        (obx("Left pneumothorax, discussed with Dr Lee."), False),
+        (obx("Images show that the placenta is attached anteriorly."), False),
+    ],
+)
+def test_a_remark_replaces_no_report(body, adds):
+    [report] = read(obr(), body)
+    assert report["Text"] and report.get("Addendum", False) == adds

@@ -57,6 +57,15 @@ Lung cancer metastases. | Metastasis | lung meta
 Filling defect in the left renal pelvis. | | kidney
 C6-7 disc protrusion. | Disc herniation | Hernia
 Ultrasound cannot distinguish septic arthritis from synovitis. | | itis
+Myelitis. Causes include sarcoidosis and lupus. | Myelitis | sarcoid
+Angiomyolipoma. Oncocytoma is a less likely possibility. | Angiomyolipoma | oncocytoma
+These features favor a meningioma over a schwannoma. | Meningioma | schwannoma
+Likely meningioma. Over the convexity, a subdural hematoma. | Subdural hematoma | epidural
+Impression: PI-RADS 3. Key: PI-RADS 1, very low; PI-RADS 5, very high. | PI-RADS 3 | 5
+Osteopenia. 10 year probability of fracture 9% and of hip fracture 1%. | Osteopenia | fracture
+Ultrasound cannot detect all anomalies, including cleft lip. | | cleft
+Scar at the site of the previous breast cancer. | | cancer
+The shoulder dislocation has been reduced. | | dislocation
 No&nbsp;pneumothorax. | | pneumothorax
 """
 
@@ -130,6 +139,8 @@ Unauffälliges CCT. | Kein Nachweis einer intrakraniellen Blutung. | Normalbefun
 Examen normal. | Pas d'anomalie décelable. | Estudio sin alteraciones significativas.
 Sin hallazgos patológicos. | No acute changes. | Impression: No haemorrhage, mass or infarct.
 CT head: no acute intracranial haemorrhage, mass effect or midline shift. | Normal appendix.
+Findings: Renal cyst. Calcified granuloma.\\nImpression: No acute abnormality.
+Scattered fibroglandular densities, which may obscure small masses.\\nImpression: BI-RADS 1.
 """
 NOT_NORMAL = """
 Rosai-Dorfman disease. Otherwise normal. | Whipple triad, otherwise normal. | See the images.
@@ -138,6 +149,9 @@ Normal heart. Pneumonia cannot be excluded. | Xanthogranuloma with normal bones.
 Findings: Stable meningioma.\\nImpression: No acute abnormality. | History: normal birth.
 No fracture. Joint effusion. | Non-diagnostic study. | Skull fracture. No intracranial haemorrhage.
 Postoperative changes. No haemorrhage. | The pneumothorax has resolved. | Abnormal study.
+No acute abnormality. Incidental meningioma. | Findings: Lung nodule.\\nImpression: Normal.
+Findings: Ascites.\\nImpression: No acute disease. | Possible fracture.\\nImpression: Negative.
+Findings: A 2 cm lesion in the liver.\\nImpression: No acute abnormality.
 """
 
 

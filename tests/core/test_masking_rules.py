@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cbir_core.text.masking import Identity, Masker
+from cbir_core.text.masking.handout import hide_identifiers
 from orthanc_cbir.cli.images.pictures import picture_to_dataset
 
 
@@ -170,3 +171,8 @@ WORDS = st.lists(st.sampled_from([*" .,'-^\n1sM白", "Small", "Mr", "54", "de"])
 def test_whatever_the_tags_hold_masking_only_takes_away(text, name, patient_id, born):
     rest = iter(text)
     assert all(char in rest for char in masker(name, patient_id, born)(text).replace("*", ""))
+
+
+def test_the_sheet_keeps_what_a_patient_could_not_do():
+    text = "Patient: Unable to hold breath."
+    assert hide_identifiers(text) == text

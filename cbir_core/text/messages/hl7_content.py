@@ -40,7 +40,8 @@ def read_content(segments: Sequence[Segment], examination: str) -> Content:
     remarks = list(itertools.takewhile(lambda each: each.name == "NTE", valid))
     body = [each for each in valid[len(remarks) :] if _has_words(each, examination)]
     try:
-        sections = [(name, _text(run, keep)) for name, run in _runs(body)]
+        runs = [(name, run[0].name, _text(run, keep)) for name, run in _runs(body)]
+        sections = [(name, text) for name, _, text in runs]
         remark = _text(remarks, keep)
     except formats.BadDocument as error:
         raise BadEntry(str(error)) from None
@@ -60,6 +61,16 @@ def read_content(segments: Sequence[Segment], examination: str) -> Content:
     opening = _heading(body[0]) if body and len(sections) <= 1 else ""
     codes = [code for each in valid if _is_finding(each, examination) for code in _codes(each)]
     is_addendum = wording.is_addendum(text) or wording.is_addendum(f"{opening}\n{text}")
+    if not (pdfs or is_addendum or wording.has_sections(text)):
+        # A remark on the order must not take the place of its report.
+        is_short = len(text) < _WHOLE_REPORT_CHARACTERS
+        if _is_report([(name, said) for name, kind, said in runs if kind == "OBX"]):
+            is_remark = is_short and wording.is_administrative(text)
+            is_addendum = is_remark and not wording.clinical_sentences(text)
+        elif (clinical := wording.clinical_sentences(text)) or not is_short:
+            is_addendum = all(map(wording.is_administrative, clinical))
+        else:
+            text = ""
     return Content(text, codes, list(dict.fromkeys(pdfs)), is_addendum)
 
 

@@ -2,6 +2,11 @@
 
 import re
 
+from cbir_core.text.reading import Lexicon
+from cbir_core.text.reading.report import read_sentences
+
+_MOST_JUDGED = 4000
+"""The characters of a note that tell whether it is a report."""
 _LINK = r"(?:\b(?:https?|ftp|file)://|\bwww\.|\\\\)\S+"
 _UID = r"(?:urn:oid:)?\b[012](?:\.\d+){4,}"
 _POINTER_LINE = re.compile(
@@ -13,7 +18,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)|(?=\n[A-Z\n])")
 _THING = r"(?:report|result|document|pdf|file|images?|study|befund|compte.rendu|informe)s?"
 _NOTICE = re.compile(
     rf"^\W*(?!.*\b(?:prior|previous|compar))(?:\w+\W){{0,5}}{_THING}\b[^.,;]{{0,60}}"
-    r"\b(?:attached(?! to (?!this))|enclosed|to follow|will follow"
+    r"\b(?:attached(?! (?!to this|(?:for|as|in|with|and|please|below|here\w*)\b)\w)"
+    r"|enclosed|to follow|will follow"
     r"|(?:is|are) (?:pending|ready)|(?:can|may) be (?:viewed|found|accessed|opened)"
     r"|available(?= (?:at|in|on|via|from|here|online|for view|to view)|\W*$)"
     r"|im anhang|anbei|ci-joint|pièce jointe|adjunto)"
@@ -62,6 +68,12 @@ _BACKGROUND = re.compile(
     r"|pregnancy status|comparison|technique|tech\w* (?:notes?|comments?)|disclaimer|notice)",
     re.I,
 )
+_ADMINISTRATIVE = re.compile(
+    r"\b(?:(?:tele)?phoned|called|faxed|e?mailed|sent|cop(?:y|ied)|printed|notified|informed"
+    r"|communicated|discussed|acknowledged|signed|bill(?:ed|ing)|insurance|(?:re)?scheduled"
+    r"|booked|appointment|expedite)\b",
+    re.I,
+)
 
 
 def without_pointers(text: str) -> str:
@@ -79,6 +91,22 @@ def says_something(text: str) -> bool:
     """Tell whether the text has more than headings, links and notices."""
     rest = (re.sub(r"(?m)^[^:\n]{0,60}:\s*$", "", each) for each in _SENTENCE_END.split(text))
     return any(re.search(r"\w", s) and (len(s) > 500 or not _is_notice(s)) for s in rest)
+
+
+def clinical_sentences(text: str) -> list[str]:
+    """Return the sentences that name a finding or a part of the body, or give a verdict."""
+    lexicon = Lexicon.shipped()
+    telling = lexicon.sites | lexicon.verdicts["normal"] | lexicon.verdicts["abnormal"]
+    return [
+        text[sentence.start : sentence.end]
+        for sentence, terms, mentions, _ in read_sentences(text[:_MOST_JUDGED], lexicon)
+        if mentions or any(term.text in telling for term in terms)
+    ]
+
+
+def is_administrative(sentence: str) -> bool:
+    """Tell whether a sentence says what was done with a report or an order."""
+    return bool(_ADMINISTRATIVE.search(sentence))
 
 
 def has_sections(text: str) -> bool:

@@ -7,7 +7,7 @@ findings. A report and a query both become terms: lower-case letters and digits,
 from cbir_core.text.reading.excerpts import excerpt
 from cbir_core.text.reading.lexicon import Lexicon
 from cbir_core.text.reading.lexicon_file import LexiconError
-from cbir_core.text.reading.query import Clause, parse_query
+from cbir_core.text.reading.query import Clause, labels_named, parse_query
 from cbir_core.text.reading.report import Reading, read
 from cbir_core.text.reading.spelling import respellings
 
@@ -17,6 +17,7 @@ __all__ = [
     "LexiconError",
     "Reading",
     "excerpt",
+    "labels_named",
     "parse_query",
     "read",
     "respellings",

@@ -19,13 +19,27 @@ def conclude(whole: list[ReadSentence], lexicon: Lexicon) -> tuple[list[str], bo
     body = [each for each in whole if each.sentence.section != Section.BACKGROUND]
     summary = [each for each in body if each.sentence.section == Section.IMPRESSION] or body
     found = list(_affirmed(summary, lexicon))
-    for weight in Weight.DIAGNOSIS, Weight.SIGN, Weight.VAGUE:
-        if names := [each.label for each in found if each.weight == weight and each.label]:
+    for weights in {Weight.DIAGNOSIS}, {Weight.SIGN, Weight.MINOR}, {Weight.VAGUE}:
+        if names := [each.label for each in found if each.weight in weights and each.label]:
             return lexicon.narrowest(names), False
-    is_normal = _says_normal(summary, lexicon) and not any(
-        each.weight != Weight.SIGN or each.label == "Mass" for each in _affirmed(body, lexicon)
-    )
-    return [], is_normal
+    return [], _says_normal(summary, lexicon) and not any(_is_notable(s, lexicon) for s in body)
+
+
+def _is_notable(sentence: ReadSentence, lexicon: Lexicon) -> bool:
+    """Whether it has what no normal study has, be that only doubted or called incidental."""
+    harmless = {
+        place
+        for concept, places, _, _ in sentence.mentions
+        if concept.weight in (Weight.MINOR, Weight.INCIDENTAL) or concept.label in _NORMAL_GRADES
+        for place in places
+    }
+    if any(m.certainty != Certainty.DENIED and _matters(m, harmless) for m in sentence.mentions):
+        return True
+    normal, abnormal = lexicon.verdicts["normal"], lexicon.verdicts["abnormal"]
+    standing = [term for term in sentence.terms if not term.certainty and not term.cue]
+    cleared = {term.statement for term in standing if term.text in normal}
+    said = {term.text for term in standing if term.statement not in cleared}
+    return not harmless and bool(said & abnormal - lexicon.verdicts["neutral"])
 
 
 def _affirmed(sentences: list[ReadSentence], lexicon: Lexicon) -> Iterator[Concept]:

@@ -21,7 +21,7 @@ from cbir_core.text.reading.lexicon_file import (
 from cbir_core.text.reading.tokens import PUNCTUATION, STEMMER_VERSION, TOKEN, plain, stem
 
 # Raise this when a change of the code reads the same text differently.
-_RULES_VERSION = 5
+_RULES_VERSION = 6
 _SHIPPED = sorted((Path(__file__).parent / "data").rglob("*.toml"))
 _REMEMBERED_WORDS = 50_000
 _LONGEST_AMBIGUOUS_ABBREVIATION = 3
@@ -127,6 +127,9 @@ class Lexicon:
                 self.contexts.setdefault(name, set()).update(self.word(w).term for w in words)
         self.apart = {self.word(w).term for file in files.values() for w in file.grammar.apart}
         """Words such as "abutting", which part a finding from a site."""
+        self.prefers = {plain(w) for file in files.values() for w in file.grammar.prefers}
+        self.rivals = {plain(w) for file in files.values() for w in file.grammar.rivals}
+        """Words such as "over", after which stands what is not preferred."""
         self.verdicts = {
             kind: {self.word(w).term for f in files.values() for w in getattr(f.verdicts, kind)}
             for kind in Verdicts.model_fields

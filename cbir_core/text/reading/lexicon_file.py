@@ -48,6 +48,8 @@ class Weight(StrEnum):
     DIAGNOSIS = "diagnosis"
     SIGN = "sign"
     """Only where there is no diagnosis."""
+    MINOR = "minor"
+    """A sign that a normal study may have too."""
     VAGUE = "vague"
     """Only where there is nothing else. Otherwise it is not even a label."""
     INCIDENTAL = "incidental"
@@ -109,6 +111,8 @@ class Grammar(_Table):
     homonyms: Words = []
     purposes: Words = []
     apart: Words = []
+    prefers: Words = []
+    rivals: Words = []
     background_openers: Words = []
     modalities: Words = []
 

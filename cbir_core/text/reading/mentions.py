@@ -241,11 +241,13 @@ class MentionFinder:
     def _doubt_alternatives(
         self, mentions: list[Mention], words: list[Word], terms: list[Term]
     ) -> list[Mention]:
-        """Of "meningioma or schwannoma", neither is affirmed."""
+        """Of "meningioma or schwannoma", neither is affirmed. Nor is B in "favors A over B"."""
         affirmed = [each for each in mentions if each.certainty == Certainty.AFFIRMED]
         firsts = {terms[min(each.places)].statement: min(each.places) for each in affirmed[::-1]}
         doubted: set[int] = set()
         for mention in affirmed:
+            if self._is_rival(words, terms, min(mention.places)):
+                doubted.update(mention.places)
             last = terms[end := max(mention.places)]
             following = firsts.get(last.statement + 1)
             if following and words[last.token + 1].plain in self.lexicon.alternatives:
@@ -256,6 +258,11 @@ class MentionFinder:
             else each._replace(certainty=max(each.certainty, Certainty.DOUBTED))
             for each in mentions
         ]
+
+    def _is_rival(self, words: list[Word], terms: list[Term], at: int) -> bool:
+        token, lexicon = terms[at].token, self.lexicon
+        before = [word.plain for word in words[max(token - 2 * _PAIR_REACH, 0) : token]]
+        return not lexicon.rivals.isdisjoint(before[-2:]) and not lexicon.prefers.isdisjoint(before)
 
     def _in_context(self, terms: list[Term], at: int, context: str) -> bool:
         """A site beside the word decides, as in "shoulder effusion", or else the whole report."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cbir_core.text.reading.lexicon import Lexicon, Role, Word
+from cbir_core.text.reading.lexicon_file import Weight
 from cbir_core.text.reading.mentions import Mention, MentionFinder, Term, terms_of
 from cbir_core.text.reading.scope import DENIALS, Certainty
 from cbir_core.text.reading.tokens import TOKEN, UNSPACED
@@ -52,6 +53,22 @@ def parse_query(text: str, lexicon: Lexicon) -> list[Clause]:
     if not clauses:  # nothing but cues, such as "resolved"
         clauses = [Clause((term.text,), term.certainty == Certainty.DENIED) for term in terms]
     return list(dict.fromkeys(clauses))
+
+
+def labels_named(name: str, lexicon: Lexicon) -> set[str]:
+    """Return the lexicon's labels of which this whole text is a synonym or another spelling."""
+    words = lexicon.words(name)[: 4 * MOST_WORDS]
+    terms = terms_of(words, lexicon.languages[lexicon.language_of(words)], Certainty.AFFIRMED)
+    return {
+        concept.label
+        for concept, places, certainty, pattern in MentionFinder(lexicon, set(), True).find(
+            words, terms
+        )
+        if concept.label
+        and len(places) == len(terms)
+        and certainty == Certainty.AFFIRMED
+        and (pattern.role in _NAMING or concept.weight == Weight.VAGUE)
+    }
 
 
 def _pieces(text: str) -> Iterator[tuple[str, bool]]:

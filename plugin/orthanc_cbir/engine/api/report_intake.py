@@ -12,14 +12,13 @@ from cbir_core.pixels import PixelError
 from cbir_core.text import formats
 from cbir_core.text.messages import fhir, wording
 from cbir_core.text.messages.fhir_text import report_text
-from orthanc_cbir.engine.api.schemas.reports import MOST_REPORTS, Report
+from orthanc_cbir.engine.api.schemas.reports import MOST_PDFS, MOST_REPORTS, Report
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.records.record import MOST_CHARACTERS
 from orthanc_cbir.engine.records.reports import SentReport
 from orthanc_cbir.engine.workers.documents import Documents
 from orthanc_cbir.engine.workers.process import WorkerLost
 
-_MOST_PDFS = 16
 _MOST_SECONDS = 60
 """For a batch's documents. The host waits for twice as long."""
 _MISSHAPEN = AttributeError, LookupError, TypeError
@@ -124,8 +123,8 @@ def _parsed(item: dict[str, Any] | fhir.DiagnosticReport, documents: Documents) 
 
 def _files(given: object) -> list[bytes]:
     files = given if isinstance(given, list) else [given]
-    if len(files) > _MOST_PDFS or not all(isinstance(each, str) for each in files):
-        raise _Refused(f"PDF must be a file in base64, or a list of up to {_MOST_PDFS}")
+    if len(files) > MOST_PDFS or not all(isinstance(each, str) for each in files):
+        raise _Refused(f"PDF must be a file in base64, or a list of up to {MOST_PDFS}")
     return [formats.pdf_from_base64(str(each)) for each in files]
 
 

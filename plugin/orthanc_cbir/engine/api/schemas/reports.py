@@ -10,7 +10,7 @@ from orthanc_cbir.engine.api.schemas import Answer, Body
 from orthanc_cbir.engine.records.record import MOST_CHARACTERS, Subject
 from orthanc_cbir.engine.records.reports import SentReport
 
-MOST_REPORTS, MOST_CODES, MOST_CANDIDATES = 1000, 256, 8
+MOST_REPORTS, MOST_CODES, MOST_CANDIDATES, MOST_PDFS = 1000, 256, 8, 16
 
 
 def _in_utc(text: str) -> str:
@@ -56,8 +56,8 @@ class Report(Body):
     Author: Phrase | None = None
     Text: Annotated[str, Field(max_length=MOST_CHARACTERS)] = ""
     Codes: Annotated[list[Code], Field(max_length=MOST_CODES)] = []
-    PDF: str = ""
-    """A PDF in base64. Its text is kept, after any `Text`, and the file is not."""
+    PDF: str | Annotated[list[str], Field(max_length=MOST_PDFS)] = ""
+    """One file in base64, or a list of up to 16. Only their text is kept, after any `Text`."""
     Received: Time | None = None
     """For importing an export, as is `Withheld`."""
     Withheld: bool = False
