@@ -2,6 +2,7 @@
 
 Lesions are such places, and so are vessels and vertebrae, but edges and plain tissue are not.
 Storing the spots well finds far more lesions than storing all cells coarsely in the same space.
+With them goes the grey of each cell, since the network hardly tells blood from brain.
 """
 
 import functools
@@ -33,8 +34,10 @@ OUTLINE_VALUES = 64
 OUTLINE_BYTES = len(OUTLINED) * OUTLINE_VALUES // 8
 
 _SPOT = np.dtype([("levels", "u1", (VALUES // 4,)), ("gain", "u1"), ("centre", "u1", (2,))])
-BYTES = len(SIDES) * _SPOT.itemsize
+GREY_BYTES = GRID * GRID
+SPOT_BYTES = len(SIDES) * _SPOT.itemsize
 """With its checksum, this just fits one page of LMDB."""
+BYTES = GREY_BYTES + SPOT_BYTES
 
 # The best four levels for a normal distribution, and the bounds between them (Max 1960).
 _LEVELS = np.array([-1.51, -0.453, 0.453, 1.51], np.float32)
@@ -61,15 +64,25 @@ def describe(pictures: Sequence[Picture], all_cells: Floats) -> Features:
         row["levels"] = (levels.reshape(len(SIDES), -1, 4) << _SHIFTS).sum(axis=2)
         row["gain"] = np.rint(gains[:, 0] * _GAIN_STEPS).clip(1, 255)
         row["centre"] = np.rint(255 * centres).clip(0, 255)
-    return spots.view(np.uint8).reshape(len(pictures), BYTES)
+    sampled = np.array([greys(picture) for picture in pictures], np.uint8)
+    return np.hstack(
+        [sampled.reshape(-1, GREY_BYTES), spots.view(np.uint8).reshape(-1, SPOT_BYTES)]
+    )
+
+
+def greys(picture: Picture, count: int = GRID) -> Picture:
+    """(count, count) evenly spread greys. A mean over a cell would make blood of brain and bone."""
+    step = len(picture) // count
+    return np.asarray(cv2.medianBlur(_grey(picture), 3)[step // 2 :: step, step // 2 :: step])
 
 
 class Spots:
     """The stored spots of some pictures."""
 
     def __init__(self, features: Features) -> None:
-        """`features` is (images, bytes), with the spots last."""
-        self._spots = np.ascontiguousarray(features[:, -BYTES:]).view(_SPOT)
+        """`features` is (images, bytes), with the greys and the spots last."""
+        self._spots = np.ascontiguousarray(features[:, -SPOT_BYTES:]).view(_SPOT)
+        self.greys = features[:, -BYTES:-SPOT_BYTES].reshape(-1, GRID, GRID)
 
     @property
     def gains(self) -> Floats:
@@ -108,9 +121,14 @@ def summed(shares: Floats, codes: Codes) -> Floats:
     return total
 
 
+def _grey(picture: Picture) -> Picture:
+    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    return np.asarray(grey, np.uint8)
+
+
 def _detail(picture: Picture) -> Floats:
     """(GRID, GRID): how much fine structure the pixels of each cell show, where the mean is 1."""
-    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    grey = _grey(picture)
     fine = cv2.absdiff(grey, cv2.GaussianBlur(grey, (9, 9), 2)).astype(np.float32)
     detail = cv2.resize(fine, (GRID, GRID), interpolation=cv2.INTER_AREA)
     return np.asarray(detail / (detail.mean() + 1e-6), np.float32)

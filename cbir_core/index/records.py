@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, Mask
-from cbir_core.features.spots import BYTES as SPOT_BYTES
+from cbir_core.features.spots import BYTES, GREY_BYTES
 from cbir_core.index.store import Transaction
 from cbir_core.index.table import PLANES, WEIGHTINGS
 from cbir_core.pixels.facts import FrameFacts
 from cbir_core.pixels.framing import Framing
 
-TABLE, _SPOTS = "images", "spots"
-"""Spots lie apart: most searches do not read them, and together the two would take two pages."""
-TABLES = TABLE, _SPOTS
+TABLE, _GREYS, _SPOTS = "images", "greys", "spots"
+"""Greys and spots lie apart: most searches do not read them, and the spots fill a page."""
+TABLES = TABLE, _GREYS, _SPOTS
+_NO_GREYS = bytes(GREY_BYTES)
+"""Stands in where an index of the method's version 2 answers, which has none."""
 _HEAD = struct.Struct("<IQ16shB")
 _SHOWN = struct.Struct(f"<BB{Framing.BYTES}s2f")
 """Follows the instance's name. The features come last."""
@@ -48,7 +50,8 @@ def put(
     value = head + name + _packed(record.shown) + features.tobytes()
     transaction.append(TABLE, key.to_bytes(4), value)
     if len(spots):
-        transaction.append(_SPOTS, key.to_bytes(4), spots.tobytes())
+        transaction.append(_GREYS, key.to_bytes(4), spots[:GREY_BYTES].tobytes())
+        transaction.append(_SPOTS, key.to_bytes(4), spots[GREY_BYTES:].tobytes())
 
 
 def delete(transaction: Transaction, key: int) -> None:
@@ -81,9 +84,12 @@ def features_of(transaction: Transaction, keys: Sequence[int], size: int) -> tup
 
 
 def spots_of(transaction: Transaction, keys: Sequence[int]) -> Features:
-    """The spots of the `keys` that are still held."""
-    joined = b"".join([transaction.get(_SPOTS, key.to_bytes(4)) or b"" for key in keys])
-    return np.frombuffer(joined, np.uint8).reshape(-1, SPOT_BYTES)
+    """The greys and spots of the `keys` that are still held."""
+    parts: list[bytes] = []
+    for key in keys:
+        if spots := transaction.get(_SPOTS, key.to_bytes(4)):
+            parts += transaction.get(_GREYS, key.to_bytes(4)) or _NO_GREYS, spots
+    return np.frombuffer(b"".join(parts), np.uint8).reshape(-1, BYTES)
 
 
 def _packed(shown: FrameFacts) -> bytes:

@@ -33,8 +33,10 @@ def method_named(name: str, threshold: float = 0.25, bits: int = 128) -> Method:
 
 
 def method_of(recipe: Mapping[str, Any]) -> Method | None:
-    """The method that has this recipe, if this release has one."""
+    """The method that can search an index of this recipe: its own, or an earlier version's."""
     if recipe.get("method") not in NAMES:
         return None
     method = method_named(recipe["method"], recipe.get("threshold", 0), recipe.get("bits", 0))
-    return method if method.recipe.items() <= recipe.items() else None
+    ours: dict[str, Any] = dict(method.recipe)
+    is_known = recipe.get("version", 0) <= ours.pop("version")
+    return method if is_known and ours.items() <= recipe.items() else None

@@ -40,7 +40,7 @@ class Vgg16Dinov2(Pretrained):
     @property
     def recipe(self) -> Recipe:
         weights = f"{VGG16.sha256} {DINOV2.sha256}"
-        return {"method": self.name, "version": 2, "weights": weights, "bits": BITS}
+        return {"method": self.name, "version": 3, "weights": weights, "bits": BITS}
 
     @cached_property
     def default_codec(self) -> CentredCodec:

@@ -35,7 +35,7 @@ class Vgg16Fft(Pretrained):
 
     @property
     def recipe(self) -> Recipe:
-        return {"method": self.name, "version": 2, "weights": VGG16.sha256, "bits": BITS}
+        return {"method": self.name, "version": 3, "weights": VGG16.sha256, "bits": BITS}
 
     @cached_property
     def default_codec(self) -> CentredCodec:
