@@ -155,20 +155,26 @@ def test_the_window_and_the_query_are_kept(page, pacs, study):
     page.reload()
     expect(windowing).to_have_text(LUNG)
     expect(page.locator("#query").get_by_label("Window preset")).to_have_value("Lung")
-    for wander in (
-        lambda: page.locator("#series").select_option(study.second.series),
-        lambda: page.locator(".chip.less button").first.click(),
+    # Only a case that steers the search gives way to the query by itself.
+    for wander, returning in (
+        (lambda: page.locator("#series").select_option(study.second.series), ["g"]),
+        (lambda: page.locator(".chip.less button").first.click(), []),
     ):
         expect_places(page, 2)
         wander()
         expect(page.locator("#query .position")).to_be_hidden()
         expect(windowing).to_have_text(LUNG)
         page.locator(".card .open").click()
-        expect_places(page, 2)
         expect(page.locator("#query-title")).to_have_text("Query")
+        expect(page.locator("#hit .picture")).to_be_visible()
+        keys(page, *returning)
+        expect_places(page, 2)
         keys(page, "Escape")
     keys(page, "q", "ArrowDown")
     page.locator(".card .open").click()
+    expect(page.locator("#query .notes")).to_have_text("Not the searched image")
+    expect_places(page, 3)
+    press(page, "Back to the match")
     expect_places(page, 2)
 
     visit(page, pacs, Instance=query)

@@ -5,7 +5,7 @@
 // its own frame and region, which the answer tells.
 
 /** @typedef {{ kind: string, key: string, value: string, frame?: number | null, region?: number[] | null }} Example */
-/** @typedef {{ study: string, instance: string, frame: number, region: number[] | null, finding: string | null }} Pin */
+/** @typedef {{ study: string, instance: string, frame: number, region: number[] | null, finding: string | null, shows: import("./browse/reasons.js").Shows }} Pin */
 /** @typedef {ReturnType<typeof readAddress>} State */
 
 export const MOST_PINS = 24;
@@ -49,7 +49,7 @@ export function writeAddress(state, { replace = false } = {}) {
   put("Text", state.text);
   for (const name of FILTERS) put(name, state.filters[name]);
   put("Ranking", state.looksAlone && "Looks");
-  for (const { study, instance, frame, region, finding } of state.pins) put("Pin", [study, instance, frame, region, finding].join("_"));
+  for (const { shows, study, instance, frame, region, finding } of state.pins) put("Pin", [shows, study, instance, frame, region, finding].join("_"));
   put("Hit", state.hit);
   put("Rank", state.hit && state.rank);
   put("View", state.status && "status");
@@ -57,10 +57,10 @@ export function writeAddress(state, { replace = false } = {}) {
   if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
 }
 
-/** Those that are well formed, one for each study. @returns {Pin[]} */
+/** Those that are well formed, one for each study. A bookmark may give no reason for a picture. @returns {Pin[]} */
 function pinsIn(texts) {
-  const pins = texts.map((text) => text.match(/^([\da-f-]{44})_([\da-f-]{44})_(\d{1,6})_([^_]*)_(.*)$/)).filter(Boolean).map(([, study, instance, frame, region, finding]) =>
-    ({ study, instance, frame: Number(frame), region: example("Also", "Instance", frame, region, instance).region ?? null, finding: finding || null }));
+  const pins = texts.map((text) => text.match(/^(?:(Match|Finding|KeyImage|Estimate|Overview|Chosen)_)?([\da-f-]{44})_([\da-f-]{44})_(\d{1,6})_([^_]*)_(.*)$/)).filter(Boolean).map(([, shows, study, instance, frame, region, finding]) =>
+    ({ study, instance, frame: Number(frame), region: example("Also", "Instance", frame, region, instance).region ?? null, finding: finding || null, shows: shows ?? (region ? "Match" : "Overview") }));
   return [...new Map(pins.map((pin) => [pin.study, pin])).values()].slice(0, MOST_PINS);
 }
 

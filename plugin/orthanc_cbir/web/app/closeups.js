@@ -1,9 +1,8 @@
 // @ts-check
-// The pictures on a card of a marked search: a close-up of the match, and the whole slice beside it.
+// Close-ups of regions, and the whole slices beside them.
 // They are painted from real values, in the query's window, and fetched when they come into sight.
 
 import { element, placeRegion } from "./dom.js";
-import { millimetres } from "./format.js";
 import { load } from "./loading.js";
 import { THUMBNAIL } from "./queue.js";
 import { loadFrame, paint, windowLike } from "./viewer/frame.js";
@@ -15,7 +14,6 @@ import { loadFrame, paint, windowLike } from "./viewer/frame.js";
 /** @typedef {{ slice: Slice, region: Region | null, canvas: HTMLCanvasElement, frame?: Frame, asked?: boolean }} Picture */
 
 const LARGE = 512;
-const SMALL = 192;
 const MOST_LOADING = 3;
 /** @type {WeakMap<Element, Picture>} */
 const pictures = new WeakMap();
@@ -27,25 +25,14 @@ let query = null;
 let loading = 0;
 
 /**
- * @param {{ Instance: string, Frame: number, Region: Region | null, SizeMm: number[] | null, Finding: string | null }} result
- * @returns {HTMLElement}
- */
-export function matchPictures({ Instance, Frame, Region, SizeMm, Finding }) {
-  const slice = { instance: Instance, frame: Frame };
-  const beside = element("span.beside", {},
-    Region && square({ ...slice, size: SMALL }, Region),
-    Finding && element("span.saved", {}, "Saved finding"),
-    Region ? element("span.size", {}, millimetres(SizeMm, !Finding)) : element("span.muted", {}, "No good match for the mark"));
-  return element("span.match", {}, Region ? closeUp(slice, Region) : wholePicture(slice), beside);
-}
-
-/**
- * A square that shows a whole slice, large.
+ * A square that shows a whole slice.
  * @param {{ instance: string, frame: number }} slice
+ * @param {Region | null} [region]
+ * @param {number} [size] In pixels
  * @returns {HTMLElement}
  */
-export function wholePicture(slice) {
-  return square({ ...slice, size: LARGE }, null);
+export function wholePicture(slice, region = null, size = LARGE) {
+  return square({ ...slice, size }, region);
 }
 
 /**

@@ -1,13 +1,13 @@
 // @ts-check
 // Above the cards: the diagnoses of the nearest cases, as a tally.
 
+import { smallPicture } from "./browse/pictures.js";
+import { kindOf, reasonLine, sliceOf, styledAs } from "./browse/reasons.js";
 import { closeUp } from "./closeups.js";
 import { button, element, fill } from "./dom.js";
 import { counted, joined } from "./format.js";
 import { filtersFor, showSideBySide } from "./side-by-side.js";
 import { ask, search, state } from "./state.js";
-import { thumbnail } from "./thumbnails.js";
-import { windowed } from "./windowed.js";
 
 /** @import { Counted } from "./side-by-side.js" */
 /** @typedef {{ Differential: Counted[], Normal: Counted | null, NearestCases: number, UndiagnosedCases: number }} Tally */
@@ -59,18 +59,18 @@ function draw(tally) {
 /** @param {Counted} diagnosis */
 function tile(diagnosis) {
   const { Label, Cases, Expected, ReadCases, FarCases, Result } = diagnosis;
-  const slice = { instance: Result.Instance, frame: Result.Frame };
   /** @param {number} count @param {string} what */
   const share = (count, what) => count > 0 && (count === Cases ? what : `${count} ${what}`);
   const choose = () => ask({ filters: { ...state.filters, ...(isChosen(diagnosis) ? { Labels: "", Normal: "" } : filtersFor(diagnosis)) } });
   const made = fill(
     button("", choose, isFar(diagnosis) ? ".far" : standsOut(diagnosis) ? ".above-chance" : ""),
-    Result.Region ? closeUp(slice, Result.Region) : thumbnail(slice, null, Result.Tags.Modality === "CT" && windowed(slice)),
+    styledAs(kindOf(Result), Result.Region ? closeUp(sliceOf(Result), Result.Region) : smallPicture(Result)),
     element("span.tally", {},
       element("span.label", {}, Label),
       element("span.cases", {}, joined(counted(Cases, "case"), standsOut(diagnosis) && "above chance")),
       element("span.expected", {}, `By chance: ${Expected < 1 ? "under 1" : `about ${Math.round(Expected)}`}`),
-      element("span.muted", {}, joined(!diagnosis.isNormal && share(ReadCases, "read from reports"), share(FarCases, "not close")))),
+      element("span.muted", {}, joined(!diagnosis.isNormal && share(ReadCases, "read from reports"), share(FarCases, "not close"))),
+      reasonLine(Result, search?.marked)),
   );
   made.ariaPressed = String(isChosen(diagnosis));
   made.title = isChosen(diagnosis) ? "Show all cases again" : diagnosis.isNormal ? "Show the closest cases that were reported normal" : `Show the closest cases of ${Label}`;

@@ -1,45 +1,71 @@
 // One case, beside the query.
 
+import { kindOf, normalLine, reasonAndDoubt, sliceOf, styledAs } from "./browse/reasons.js";
+import { CaseMarking } from "./compare/marking.js";
 import { byId, element, fill } from "./dom.js";
 import { wholeNote } from "./findings/requests.js";
 import { ageAndSex, date, description, joined, millimetres, noteOf } from "./format.js";
 import { Report } from "./report.js";
-import { sliceOf } from "./results.js";
 import { nameOf, writtenTags } from "./studies.js";
 import { pinButton } from "./takeaway/pins.js";
 import { viewerLinks } from "./viewer-links.js";
-import { sameSlice } from "./viewer/frame.js";
+import { SeriesChoice } from "./viewer/series.js";
 import { Viewer } from "./viewer/viewer.js";
 
 export class HitPane {
+  /** @type {any} */
   result = null;
+  #search = null;
   #names = false;
+  #marking;
+  #series;
 
-  /** `actions` has judge(result, kind), step(by), close(), diagnosed(result), moved() and returned() to the match. */
+  /** `actions` has judge(result, kind), step(by), close(), changed(result) and moved(). */
   constructor(actions) {
     this.viewer = new Viewer(byId("hit-viewer"), "Image of the similar case", {
+      purpose: "mark it",
+      mark: (region) => this.#marking.mark(region),
       moved: () => {
-        this.#offerMatch();
+        this.#marking.update();
+        this.#series.follow();
         actions.moved();
       },
     });
-    this.report = new Report(actions.diagnosed);
-    byId("hit-more").onclick = () => actions.judge(this.result, "More");
-    byId("hit-less").onclick = () => actions.judge(this.result, "Less");
-    byId("to-match").onclick = () => {
-      this.viewer.open(sliceOf(this.result));
-      actions.returned();
-    };
+    this.#series = new SeriesChoice(byId("hit-series"), this.viewer, () => this.#series.follow());
+    this.#marking = new CaseMarking(this.viewer, () => {
+      this.#showReason(this.result);
+      actions.changed(this.result);
+      this.#search.recount();
+    });
+    this.report = new Report((result) => {
+      if (result === this.result) this.#showReason(result);
+      actions.changed(result);
+    });
+    byId("hit-more").onclick = () => actions.judge(this.example, "More");
+    byId("hit-less").onclick = () => actions.judge(this.example, "Less");
     byId("previous").onclick = () => actions.step(-1);
     byId("next").onclick = () => actions.step(1);
     byId("close").onclick = actions.close;
+  }
+
+  /** The open case, with the reader's mark or the slice on the screen as its picture. */
+  get inView() {
+    return this.#marking.inView;
+  }
+
+  /** The open case as an example. A slice that was merely scrolled to says less than the card's picture. */
+  get example() {
+    return this.inView?.Region ? this.inView : this.result;
   }
 
   show(result, search, { names, canReject }) {
     const changed = result !== this.result;
     const renamed = names !== this.#names;
     this.result = result;
+    this.#search = search;
     this.#names = names;
+    if (changed || renamed) this.#marking.show(result, names);
+    this.#series.list(result?.Study ?? null, names);
     byId("hit").hidden = byId("case").hidden = !result;
     if (!result) {
       byId("hit-facts").textContent = byId("match").textContent = "";
@@ -54,13 +80,12 @@ export class HitPane {
     byId("hit-less").hidden = !canReject;
     if (changed || renamed) {
       this.#showHeading(result, search.knowsPatient);
-      this.#showMatch(result, search.marked);
+      this.#showReason(result);
       this.report.show(result, names);
     }
     if (!changed) return;
-    fill(byId("hit-pin"), pinButton(result));
+    fill(byId("hit-pin"), pinButton(result, () => this.inView));
     this.viewer.open(sliceOf(result));
-    this.viewer.setMarks(result.Region ? [{ slice: sliceOf(result), region: result.Region }] : []);
     this.#offerViewers(result);
   }
 
@@ -70,16 +95,11 @@ export class HitPane {
     if (this.result === result && links.length) fill(byId("links"), element("span.muted", {}, "Open in"), links);
   }
 
-  #offerMatch() {
-    const { slice } = this.viewer;
-    byId("to-match").hidden = !slice || (!this.result.Region && sameSlice(slice, sliceOf(this.result)));
-  }
-
-  async #showMatch(result, marked) {
-    const { Finding, Region, SizeMm } = result;
-    const what = Finding ? "Saved finding" : Region ? "Best match" : "No good match for the mark";
-    const show = (note) => fill(byId("match"), element("h2", {}, joined(what, millimetres(SizeMm, !Finding))), noteOf(note) && element("p", {}, noteOf(note)));
-    show(result.FindingNote).hidden = !marked && !Region;
+  async #showReason(result) {
+    const { Finding, SizeMm } = result;
+    const title = styledAs(kindOf(result), element("h2.reason", {}, joined(reasonAndDoubt(result, this.#search.marked), millimetres(SizeMm, !Finding))));
+    const show = (note) => fill(byId("match"), title, normalLine(result, this.#search), noteOf(note) && element("p", {}, noteOf(note)));
+    show(result.FindingNote);
     const names = this.#names;
     const whole = await wholeNote(result, names);
     if (names === this.#names && this.result === result) show(whole);

@@ -26,7 +26,7 @@ let worded;
 const words = byId("words").elements.Text;
 const query = new QueryPane((examples) => ask({ examples }), () => comparison.update());
 const results = new Results({ open: (result) => open(result, { replace: false }), judge });
-const hit = new HitPane({ judge, step, close, diagnosed: (result) => results.redraw(result), moved: () => comparison.update(), returned: () => comparison.follow(hit.result) });
+const hit = new HitPane({ judge, step, close, changed: (result) => results.redraw(result), moved: () => comparison.update() });
 const comparison = new Comparison(query, hit);
 const status = new StatusView();
 const actions = {
@@ -54,6 +54,11 @@ function judge(result, kind) {
 function open(result, options) {
   const rank = search?.results.indexOf(result) + 1;
   if (rank) go({ hit: result.Study, rank }, options);
+}
+
+/** Presses the first of these buttons that is in sight. */
+function pressIfShown(...ids) {
+  ids.map(byId).find((each) => each.checkVisibility())?.click();
 }
 
 function close() {
@@ -122,12 +127,13 @@ watchShortcuts({
     close();
     focusFilters();
   },
-  l: () => judge(hit.result ?? results.focused, "More"),
-  n: () => judge(hit.result ?? results.focused, "Less"),
-  m: () => query.viewer.startMark(),
-  p: () => togglePin(hit.result ?? results.focused),
+  g: () => pressIfShown("to-lesion", "to-match"),
+  l: () => judge(hit.example ?? results.focused, "More"),
+  n: () => judge(hit.example ?? results.focused, "Less"),
+  p: () => togglePin(hit.inView ?? results.focused),
   q: () => query.viewer.focus(),
   r: () => (hit.result ? close() : results.focus(0)),
+  s: () => (hit.result && !byId("query").contains(document.activeElement) ? pressIfShown("hit-save") : pressIfShown("save-finding")),
 }, () => !state.status);
 byId("words").onsubmit = (event) => {
   event.preventDefault();

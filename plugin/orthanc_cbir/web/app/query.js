@@ -4,13 +4,13 @@ import { windowCloseUps } from "./closeups.js";
 import { button, byId, element, fill, iconButton } from "./dom.js";
 import { noun } from "./examples.js";
 import { FindingsPanel } from "./findings/panel.js";
-import { ageAndSex, counted, date, joined, millimetres } from "./format.js";
-import { load } from "./loading.js";
-import { nameOf, seriesOf, writtenTags } from "./studies.js";
+import { ageAndSex, date, joined, millimetres } from "./format.js";
+import { nameOf, writtenTags } from "./studies.js";
 import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
 import { sameSlice } from "./viewer/frame.js";
 import { WindowMemory } from "./viewer/memory.js";
+import { SeriesChoice } from "./viewer/series.js";
 import { Viewer } from "./viewer/viewer.js";
 import { windowCards } from "./windowed.js";
 
@@ -25,8 +25,7 @@ export class QueryPane {
   /** The example that the viewer was last opened on, spelled out. */
   #opened = null;
   #listed = null;
-  #study = null;
-  #seriesNamed = false;
+  #series;
   #names = false;
   #change;
   #findings = new FindingsPanel((finding) => this.#searchWith(finding), (finding) => this.#release(finding));
@@ -35,6 +34,7 @@ export class QueryPane {
   constructor(change, moved) {
     this.#change = change;
     this.viewer = new Viewer(byId("query-viewer"), "Query image", {
+      purpose: "search for it",
       mark: (region) => this.#replace(this.#onScreen(region)),
       moved: () => {
         this.#showActions();
@@ -48,10 +48,7 @@ export class QueryPane {
     byId("use-slice").onclick = () => this.#replace(this.#onScreen(null));
     byId("use-series").onclick = () => this.#replace({ kind: this.#active.kind, ...this.#wholeSeries });
     byId("add-slice").onclick = () => change([...this.#examples, this.#onScreen(null)]);
-    byId("series").onchange = (event) => {
-      this.viewer.openSeries(event.target.value);
-      this.viewer.focus();
-    };
+    this.#series = new SeriesChoice(byId("series"), this.viewer, () => this.#showActions());
   }
 
   get #active() {
@@ -83,28 +80,50 @@ export class QueryPane {
   }
 
   /** Turns to the searched image that a result is most like, from wherever the reader has gone. */
-  turnTo({ QueryImage }) {
-    const images = this.#used.flatMap((used, place) => (used?.Images ?? []).map((image) => ({ place, image })));
-    const matched = images[QueryImage];
-    // The reader's own examples come before cases that only steer the search, and a mark that is in sight stays.
-    const leads = (place) => this.#examples[place]?.kind === this.#examples[0]?.kind;
-    const staysOnMark = leads(this.#place) && this.#region(this.#place) && !this.#region(matched?.place);
-    this.#place = matched && leads(matched.place) && !staysOnMark ? matched.place : leads(this.#place) ? this.#place : 0;
-    const slice = this.#slice(this.#place);
+  turnTo(result) {
+    const { place, slice } = this.#matchOf(result);
     if (!slice) return;
+    this.#place = place;
     this.#opened = spelled(this.#active);
-    this.viewer.open(matched?.place === this.#place ? this.#sliceOf(matched.image, this.#place) : slice);
+    this.viewer.open(slice);
     this.#draw();
   }
 
+  /** Whether the viewer is at that image, or is loading it. */
+  isAtMatchOf(result) {
+    return sameSlice(this.viewer.stack?.slices[this.viewer.place], this.#matchOf(result).slice);
+  }
+
+  /** A case is compared with the reader's own example, never with one that only steers the search. */
+  leaveVerdicts() {
+    if (this.#leads(this.#place)) return;
+    this.#place = 0;
+    this.#draw();
+  }
+
+  #leads(place) {
+    return this.#examples[place]?.kind === this.#examples[0]?.kind;
+  }
+
+  /** The reader's own examples come before cases that only steer the search, and a mark that is in sight stays. */
+  #matchOf({ QueryImage }) {
+    const matched = this.#used.flatMap((used, place) => (used?.Images ?? []).map((image) => ({ place, image })))[QueryImage];
+    const own = this.#leads(this.#place) ? this.#place : 0;
+    const fits = matched && this.#leads(matched.place) && (this.#region(matched.place) || !this.#region(own));
+    return fits ? { place: matched.place, slice: this.#sliceOf(matched.image, matched.place) } : { place: own, slice: this.#slice(own) };
+  }
+
   #sliceOf({ Instance, Frame }, place) {
-    return Instance ? { instance: Instance, frame: Frame } : { file: this.#examples[place].value, frame: Frame };
+    const { value } = this.#examples[place];
+    if (Instance) return { instance: Instance, frame: Frame };
+    // The answer does not say which file of a dropped series an image is.
+    return upload(value)?.slices ? this.#slice(place) : { file: value, frame: Frame };
   }
 
   /** Beside an open case, says so if the image on the screen had no part in the search. */
   noteIfNotSearched(isComparing) {
     const { slice, stack } = this.viewer;
-    const holds = ({ key }, place) => (this.#used[place]?.Images ?? []).some((image) => (/Series|Study|Accession/.test(key) && image.Series === stack.series) || sameSlice(this.#sliceOf(image, place), slice));
+    const holds = ({ key, value }, place) => value === this.#wholeSeries.value || (this.#used[place]?.Images ?? []).some((image) => (/Series|Study|Accession/.test(key) && image.Series === stack.series) || sameSlice(this.#sliceOf(image, place), slice));
     this.viewer.note("searched", isComparing && slice && !this.#examples.some(holds) ? "Not the searched image" : "");
   }
 
@@ -129,7 +148,7 @@ export class QueryPane {
   #showFindings() {
     const [example, slice] = [this.#active, this.#slice(this.#place)];
     const mark = example?.region && slice?.instance ? { ...slice, region: example.region } : null;
-    const study = slice?.instance ? this.#study : null;
+    const study = slice?.instance ? this.#series.study : null;
     this.#findings.show({ study, mark, searched: example?.key === "Finding" ? example.value : null, named: example?.kind === "Also" || this.#names });
   }
 
@@ -208,7 +227,7 @@ export class QueryPane {
     const [title, facts] = [byId("query-title"), byId("query-facts")];
     const file = example?.key === "File" && upload(example.value);
     // A new mark on the same study leaves the heading as it is until the answer comes.
-    if (example && !file && !used && this.#study && this.#study === this.viewer.stack?.study) return;
+    if (example && !file && !used && this.#series.study && this.#series.study === this.viewer.stack?.study) return;
     const role = example?.kind in VERDICTS ? `${VERDICTS[example.kind]} this` : "Query";
     const describe = (tags, name) => {
       title.textContent = joined(role, file ? file.name : tags.StudyDescription);
@@ -217,30 +236,10 @@ export class QueryPane {
     describe(used?.Tags ?? {});
     // The reader's own patient is named, so that a wrong one is noticed.
     const isNamed = () => example?.kind === "Also" || this.#names;
-    this.#listSeries(used?.Study ?? null, isNamed());
+    this.#series.list(used?.Study ?? null, isNamed());
     if (!used?.Study || !isNamed()) return;
     const [tags, name] = await Promise.all([writtenTags(used), nameOf(used.Study)]);
     if (this.#used[this.#place] === used && isNamed()) describe(tags, name);
-  }
-
-  /** Orthanc's own descriptions are not masked, so with names hidden a series goes by its number. */
-  #listSeries(study, named) {
-    if (study === this.#study && named === this.#seriesNamed) return;
-    this.#study = study;
-    this.#seriesNamed = named;
-    byId("series").hidden = true;
-    // Without the list the viewer still works, on the series that it has.
-    const wanted = () => study === this.#study && named === this.#seriesNamed;
-    load(async () => (study ? seriesOf(study) : []), { wanted, done: (all) => this.#offerSeries(all, named) });
-  }
-
-  #offerSeries(all, named) {
-    const choice = byId("series");
-    const title = (tags) => (named && tags.SeriesDescription) || joined(tags.Modality, tags.SeriesNumber && `Series ${tags.SeriesNumber}`);
-    const label = ({ MainDicomTags: tags, Instances }) => joined(title(tags), counted(Instances.length, "image"));
-    fill(choice, all.map((series) => new Option(label(series), series.ID)));
-    choice.hidden = all.length < 2;
-    this.#showActions();
   }
 
   #showActions() {
@@ -256,6 +255,6 @@ export class QueryPane {
     byId("use-series").disabled = !ready || example.value === this.#wholeSeries.value;
     byId("add-slice").hidden = !several && byId("series").hidden;
     byId("add-slice").disabled = !ready || this.#examples.some(isOnScreen);
-    byId("series").value = stack?.series ?? "";
+    this.#series.follow();
   }
 }

@@ -1,6 +1,7 @@
 // The cards, one for each case.
 
-import { matchPictures } from "./closeups.js";
+import { matchPictures, slicePictures } from "./browse/pictures.js";
+import { normalLine } from "./browse/reasons.js";
 import { writtenDiagnosis } from "./diagnoses.js";
 import { button, byId, element, fill, highlighted } from "./dom.js";
 import { wholeNote } from "./findings/requests.js";
@@ -8,10 +9,6 @@ import { ageAndSex, date, description, joined, noteOf, number, readLabels } from
 import { MOST_RESULTS } from "./search.js";
 import { nameOf, writtenTags } from "./studies.js";
 import { pinButton } from "./takeaway/pins.js";
-import { thumbnail } from "./thumbnails.js";
-import { windowed } from "./windowed.js";
-
-export const sliceOf = (result) => ({ instance: result.Instance, frame: result.Frame });
 
 /** Rewrites those words of a card that masking changes. */
 function describe(card, { Tags, Diagnosis, FindingNote }) {
@@ -62,7 +59,7 @@ export class Results {
     this.#search = search;
     this.#canReject = canReject;
     list.ariaBusy = "false";
-    list.classList.toggle("marked", results.some((result) => this.#showsMatch(result)));
+    list.classList.toggle("marked", Boolean(search?.marked));
     list.append(...results.slice(list.children.length).map((result) => this.#card(result)));
     this.#setFarApart();
     if (fresh && focused >= 0) this.focus(0);
@@ -111,10 +108,6 @@ export class Results {
     cards.forEach((card, place) => card.classList.toggle("first-far", place === first));
   }
 
-  #showsMatch(result) {
-    return this.#search.marked || Boolean(result.Region);
-  }
-
   #card(result) {
     const { Tags, Diagnosis, Similarity, FindingNote } = result;
     const name = element("span.name", { hidden: !this.#names });
@@ -124,7 +117,7 @@ export class Results {
     const noted = noteOf(FindingNote);
     const open = fill(
       button("", () => this.#actions.open(result), ".open"),
-      this.#showsMatch(result) ? matchPictures(result) : thumbnail(sliceOf(result), null, Tags.Modality === "CT" && windowed(sliceOf(result))),
+      this.#search.marked ? matchPictures(result) : slicePictures(result),
       result.SamePatient && element("span.badge", {}, "Same patient"),
       result.Close === false && element("span.badge.far", { title: "Less like the query than this archive’s images usually are like their neighbours" }, "Not close"),
       element("span.line", {},
@@ -134,7 +127,7 @@ export class Results {
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
       noted && element("span.note", { title: noted }, noted),
       labels && element("span.diagnosis", { title: labels }, labels),
-      Diagnosis.Normal && !labels && element("span.read", { title: "Read from the report by a program" }, "Reported normal"),
+      normalLine(result, this.#search),
       read && element("span.read", { title: `Read from the report by a program: ${read}` }, element("span.muted", {}, "From the report: "), read),
       Diagnosis.Text && element("span.excerpt", {}, highlighted(Diagnosis.Text, Diagnosis.Highlights)),
     );

@@ -1,6 +1,7 @@
 // @ts-check
 // The query between the closest cases of two diagnoses.
 
+import { kindOf, reasonLine, sliceOf, styledAs } from "./browse/reasons.js";
 import { closeUp, wholePicture } from "./closeups.js";
 import { button, element, fill, notice } from "./dom.js";
 import { ageAndSex, counted, isSameLabel, joined } from "./format.js";
@@ -15,13 +16,14 @@ import { go, search, state } from "./state.js";
  * @property {boolean} PatientKnown
  * @property {string} Instance
  * @property {number} Frame
+ * @property {import("./browse/reasons.js").Shows} Shows
  * @property {string | null} Finding
  * @property {number[] | null} Region
  * @property {number} Similarity
  * @property {boolean | null} Close
  * @property {boolean} SamePatient
  * @property {{ Modality: string, PatientAge?: string, PatientSex: string }} Tags
- * @property {{ Labels: string[], CountedAs: string[], Normal: boolean }} Diagnosis
+ * @property {{ Labels: string[], Text: string, CountedAs: string[], Normal: boolean }} Diagnosis
  */
 /** @typedef {{ Label: string, isNormal?: boolean, Cases: number, Expected: number, AboveChance: boolean, ReadCases: number, FarCases: number, Result: Result }} Counted */
 
@@ -120,15 +122,15 @@ class Side {
 
   /** @param {Result} result */
   picture(result) {
-    const { Instance, Frame, Region, Similarity, Close, SamePatient, Tags, Diagnosis } = result;
-    const slice = { instance: Instance, frame: Frame };
+    const { Instance, Region, Similarity, Close, SamePatient, Tags, Diagnosis } = result;
+    const [slice, marked] = [sliceOf(result), this.search?.marked];
     const isRead = !Diagnosis.Labels.length && !result.Finding;
     const caption = joined(Similarity.toFixed(2), Close === false && "Not close", SamePatient && "Same patient", ageAndSex(Tags), isRead && "Read from the report");
     const choose = () => {
       dialog.close();
       go({ ...this.#question, hit: result.Study, rank: (this.search?.results.indexOf(result) ?? 0) + 1 });
     };
-    const made = fill(button("", choose), Region ? closeUp(slice, Region) : wholePicture(slice), element("span.muted", {}, caption));
+    const made = fill(button("", choose), styledAs(kindOf(result), marked && Region ? closeUp(slice, Region) : wholePicture(slice, Region)), reasonLine(result, marked), element("span.muted", {}, caption));
     made.dataset.instance = Instance;
     return made;
   }

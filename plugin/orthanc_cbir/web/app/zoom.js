@@ -1,12 +1,12 @@
 // @ts-check
 // Zooms an opened case to its match, and the query to its mark, at one scale.
 
-import { sliceOf } from "./results.js";
+import { sliceOf } from "./browse/reasons.js";
 import { sameSlice } from "./viewer/frame.js";
 
 /** @typedef {import("./viewer/viewer.js").Viewer} Viewer */
 /** @typedef {import("./closeups.js").Region} Region */
-/** @typedef {{ Instance: string, Frame: number, Region: Region | null }} Result */
+/** @typedef {import("./browse/reasons.js").Picture} Result */
 
 const VIEW_TIMES_REGION = 3.5;
 const LEAST_VIEW_PIXELS = 112;
@@ -30,7 +30,7 @@ export class LesionZoom {
 
   /** @param {Result | null} result The case that is now open */
   follow(result) {
-    this.#waiting = result?.Region ? result : null;
+    this.#waiting = result?.Region && result.Shows === "Match" ? result : null;
     if (this.#waiting) return this.update();
     if (this.#given === viewOf(this.#query)) this.#query.lookAt([0.5, 0.5], 1);
     this.#given = null;
@@ -40,7 +40,7 @@ export class LesionZoom {
   update() {
     const [query, hit, result] = [this.#query, this.#hit, this.#waiting];
     if (!result?.Region || !sameSlice(hit.slice, sliceOf(result))) return;
-    const [mark] = query.regions;
+    const mark = query.marksInSight[0]?.region;
     if (mark && query.stage.zoom === 1) {
       query.lookAt(middleOf(mark), zoomFor(query, mark));
       this.#given = viewOf(query);
@@ -54,7 +54,7 @@ export class LesionZoom {
 const viewOf = ({ stage }) => String([stage.zoom, stage.centre]);
 
 /** @param {Region} region */
-const middleOf = ([x, y, width, height]) => [x + width / 2, y + height / 2];
+export const middleOf = ([x, y, width, height]) => [x + width / 2, y + height / 2];
 
 /**
  * The zoom that shows a region with its surroundings.

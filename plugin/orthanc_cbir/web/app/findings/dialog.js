@@ -15,11 +15,12 @@ addEventListener("beforeunload", (event) => dialog.querySelector("form[data-type
 
 /**
  * @param {import("./requests.js").Mark} mark
+ * @param {string[]} [labels] Those to start with
  * @returns {Promise<boolean>} Whether it was saved
  */
-export function askToSave(mark) {
-  const { fields, note } = noteFields({ Labels: [], Text: "" });
-  const purpose = element("p.muted", {}, "Later searches will find it. Labels and text are optional.");
+export function askToSave(mark, labels = []) {
+  const { fields, note } = noteFields({ Labels: labels, Text: "" });
+  const purpose = element("p.muted", {}, "Later searches will find it. With a label, it also teaches where that label shows in other cases.");
   /** The first note that may have been stored. Sent again, it makes no second finding. @type {Note | null} */
   let first = null;
   /** @type {ReturnType<typeof changer> | null} */

@@ -3,11 +3,11 @@
 
 import { closeUp } from "../closeups.js";
 import { button, byId, element, fill, notice } from "../dom.js";
-import { joined, millimetres, moment, noteOf } from "../format.js";
 import { load } from "../loading.js";
 import { permissions } from "../permissions.js";
-import { askToChange, askToErase, askToSave } from "./dialog.js";
+import { askToSave } from "./dialog.js";
 import { findingsOf } from "./requests.js";
+import { findingButtons, findingTitles } from "./row.js";
 
 /** @typedef {import("./requests.js").Finding} Finding */
 /**
@@ -91,19 +91,13 @@ export class FindingsPanel {
 
   /** @param {Finding} finding */
   #row(finding) {
-    const { ID, Instance, Frame, Region, SizeMm, Source, Author, Time } = finding;
-    const said = noteOf(this.#query.named ? finding : finding.Masked) || "No label";
-    const origin = Source ? "From an annotation" : joined(Author, Time && moment(Time));
+    const { ID, Instance, Frame, Region } = finding;
     const search = button("Search with it", () => this.#searchWith(finding));
     search.ariaPressed = String(ID === this.#query.searched);
-    const erase = async () => {
-      if (await askToErase(finding)) this.#erased(finding);
+    const buttons = findingButtons(finding, this.#may, (isErased) => {
+      if (isErased) this.#erased(finding);
       this.#load();
-    };
-    return element("li.finding", {},
-      closeUp({ instance: Instance, frame: Frame }, Region),
-      element("div.titles", {}, element("div", { title: said }, said), element("p", {}, joined(millimetres(SizeMm), origin))),
-      search,
-      !Source && [this.#may.Write && button("Change…", () => askToChange(finding).then(() => this.#load()), ".quiet"), this.#may.Erase && button("Erase…", erase, ".quiet")]);
+    });
+    return element("li.finding", {}, closeUp({ instance: Instance, frame: Frame }, Region), findingTitles(finding, this.#query.named), search, buttons);
   }
 }

@@ -7,7 +7,7 @@ import { contentOf } from "../uploads.js";
 import { loadFrame } from "../viewer/frame.js";
 
 /** @import { Note } from "../findings/requests.js" */
-/** @typedef {{ instance?: string, file?: string, frame: number, region: number[] | null, finding?: string | null, study?: string }} Place */
+/** @typedef {{ instance?: string, file?: string, frame: number, region: number[] | null, finding?: string | null, study?: string, shows?: import("../browse/reasons.js").Shows }} Place */
 /**
  * @typedef {object} Case A file from outside has only the first five
  * @property {Place} place
@@ -44,6 +44,12 @@ export async function caseAt(place) {
     if (UNAVAILABLE.includes(/** @type {any} */ (error).status)) return null;
     throw error;
   }
+}
+
+/** A pinned case as a picture with a reason. A finding that has since been erased is only a mark. @param {Case} shown */
+export function pictureOf({ place: { instance = "", frame, region, finding, shows = "Overview" }, FindingNote, Diagnosis, ReadLabels }) {
+  const Shows = finding && !FindingNote ? "Chosen" : shows;
+  return { Instance: instance, Frame: frame, Region: region, Finding: FindingNote && finding, Shows, Diagnosis: Diagnosis && { ...Diagnosis, ReadLabels } };
 }
 
 /** @param {Case} shown */

@@ -6,7 +6,7 @@ import { button } from "../dom.js";
 import { go, remark, state, watchState } from "../state.js";
 
 /** @import { Pin } from "../address.js" */
-/** @typedef {{ Study: string, Instance: string, Frame: number, Region: number[] | null, Finding: string | null }} Result */
+/** @typedef {import("../browse/reasons.js").Picture & { Study: string }} Result */
 
 /** @param {string} study */
 const isPinned = (study) => state.pins.some((pin) => pin.study === study);
@@ -20,15 +20,19 @@ export const unpin = (study) => setPins(state.pins.filter((pin) => pin.study !==
 /** @param {Result | null | undefined} result */
 export function togglePin(result) {
   if (!result) return;
-  const { Study: study, Instance: instance, Frame: frame, Region: region, Finding: finding } = result;
+  const { Study: study, Instance: instance, Frame: frame, Region: region, Finding: finding = null, Shows: shows } = result;
   if (isPinned(study)) unpin(study);
   else if (state.pins.length >= MOST_PINS) remark(`At most ${MOST_PINS} cases can be pinned.`);
-  else setPins([...state.pins, { study, instance, frame, region, finding }]);
+  else setPins([...state.pins, { study, instance, frame, region, finding, shows }]);
 }
 
-/** A button that follows whether the case is pinned. @param {Result} result */
-export function pinButton(result) {
-  const made = button("Pin", () => togglePin(result), ".pin");
+/**
+ * A button that follows whether the case is pinned.
+ * @param {Result} result
+ * @param {() => Result | null} [inView] Gives the case with the picture to pin
+ */
+export function pinButton(result, inView = () => result) {
+  const made = button("Pin", () => togglePin(inView()), ".pin");
   made.dataset.study = result.Study;
   return showState(made);
 }

@@ -1,10 +1,11 @@
 // @ts-check
 // The sheet for a tumour board.
 
+import { kindOf, reasonAndDoubt, styledAs } from "../browse/reasons.js";
 import { button, element, placeRegion } from "../dom.js";
 import { joined, noteOf } from "../format.js";
 import { paint, windowLike } from "../viewer/frame.js";
-import { ageOf } from "./cases.js";
+import { ageOf, pictureOf } from "./cases.js";
 
 /** @import { Case } from "./cases.js" */
 /** @typedef {{ frame: any, window: any }} Windowing The query's frame, and the window that the reader has chosen for it */
@@ -54,8 +55,9 @@ function figure(shown, title, windowing, words, action) {
   const leaveOut = button("Leave the picture out", () => [drawn, flag, leaveOut].forEach((part) => part && part.remove()));
   const caption = element("div.words", { contentEditable: "plaintext-only", spellcheck: false, role: "textbox", ariaLabel: `Words of ${title}` },
     element("p", {}, joined(Modality, Description, ageOf(shown), Sex)), words);
-  const remarks = joined(Outline?.length && "Cut to the scan", place.region && title !== "Under discussion" && !place.finding && "Box drawn by the search");
-  return element("figure", {}, element("h3", {}, title), drawn, flag, remarks && element("p.small", {}, remarks), caption, element("div.row", {}, action, leaveOut));
+  const pinned = place.shows && pictureOf(shown);
+  const remarks = joined(pinned && reasonAndDoubt(pinned), pinned?.Region && ["Match", "Estimate"].includes(kindOf(pinned)) && "Box drawn by a program", Outline?.length && "Cut to the scan");
+  return styledAs(pinned && kindOf(pinned), element("figure", {}, element("h3", {}, title), drawn, flag, remarks && element("p.small", {}, remarks), caption, element("div.row", {}, action, leaveOut)));
 }
 
 /**

@@ -1,7 +1,9 @@
 // @ts-check
 // The pinned cases as a CSV file, and as lines for a report.
 
+import { reasonAndDoubt } from "../browse/reasons.js";
 import { counted, date, isSameLabel, noteOf } from "../format.js";
+import { pictureOf } from "./cases.js";
 
 /** @import { Case } from "./cases.js" */
 
@@ -22,6 +24,7 @@ const COLUMNS = {
   StudyDate: ({ Key }) => date(Key?.StudyDate),
   AccessionNumber: ({ Key }) => Key?.AccessionNumber,
   StudyInstanceUID: ({ Key }) => Key?.StudyInstanceUID,
+  Picture: (shown) => reasonAndDoubt(pictureOf(shown)),
 };
 
 /** @param {Case[]} cases */

@@ -13,7 +13,7 @@ export const PRESETS = [
 export const ZOOM_STEP = 1.25;
 const HINTS = {
   Scroll: "Drag to scroll through the slices",
-  Mark: "Drag around a finding to search for it",
+  Mark: "Drag around a finding",
   Window: "Drag to change window and level",
   Pan: "Drag to move the image",
   Ruler: "Drag to measure a length",
@@ -21,16 +21,15 @@ const HINTS = {
 
 export class Controls {
   /** What a plain drag does. A finger has a tool of its own, so that a swipe never marks by chance. */
-  #tools = { mouse: "", finger: "Scroll" };
+  #tools = { mouse: "Mark", finger: "Scroll" };
   #input = matchMedia("(pointer: coarse)").matches ? "finger" : "mouse";
   #buttons;
   #stage;
   #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Custom window"));
 
-  constructor(viewer, tools) {
+  constructor(viewer) {
     this.#stage = viewer.stage;
-    this.#buttons = ["Scroll", ...tools].map((tool) => Object.assign(button(tool, () => this.choose(tool), `.tool-${tool.toLowerCase()}`), { title: HINTS[tool] }));
-    this.#tools.mouse = tools[0];
+    this.#buttons = Object.keys(HINTS).map((tool) => Object.assign(button(tool, () => this.choose(tool), `.tool-${tool.toLowerCase()}`), { title: HINTS[tool] }));
     this.choose(this.tool);
     this.#presets.onchange = () => {
       viewer.setWindow(PRESETS[this.#presets.selectedIndex - 1] ?? null);

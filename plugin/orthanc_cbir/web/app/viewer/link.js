@@ -28,9 +28,9 @@ export class StackLink {
     };
   }
 
-  /** Takes the slices that the viewers are at, or are loading, to be at the same level. */
-  join() {
-    this.#anchors = this.#viewers.map(({ stack, place }) => stack?.slices[place]);
+  /** Takes the slices that the viewers are at, or are loading, to be at the same level, or else parts the two. */
+  join(areLevel = true) {
+    this.#anchors = areLevel ? this.#viewers.map(({ stack, place }) => stack?.slices[place]) : [];
     for (const viewer of this.#viewers) viewer.note("link", "");
     this.show();
   }
@@ -42,7 +42,7 @@ export class StackLink {
       hidden: !this.#viewers.every(({ stack }) => stack?.slices.length > 1),
       disabled: !possible,
       ariaPressed: String(isLinked),
-      title: possible ? "Unlink, scroll to the same level, and link again to correct the match" : "Both series must state their slices’ positions, in the same plane",
+      title: possible ? "Scroll both to the same level, then switch this on" : "Both series must state their slices’ positions, in the same plane",
     });
     if (!isLinked) for (const viewer of this.#viewers) viewer.note("link", "");
   }

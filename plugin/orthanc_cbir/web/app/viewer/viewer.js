@@ -1,5 +1,6 @@
 // An image with slices, window and level, zoom, and marked regions.
 
+import { styledAs } from "../browse/reasons.js";
 import { element, fill, placeRegion } from "../dom.js";
 import { joined } from "../format.js";
 import { load } from "../loading.js";
@@ -9,13 +10,14 @@ import { cachedFrame, loadFrame, paint, sameSlice, valueAt, windowLike } from ".
 import { OrientationLetters } from "./letters.js";
 import { watchPointer } from "./pointer.js";
 import { Rulers } from "./ruler.js";
+import { Slider } from "./slider.js";
 import { Stack } from "./stack.js";
 import { clamp, Stage } from "./stage.js";
 
 const REACH_AT_REST = 2;
 const REACH_SCROLLING = 40;
 const DRAG_PIXELS = 250;
-const INVITATIONS = { Mark: "Drag around a finding to search for it", Scroll: "Tap Mark, then drag around a finding" };
+const INVITATIONS = { Mark: "Drag around a finding to", Scroll: "Tap Mark, then drag around a finding to" };
 const figure = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
 
 /** A window that has whole numbers under DICOM's LINEAR function is given in those. */
@@ -54,7 +56,7 @@ export class Viewer {
   #memory;
   #letters = new OrientationLetters();
   #regions = element("div");
-  #slider = element("input.slider", { type: "range", min: 1, max: 1, hidden: true });
+  #slider;
   #message = element("p.message", { role: "status" });
   #position = element("span.corner.position");
   #notes = element("span.corner.notes");
@@ -64,20 +66,18 @@ export class Viewer {
   #hint = element("span.corner.hint");
 
   /**
-   * `events` may have moved(), painted(frame, the reader's window or null) and, if regions can be marked, mark(region).
+   * `events` has mark(region), the `purpose` of a mark in words, moved(), and maybe painted(frame, the reader's window or null).
    * With a `memory`, the reader's window outlasts the stack.
    */
   constructor(root, label, events, memory) {
     this.#memory = memory;
     this.#events = events;
     this.stage = new Stage(label);
-    this.controls = new Controls(this, events.mark ? ["Mark", "Window", "Pan", "Ruler"] : ["Window", "Pan", "Ruler"]);
-    this.#slider.ariaLabel = `${label}: slice`;
-    this.#slider.oninput = () => this.scrollBy(this.#slider.valueAsNumber - 1 - this.#place);
-    this.#slider.onpointerup = () => this.focus();
+    this.controls = new Controls(this);
+    this.#slider = new Slider(`${label}: slice`, (place) => this.scrollBy(place - this.#place), () => this.focus());
     this.stage.picture.append(this.#regions, this.rulers.root);
     this.stage.root.append(this.#letters.root, this.#position, this.#notes, this.#windowing, this.#value, this.#hint, this.#message);
-    fill(root, element("div.screen", {}, this.stage.root, this.#slider), this.controls.root);
+    fill(root, element("div.screen", {}, this.stage.root, this.#slider.root), this.controls.root);
     watchPointer(this);
   }
 
@@ -121,7 +121,7 @@ export class Viewer {
   close(message = "") {
     this.stack?.rest();
     this.stack = this.#window = this.draft = null;
-    this.#slider.hidden = true;
+    this.#showSlider();
     this.stage.reset();
     this.#put(null, null, message);
   }
@@ -174,19 +174,20 @@ export class Viewer {
     this.setWindow({ centre: centre + (least * down) / DRAG_PIXELS, width: least * Math.exp(across / DRAG_PIXELS) });
   }
 
-  /** Each mark is { slice, region }, and shows only on its slice. */
+  /** Each mark is { slice, region, kind }. It has a tick on the slider, and any region shows on its slice. */
   setMarks(marks) {
     this.#marks = marks;
+    this.#showSlider();
     this.annotate();
   }
 
-  /** The regions of the marks on the slice that is on the screen. */
   get chosenWindow() {
     return this.#window;
   }
 
-  get regions() {
-    return this.#marks.filter((mark) => sameSlice(mark.slice, this.slice)).map((mark) => mark.region);
+  /** The marks that have a region on the slice that is on the screen. */
+  get marksInSight() {
+    return this.#marks.filter(({ slice, region }) => region && sameSlice(slice, this.slice));
   }
 
   setDraft(region) {
@@ -201,11 +202,11 @@ export class Viewer {
     this.setDraft([...this.stage.centre.map((value) => clamp(value - side / 2, 0, 1 - side)), side, side]);
   }
 
-  /** Searches for the draft, or without one for the whole slice. */
+  /** Hands on the draft, or null for the whole slice. */
   commitMark() {
     const region = this.draft && inThousandths(this.draft);
     this.setDraft(null);
-    this.#events.mark?.(region);
+    this.#events.mark(region);
   }
 
   probe(point) {
@@ -228,6 +229,10 @@ export class Viewer {
     load(() => stack.list(`instances/${slice.instance}`), { wanted: () => this.stack === stack, done: () => settle(false), failed: () => settle(true) });
   }
 
+  #showSlider() {
+    this.#slider.show(this.stack, this.#place, this.#marks);
+  }
+
   #sharesWindow() {
     return this.frame?.Units === "HU" && this.#partner?.frame?.Units === "HU";
   }
@@ -242,7 +247,7 @@ export class Viewer {
   async #moveTo(place) {
     const { stack } = this;
     this.#place = clamp(place, 0, stack.slices.length - 1);
-    Object.assign(this.#slider, { hidden: stack.slices.length < 2, max: stack.slices.length, value: this.#place + 1 });
+    this.#showSlider();
     const slice = stack.slices[this.#place];
     const cached = cachedFrame(slice);
     if (cached) return this.#arrive(slice, cached);
@@ -300,13 +305,13 @@ export class Viewer {
   annotate() {
     const { frame, slice, stack, draft, stage } = this;
     const window = frame && (this.#window ?? frame.window);
-    const regions = draft ? [draft] : this.regions;
-    fill(this.#regions, regions.map((region) => placeRegion(element(draft ? "span.region.draft" : "span.region"), region)));
+    const boxes = this.marksInSight.map(({ region, kind }) => styledAs(kind, placeRegion(element("span.region"), region)));
+    fill(this.#regions, draft ? placeRegion(element("span.region.draft"), draft) : boxes);
     const position = slice && stack.slices.length > 1 ? `${stack.placeOf(slice) + 1} / ${stack.slices.length}` : "";
     this.#position.textContent = slice && stack.unlisted ? "The other slices could not be listed" : position;
     this.#windowing.textContent = window ? joined(spelled(window), stage.zoom !== 1 && `${stage.zoom.toFixed(1)}×`) : "";
-    const invites = frame && this.#events.mark && !this.#marks.length;
+    const invites = frame && !draft && !this.#marks.length && INVITATIONS[this.controls.tool];
     const keyed = draft && stage.root.matches(":focus-visible");
-    this.#hint.textContent = keyed ? "Arrows move · Shift + arrows size · Enter searches" : invites && !draft ? (INVITATIONS[this.controls.tool] ?? "") : "";
+    this.#hint.textContent = keyed ? `Arrows move · Shift + arrows size · Enter to ${this.#events.purpose}` : invites ? `${invites} ${this.#events.purpose}` : "";
   }
 }
