@@ -23,6 +23,13 @@ def is_kind_of(one: str, other: str, lexicon: Lexicon) -> bool:
     return ours <= theirs or theirs <= ours
 
 
+def broader_names(label: str, lexicon: Lexicon) -> list[str]:
+    """Return the label, and then the findings that it is or is a kind of, the nearest first."""
+    concepts = filter(None, map(lexicon.findings.get, sorted(_lineage(label, lexicon))))
+    names = [each.label for each in concepts if each.label]
+    return [label, *sorted(names, key=lambda name: -kinship(label, name, lexicon))]
+
+
 @lru_cache(_REMEMBERED)
 def terms_of(text: str, lexicon: Lexicon) -> frozenset[str]:
     """Return the terms that a text affirms, with those of the broader findings."""

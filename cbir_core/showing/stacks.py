@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,14 @@ Place = Callable[[ImageRecord], int]
 """Gives the number of an image's instance in its series."""
 
 
+class Kind(NamedTuple):
+    """What sort of series it is, by the index's columns. 0 is unknown."""
+
+    body_part: int
+    plane: int
+    weighting: int
+
+
 @dataclass(frozen=True)
 class Stack:
     """The images of one series that pass a filter."""
@@ -29,29 +39,30 @@ class Stack:
     series: int
     held: Positions
     """Their keys, in the order in which they were indexed."""
-    has_plane: bool
+    kind: Kind
     place: Place
 
     @property
     def are_views(self) -> bool:
         """Whether these are a few pictures of their own, such as radiographs, and not slices."""
-        return len(self.held) <= (1 if self.has_plane else _MOST_VIEWS)
+        return len(self.held) <= (1 if self.kind.plane else _MOST_VIEWS)
+
+    def sample(self, most: int) -> Features:
+        """Return the features of some of them, in no order, which is much quicker."""
+        return self.index.features(self.held[spread(len(self.held), most)].tolist())[0]
 
     @cached_property
-    def keys(self) -> list[int]:
-        """At most `MOST_SLICES` of them, in order."""
+    def features(self) -> tuple[list[int], Features]:
+        """The keys of at most `MOST_SLICES` of them in order, and their features with any spots."""
         sample = self.held[spread(len(self.held), MOST_SLICES)].tolist()
         records = {key: record for key in sample if (record := self.index.record(key))}
-        return sorted(records, key=lambda key: (self.place(records[key]), key))
-
-    def features(self, *, with_spots: bool = False) -> tuple[list[int], Features]:
-        """Return those of `keys` that are still held, and their features."""
-        features, held = self.index.features(self.keys, with_spots=with_spots)
-        return np.array(self.keys, np.int64)[held].tolist(), features
+        keys = sorted(records, key=lambda key: (self.place(records[key]), key))
+        features, held = self.index.features(keys, with_spots=self.index.method.has_regions)
+        return list(compress(keys, held)), features
 
 
 def stacks_of(
-    index: Index, studies: Iterable[int], wanted: Filter, place: Place
+    index: Index, studies: Iterable[int], wanted: Filter, place: Place = lambda _: 0
 ) -> dict[int, list[Stack]]:
     """Return the series of each study, the longest first, from one pass over the index."""
     found: dict[int, list[Stack]] = defaultdict(list)
@@ -64,8 +75,9 @@ def stacks_of(
         order = np.argsort(cases, kind="stable")
         for own in np.split(rows[order], np.unique(cases[order], return_index=True)[1])[1:]:
             study, series = int(columns["study"][own[0]]), int(columns["series"][own[0]])
-            keys, has_plane = columns["key"][own].astype(np.int64), columns["plane"][own].any()
-            found[study].append(Stack(index, name, series, keys, bool(has_plane), place))
+            kind = Kind(*(int(columns[each][own[len(own) // 2]]) for each in Kind._fields))
+            keys = columns["key"][own].astype(np.int64)
+            found[study].append(Stack(index, name, series, keys, kind, place))
     for stacks in found.values():
         stacks.sort(key=lambda stack: -len(stack.held))
     return found

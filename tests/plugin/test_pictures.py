@@ -68,3 +68,25 @@ def test_a_case_shows_its_fitting_finding_or_else_its_middle_slice(pacs):
         ("Finding", fracture, ["Skull fracture"]),
     ]
     assert pacs.get(f"/studies/{plain.study}/cbir/key-images") == []
+
+
+def test_a_few_findings_teach_where_their_label_shows_until_they_are_erased(pacs):
+    report = "Impression: Meningioma."
+    case = Case(pacs, 0, [7, 8, 9], [0.55, 0.5, 0.16, 0.16], "Impression: Brain tumour.")
+    other = Case(pacs, 1, [1, 2, 3], report="Impression: Skull fracture.")
+    saved = [Case(pacs, n, [4, 5, 6], report=report).save(5, "Meningioma") for n in (2, 3, 4)]
+    pacs.settled()
+
+    results = pacs.search(Filter={"Diagnosed": True})["Results"]
+    shows, place, label = case.among(results)
+    assert (shows, label) == ("Estimate", "Brain tumor") and place in (7, 8, 9)
+    assert other.among(results) == ("Overview", 5, None)
+    [estimate] = pacs.get(f"/studies/{case.study}/cbir/key-images")
+    x, y, width, height = estimate["Region"]
+    assert 0.55 < x + width / 2 < 0.71 and 0.5 < y + height / 2 < 0.66
+    assert (estimate["Shows"], estimate["Instance"]) == ("Estimate", case.slices[place])
+
+    for finding in saved:
+        pacs.delete(f"/cbir/findings/{finding}")
+    pacs.settled()
+    assert case.among(pacs.search(Text="brain tumour")["Results"]) == ("Overview", 5, None)

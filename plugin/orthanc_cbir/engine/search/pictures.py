@@ -10,6 +10,7 @@ from cbir_core.index.records import ImageRecord
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Filter
 from cbir_core.showing.kinship import is_kind_of, terms_of
+from cbir_core.showing.lessons import Estimates
 from cbir_core.showing.overview import overview
 from cbir_core.showing.stacks import Stack, stacks_of
 from cbir_core.text.reading import Lexicon
@@ -72,8 +73,11 @@ class Scope:
 class PictureChooser:
     """Serves one request. It offers pictures lazily, so that Orthanc is asked about few."""
 
-    def __init__(self, generation: Generation, reader: CaseReader, lexicon: Lexicon) -> None:
+    def __init__(
+        self, generation: Generation, estimates: Estimates, reader: CaseReader, lexicon: Lexicon
+    ) -> None:
         self._generation, self._reader, self._lexicon = generation, reader, lexicon
+        self._estimates = estimates
         self._caller, self._findings = reader.access.caller, reader.access.records.findings
 
     def stacks(self, studies: Iterable[Study], wanted: Filter) -> dict[int, list[Stack]]:
@@ -103,12 +107,17 @@ class PictureChooser:
 
     def estimates(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
         """Yields where each of the case's labels is likely to show, the most fitting first."""
-        yield from ()
+        labels = self._reader.outcome(scope.study, None).labels
+        for label in [wish.only] if wish.only else self._ordered(scope, wish, labels):
+            found = self._estimates.of(label, number_of(scope.study.id), scope.stacks or ())
+            if found and (picture := self._indexed(scope, Shows.ESTIMATE, *found)):
+                yield replace(picture, labels=(label,))
 
     def overviews(self, scope: Scope) -> Iterator[Picture]:
         for stack in scope.stacks or ():
-            for key in overview(stack)[:_TRIES]:
-                if picture := self._indexed(scope, Shows.OVERVIEW, key):
+            keys, slices = stack.features
+            for place in overview(slices, stack.index.method)[:_TRIES]:
+                if picture := self._indexed(scope, Shows.OVERVIEW, keys[place]):
                     yield picture
 
     def _key_images(self, scope: Scope, wish: Wish) -> Iterator[Picture]:

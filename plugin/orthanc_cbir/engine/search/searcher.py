@@ -12,6 +12,7 @@ from cbir_core.search import Level, Query, Ranking, SearchResult, StudySet, sear
 from orthanc_cbir.engine.errors import ApiError
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import State
+from orthanc_cbir.engine.learning.estimates import estimates_of
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.records.finding_source import FindingSource
@@ -87,7 +88,8 @@ class Searcher:
         return self._chooser(self._live(), self._reader(caller))
 
     def _chooser(self, pipeline: Pipeline, reader: CaseReader) -> PictureChooser:
-        return PictureChooser(pipeline.generation, reader, self._settings.lexicon)
+        estimates = estimates_of(pipeline, self._texts.index)
+        return PictureChooser(pipeline.generation, estimates, reader, self._settings.lexicon)
 
     def search(self, caller: Caller, request: Search) -> ResultPage:
         by_words = request.names_a_diagnosis or request.diagnosed
