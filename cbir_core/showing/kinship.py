@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from cbir_core.text.reading import Lexicon, parse_query
+from cbir_core.text.reading import Lexicon, parse_query, read
 from cbir_core.text.words import fold
 
 _REMEMBERED = 4096
@@ -25,9 +25,8 @@ def is_kind_of(one: str, other: str, lexicon: Lexicon) -> bool:
 
 def broader_names(label: str, lexicon: Lexicon) -> list[str]:
     """Return the label, and then the findings that it is or is a kind of, the nearest first."""
-    concepts = filter(None, map(lexicon.findings.get, sorted(_lineage(label, lexicon))))
-    names = [each.label for each in concepts if each.label]
-    return [label, *sorted(names, key=lambda name: -kinship(label, name, lexicon))]
+    names = sorted(_lineage(label, lexicon), key=lambda x: (-kinship(label, x, lexicon), x))
+    return list(dict.fromkeys([fold(label), *names]))
 
 
 @lru_cache(_REMEMBERED)
@@ -42,6 +41,5 @@ def terms_of(text: str, lexicon: Lexicon) -> frozenset[str]:
 @lru_cache(_REMEMBERED)
 def _lineage(label: str, lexicon: Lexicon) -> frozenset[str]:
     """Return the findings that a label names and all broader ones, or else the label itself."""
-    named = (t for each in parse_query(label, lexicon) if not each.denied for t in each.terms)
-    concepts = filter(None, map(lexicon.findings.get, named))
-    return frozenset([k.term for each in concepts for k in (each, *each.broader)] or [fold(label)])
+    reading = read(label, lexicon)
+    return frozenset(map(fold, [*reading.conclusions, *reading.findings] or [label]))

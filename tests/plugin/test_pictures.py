@@ -71,10 +71,10 @@ def test_a_case_shows_its_fitting_finding_or_else_its_middle_slice(pacs):
 
 
 def test_a_few_findings_teach_where_their_label_shows_until_they_are_erased(pacs):
-    report = "Impression: Meningioma."
+    report = "Impression: Glioma."
     case = Case(pacs, 0, [7, 8, 9], [0.55, 0.5, 0.16, 0.16], "Impression: Brain tumour.")
     other = Case(pacs, 1, [1, 2, 3], report="Impression: Skull fracture.")
-    saved = [Case(pacs, n, [4, 5, 6], report=report).save(5, "Meningioma") for n in (2, 3, 4)]
+    saved = [Case(pacs, n, [4, 5, 6], report=report).save(5, "Glioma") for n in (2, 3, 4)]
     pacs.settled()
 
     results = pacs.search(Filter={"Diagnosed": True})["Results"]

@@ -23,6 +23,7 @@ from orthanc_cbir.engine.text.label_filter import LabelCondition
 
 _TRIES = 3
 """Of a series' slices, so many are offered before the next series is."""
+_MOST_ESTIMATED = 4
 
 
 class Shows(enum.StrEnum):
@@ -107,8 +108,9 @@ class PictureChooser:
 
     def estimates(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
         """Yields where each of the case's labels is likely to show, the most fitting first."""
-        labels = self._reader.outcome(scope.study, None).labels
-        for label in [wish.only] if wish.only else self._ordered(scope, wish, labels):
+        labels = self._ordered(scope, wish, self._reader.outcome(scope.study, None).labels)
+        wanted = [label for label in labels if self._misfit(scope, wish, [label])[0]]
+        for label in [wish.only] if wish.only else (wanted or labels)[:_MOST_ESTIMATED]:
             found = self._estimates.of(label, number_of(scope.study.id), scope.stacks or ())
             if found and (picture := self._indexed(scope, Shows.ESTIMATE, *found)):
                 yield replace(picture, labels=(label,))
