@@ -13,13 +13,13 @@ import numpy as np
 
 from cbir_core.arrays import spread
 from cbir_core.evaluation.lesion import Lesion
-from cbir_core.evaluation.shown import FIRST, Card, shares
+from cbir_core.evaluation.shown import DRAWS, FINDINGS, FIRST, Card, shares
 from cbir_core.pixels.framing import Box
 from tests.pacs import Pacs, eventually
 from tests.shared import DATA
 from tests.whole_series import KINDS, Patient, Slice, named, read_patients, store_patients
 
-FINDINGS, DRAWS, PAGE = 4, 4, 20
+PAGE = 20
 NOTHING, REPORTS, TAUGHT = "nothing", "reports", "findings"
 """What the archive knows. Findings come on top of the reports."""
 _TILE, _SHEET_ROWS = 176, 6

@@ -11,7 +11,7 @@ from cbir_core.pixels.framing import Box
 from cbir_core.spreadsheet import UNICODE_TEXT, Sheet, TableError
 
 _COLUMNS = ("path", "label", "patient", "modality", "text")
-_EXTRAS = ("region", "fold", "diameter_mm")
+_EXTRAS = ("region", "fold", "diameter_mm", "slice")
 _MODALITY = re.compile(r"(?!MRI$|XRAY$|PET$)[A-Z0-9_ ]{0,16}")
 """A code string (PS3.5 6.2), but not the everyday names of MR, DX and PT."""
 
@@ -36,6 +36,7 @@ class LabelledImage:
     """As it is written, for `parse_region`."""
     fold: str = ""
     diameter_mm: str = ""
+    slice: str = ""
     line: int = field(default=0, compare=False)
     """In labels.csv."""
 
@@ -150,5 +151,6 @@ def _image(record: Mapping[str, str], folder: Path, line: int) -> LabelledImage:
         region=record["region"],
         fold=record["fold"],
         diameter_mm=record["diameter_mm"],
+        slice=record["slice"],
         line=line,
     )

@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from statistics import fmean
 
@@ -13,6 +13,7 @@ from cbir_core.evaluation import plots
 from cbir_core.evaluation.collection import Collection, Item
 from cbir_core.evaluation.evaluate import CollectionResult, MethodResult
 from cbir_core.evaluation.marked import MarkedResults
+from cbir_core.evaluation.series import SeriesResult
 from cbir_core.evaluation.supervised import FirstTen
 
 FORMAT = 1
@@ -20,9 +21,14 @@ _THUMBNAIL_SIDE = 112
 
 
 def write_report(
-    results: Sequence[CollectionResult], collections: Sequence[Collection], folder: Path
+    results: Sequence[CollectionResult],
+    series: Sequence[SeriesResult],
+    collections: Sequence[Collection],
+    folder: Path,
 ) -> None:
+    """`collections` are those of `results` and `series`, each kind in its order."""
     document = {"format": FORMAT, "mean": means(results), "sets": [asdict(r) for r in results]}
+    document["series"] = [asdict(result) for result in series]
     (folder / "results.json").write_text(json.dumps(document, indent=1), "utf-8")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or "", "."),
@@ -30,9 +36,14 @@ def write_report(
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["thumbnail"] = _thumbnail
-    items = [{item.name: item for item in collection.items} for collection in collections]
+    items: dict[bool, list[dict[str, Item]]] = {False: [], True: []}
+    for collection in collections:
+        items[collection.is_series].append({item.name: item for item in collection.items})
     page = templates.get_template("report.html").render(
-        sets=list(zip(results, items, strict=True)), means=means(results), plots=plots
+        sets=list(zip(results, items[False], strict=True)),
+        series=list(zip(series, items[True], strict=True)),
+        means=means(results),
+        plots=plots,
     )
     (folder / "report.html").write_text(page, "utf-8")
 
@@ -40,7 +51,7 @@ def write_report(
 def means(results: Sequence[CollectionResult]) -> dict[str, dict[str, float]]:
     """Each method's scores, averaged over the sets."""
     found = {}
-    for method in results[0].methods:
+    for method in results[0].methods if results else ():
         qualities = [result.methods[method].quality for result in results]
         found[method] = {
             "precision_at_10": fmean(quality.precision_at[10].mean for quality in qualities),
@@ -49,7 +60,17 @@ def means(results: Sequence[CollectionResult]) -> dict[str, dict[str, float]]:
     return found
 
 
-def summary(results: Sequence[CollectionResult]) -> str:
+def summary(results: Sequence[CollectionResult], series: Sequence[SeriesResult]) -> str:
+    tables = [_precision_rows(results)] if results else []
+    for result in results:
+        for method, outcome in result.methods.items():
+            if outcome.marked:
+                tables.append(_marked_rows(f"{result.name}, {method}", outcome.marked))
+    tables += [_series_rows(each, method) for each in series for method in each.methods]
+    return "\n\n".join(map(_aligned, tables))
+
+
+def _precision_rows(results: Sequence[CollectionResult]) -> list[list[str]]:
     rows = [["Precision at 10", *(result.name for result in results), "mean"]]
     values = {"chance": [result.chance for result in results]}
     for method in results[0].methods:
@@ -65,12 +86,15 @@ def summary(results: Sequence[CollectionResult]) -> str:
             values[f"  five folds, {name}"] = [page.precision for page in pages]
             values[f"    right label absent, {name}"] = [page.right_label_absent for page in pages]
     rows += [[name, *(f"{v:.3f}" for v in [*row, fmean(row)])] for name, row in values.items()]
-    tables = [rows]
-    for result in results:
-        for method, outcome in result.methods.items():
-            if outcome.marked:
-                tables.append(_marked_rows(f"{result.name}, {method}", outcome.marked))
-    return "\n\n".join(map(_aligned, tables))
+    return rows
+
+
+def _series_rows(result: SeriesResult, method: str) -> list[list[str]]:
+    rows = [[f"{result.name}, {method}", "lesion shown", "box on it", "middle slice", "chance"]]
+    for name, search in result.methods[method].items():
+        shown, box, *trivial = (f"{share:.3f}" for share in astuple(search.shares))
+        rows.append([name, shown, box if result.has_regions else "", *trivial])
+    return rows
 
 
 def _marked_rows(title: str, marked: MarkedResults) -> list[list[str]]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 FIRST = 10
+FINDINGS, DRAWS = 4, 4
+"""So many saved findings teach, and they are drawn so many times."""
 
 
 class Card(NamedTuple):

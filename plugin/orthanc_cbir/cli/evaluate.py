@@ -40,6 +40,7 @@ def evaluate(
     from cbir_core.evaluation.feature_cache import CACHE, FeatureCache
     from cbir_core.evaluation.labels import LabelsError
     from cbir_core.evaluation.report import summary, write_report
+    from cbir_core.evaluation.series import evaluate_series
     from cbir_core.features.weights import WeightsError
     from orthanc_cbir.cli.server.configuration import read_section
     from orthanc_cbir.engine.settings import SettingsError, read_settings
@@ -52,16 +53,18 @@ def evaluate(
             settings = read_settings(read_section(config) if config else {}, Path())
             collections = [read_collection(folder, settings.identifies) for folder in folders]
             out.mkdir(parents=True, exist_ok=True)
-            results = evaluation.evaluate(
-                collections,
-                [methods.method_named(n, settings.NullThreshold, settings.CodeBits) for n in names],
-                FeatureCache(cache or CACHE.expanduser(), settings.compute),
-            )
+            chosen = [
+                methods.method_named(n, settings.NullThreshold, settings.CodeBits) for n in names
+            ]
+            features = FeatureCache(cache or CACHE.expanduser(), settings.compute)
+            pictures = [each for each in collections if not each.is_series]
+            results = evaluation.evaluate(pictures, chosen, features)
+            series = [evaluate_series(c, chosen, features) for c in collections if c.is_series]
         except (LabelsError, SettingsError, WeightsError) as error:
             raise CommandError(str(error)) from None
-        write_report(results, collections, out)
-    for result in results:
-        for name, reason in result.left_out.items():
-            typer.echo(f"Left out: {result.name}/{name}: {reason}", err=True)
-    typer.echo(summary(results))
+        write_report(results, series, collections, out)
+    for collection in collections:
+        for name, reason in collection.left_out.items():
+            typer.echo(f"Left out: {collection.name}/{name}: {reason}", err=True)
+    typer.echo(summary(results, series))
     typer.echo(f"The report is {out / 'report.html'}")

@@ -1,0 +1,162 @@
+"""Whole series in a real index, searched and pictured by the product's own code."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbir_core.arrays import Features, spread
+from cbir_core.evaluation.collection import Item
+from cbir_core.evaluation.indexed import encoded
+from cbir_core.evaluation.saved import empty_library
+from cbir_core.index import TABLES, Index, Store, fitting, number_of, partition_of
+from cbir_core.index.library import Library
+from cbir_core.methods import Method
+from cbir_core.pixels.framing import Box
+from cbir_core.search import Example, Filter, Hit, HitDecision, Query, search
+from cbir_core.showing.overview import overview
+from cbir_core.showing.stacks import stacks_of
+
+_IMAGES_PER_EXAMPLE = 16
+
+
+@dataclass(frozen=True)
+class Case:
+    """A study. Its slices are named by their places in the collection."""
+
+    name: str
+    patient: str
+    places: list[int]
+    labels: list[str]
+    key_slice: int | None
+    """The slice with the largest region, which a user would mark."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    place: int
+    shows: str
+    """As in the answer of a search."""
+    region: Box | None = None
+
+
+def cases_of(items: Sequence[Item]) -> list[Case]:
+    studies: dict[str, list[int]] = defaultdict(list)
+    for place, item in enumerate(items):
+        studies[item.study].append(place)
+    cases = []
+    for name, places in studies.items():
+        labels = {label for place in places for label in labels_of(items[place])}
+        lesions = {place: lesion for place in places if (lesion := items[place].lesion)}
+        areas = {n: x.region.width * x.region.height for n, x in lesions.items() if x.is_query}
+        key_slice = max(areas, key=areas.__getitem__, default=None)
+        cases.append(Case(name, items[places[0]].patient, places, sorted(labels), key_slice))
+    return cases
+
+
+def labels_of(item: Item) -> list[str]:
+    return [label.strip().casefold() for label in item.label.split(";") if label.strip()]
+
+
+class SeriesArchive:
+    """Knows at first nothing but the pixels. Each image's key in the index is its place."""
+
+    def __init__(
+        self,
+        index: Index,
+        library: Library,
+        items: Sequence[Item],
+        features: Features,
+        marks: Mapping[int, Features],
+    ) -> None:
+        self.items, self.cases = items, cases_of(items)
+        self._index, self._library, self._features, self._marks = index, library, features, marks
+        self._by_number = {number_of(case.name): case for case in self.cases}
+        self._has_labels = False
+        self._teachers: Sequence[Case] = ()
+        instances = [
+            (str(place), item.series, item.study, encoded(item, features[place]))
+            for place, item in enumerate(items)
+        ]
+        index.store.write(lambda transaction: index.add(transaction, instances))
+        for partition in index.partitions.values():
+            fitting.fit(index, partition)
+
+    def know(self, *, labels: bool, teachers: Sequence[Case] = ()) -> None:
+        """Gives the studies their labels or none, and each of `teachers` a saved finding.
+
+        A study without a label is then known to be normal. The teachers' patients are never hits.
+        """
+        self._library.remove(case.name for case in self._teachers)
+        self._has_labels, self._teachers = labels, teachers
+        for case in teachers:
+            assert case.key_slice is not None
+            item, mark = self.items[case.key_slice], self._marks[case.key_slice]
+            assert item.lesion
+            names = case.name, str(case.key_slice), item.series, item.study
+            self._library.put(*names, "", item.lesion.region, encoded(item, mark))
+
+    def findable(self, query: Case | None = None) -> list[Case]:
+        hidden = {case.patient for case in (*self._teachers, query) if case}
+        return [case for case in self.cases if case.patient not in hidden]
+
+    def by_study(self, query: Case, size: int) -> list[Picture]:
+        places = [query.places[at] for at in spread(len(query.places), _IMAGES_PER_EXAMPLE)]
+        rows = self._features[places, : self._index.method.feature_bytes]
+        hits = self._hits(query, Example(rows, self._partitions(places)), size)
+        return [self._picture(self._case(hit), self.items[hit.key].series) for hit in hits]
+
+    def by_label(self, label: str) -> list[Picture]:
+        """All its cases, since nothing but their dates would order them."""
+        return [
+            self._picture(case, label=label) for case in self.findable() if label in case.labels
+        ]
+
+    def by_mark(self, query: Case, size: int) -> list[Picture]:
+        place = query.key_slice
+        assert place is not None
+        example = Example(self._features[[place]], self._partitions([place]), self._marks[place])
+        return [Picture(hit.key, "Match", hit.region) for hit in self._hits(query, example, size)]
+
+    def _partitions(self, places: Sequence[int]) -> list[str]:
+        return [partition_of(self.items[place].facts.modality) for place in places]
+
+    def _case(self, hit: Hit) -> Case:
+        return self._by_number[number_of(self.items[hit.key].study)]
+
+    def _hits(self, query: Case, example: Example, size: int) -> list[Hit]:
+        findable = {number_of(case.name) for case in self.findable(query)}
+        normal = {n for n, case in self._by_number.items() if self._has_labels and not case.labels}
+        copies = {self.items[place].digest for place in query.places}
+        return search(
+            self._index,
+            Query(
+                [example],
+                excluded_studies=frozenset(self._by_number.keys() - findable),
+                normal_studies=normal,
+            ),
+            size,
+            hit_filter=lambda x: HitDecision.DROP_IMAGE if x.digest in copies else HitDecision.TAKE,
+            is_normal=lambda hit: number_of(self._case(hit).name) in normal,
+        ).hits
+
+    def _picture(self, case: Case, series: str = "", label: str = "") -> Picture:
+        """The series that was matched comes first, and else the longest."""
+        study = number_of(case.name)
+        stacks = stacks_of(self._index, [study], Filter(), lambda x: int(x.instance))[study]
+        stacks.sort(key=lambda stack: stack.series != number_of(series, 4))
+        return Picture(overview(stacks[0])[0], "Overview")
+
+
+@contextmanager
+def series_archive(
+    method: Method, items: Sequence[Item], features: Features, marks: Mapping[int, Features]
+) -> Iterator[SeriesArchive]:
+    with (
+        tempfile.TemporaryDirectory(prefix="orthanc-cbir-") as folder,
+        closing(Store(Path(folder), TABLES)) as store,
+        empty_library(items, marks) as saved,
+    ):
+        yield SeriesArchive(Index(store, method), saved.library, items, features, marks)
