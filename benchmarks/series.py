@@ -87,7 +87,8 @@ class Archive:
 
     def __init__(self, pacs, patients):
         self.pacs, self.patients = pacs, store_patients(pacs, patients)
-        self._slices = {p.instance_uid(one): (p, one) for p in patients for one in p.slices}
+        held = self.patients.values()
+        self._slices = {p.instance_uid(one): (p, one) for p in held for one in p.slices}
         eventually(lambda: pacs.post("/cbir/admin/resume") is not None)
         self.status = pacs.settled(7200)
         # An earlier run leaves what its last figure needed.

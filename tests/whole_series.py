@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -151,16 +151,21 @@ def read_patients(folder, kind=None):
 
 
 def store_patients(pacs, patients):
-    """Stores those that Orthanc lacks. Returns each patient by Orthanc's ID of the study."""
+    """Stores those that Orthanc lacks. Returns each patient by Orthanc's ID of the study.
+
+    Of a series that was thinned out in Orthanc, the patient keeps the slices that are left.
+    """
     held = {x["MainDicomTags"]["SeriesInstanceUID"]: x for x in pacs.get("/series", expand="")}
 
-    def study(patient):
-        series = held.get(patient.series_uid)
-        if not series or len(series["Instances"]) < len(patient.slices):
-            series = pacs.store_all(patient.series())
-        return series["ParentStudy"]
+    def stored(patient):
+        if not (series := held.get(patient.series_uid)):
+            return pacs.store_all(patient.series())["ParentStudy"], patient
+        if len(series["Instances"]) < len(patient.slices):
+            left = {each["IndexInSeries"] for each in pacs.get(f"/series/{series['ID']}/instances")}
+            patient = replace(patient, slices=[x for x in patient.slices if x.number in left])
+        return series["ParentStudy"], patient
 
-    return {study(each): each for each in patients}
+    return dict(map(stored, patients))
 
 
 def _rows(path):
