@@ -22,6 +22,7 @@ from cbir_core.evaluation.series_archive import (
 from cbir_core.evaluation.shown import DRAWS, FINDINGS, FIRST, Card, Shares, shares
 from cbir_core.methods import Method
 from cbir_core.pixels.framing import Box
+from cbir_core.text.reading import Lexicon
 
 _MOST_QUERIES, _EXAMPLES, _EXAMPLE_CARDS = 100, 2, 5
 T = TypeVar("T")
@@ -72,7 +73,7 @@ class _Page:
 
 
 def evaluate_series(
-    collection: Collection, methods: Sequence[Method], feature_cache: FeatureCache
+    collection: Collection, methods: Sequence[Method], feature_cache: FeatureCache, lexicon: Lexicon
 ) -> SeriesResult:
     """Measures each method on a collection of whole series."""
     items, found = collection.items, {}
@@ -86,7 +87,7 @@ def evaluate_series(
         pages: dict[str, list[_Page]] = defaultdict(list)
         with (
             threadpool_limits(1),
-            series_archive(described.method, items, described.features, marks) as archive,
+            series_archive(described.method, items, described.features, marks, lexicon) as archive,
         ):
             asked = _pages(archive, has_marks=bool(marks))
             for page in tqdm(asked, "Searching", unit="search", leave=False, delay=2):

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from cbir_core.arrays import Features, spread
 from cbir_core.evaluation.collection import Item
 from cbir_core.evaluation.indexed import encoded
@@ -16,8 +18,11 @@ from cbir_core.index.library import Library
 from cbir_core.methods import Method
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Example, Filter, Hit, HitDecision, Query, search
+from cbir_core.showing.kinship import broader_names
+from cbir_core.showing.lessons import Estimates, Known, SavedFinding, Studies
 from cbir_core.showing.overview import overview
 from cbir_core.showing.stacks import stacks_of
+from cbir_core.text.reading import Lexicon
 
 _IMAGES_PER_EXAMPLE = 16
 
@@ -70,12 +75,14 @@ class SeriesArchive:
         items: Sequence[Item],
         features: Features,
         marks: Mapping[int, Features],
+        lexicon: Lexicon,
     ) -> None:
         self.items, self.cases = items, cases_of(items)
         self._index, self._library, self._features, self._marks = index, library, features, marks
         self._by_number = {number_of(case.name): case for case in self.cases}
-        self._has_labels = False
+        self._lexicon = lexicon
         self._teachers: Sequence[Case] = ()
+        self.know(labels=False)
         instances = [
             (str(place), item.series, item.study, encoded(item, features[place]))
             for place, item in enumerate(items)
@@ -90,13 +97,20 @@ class SeriesArchive:
         A study without a label is then known to be normal. The teachers' patients are never hits.
         """
         self._library.remove(case.name for case in self._teachers)
-        self._has_labels, self._teachers = labels, teachers
+        self._teachers, findings = teachers, defaultdict(list)
+        self._labels = {n: case.labels for n, case in self._by_number.items() if labels}
+        self._normal = np.array([n for n, own in self._labels.items() if not own], np.uint64)
         for case in teachers:
             assert case.key_slice is not None
             item, mark = self.items[case.key_slice], self._marks[case.key_slice]
             assert item.lesion
             names = case.name, str(case.key_slice), item.series, item.study
             self._library.put(*names, "", item.lesion.region, encoded(item, mark))
+            findings[frozenset(labels_of(item))].append(
+                SavedFinding(case.name, number_of(case.name))
+            )
+        known = Known(findings, self._labelled, lambda: self._normal)
+        self._estimates = Estimates(self._index, self._library, known, self._lexicon)
 
     def findable(self, query: Case | None = None) -> list[Case]:
         hidden = {case.patient for case in (*self._teachers, query) if case}
@@ -120,6 +134,15 @@ class SeriesArchive:
         example = Example(self._features[[place]], self._partitions([place]), self._marks[place])
         return [Picture(hit.key, "Match", hit.region) for hit in self._hits(query, example, size)]
 
+    def _labelled(self, label: str) -> Studies:
+        """The studies that have the label, or a narrower one."""
+        fitting = [
+            study
+            for study, own in self._labels.items()
+            if any(label in broader_names(each, self._lexicon) for each in own)
+        ]
+        return np.array(fitting, np.uint64)
+
     def _partitions(self, places: Sequence[int]) -> list[str]:
         return [partition_of(self.items[place].facts.modality) for place in places]
 
@@ -128,7 +151,7 @@ class SeriesArchive:
 
     def _hits(self, query: Case, example: Example, size: int) -> list[Hit]:
         findable = {number_of(case.name) for case in self.findable(query)}
-        normal = {n for n, case in self._by_number.items() if self._has_labels and not case.labels}
+        normal = set(self._normal.tolist())
         copies = {self.items[place].digest for place in query.places}
         return search(
             self._index,
@@ -147,16 +170,27 @@ class SeriesArchive:
         study = number_of(case.name)
         stacks = stacks_of(self._index, [study], Filter(), lambda x: int(x.instance))[study]
         stacks.sort(key=lambda stack: stack.series != number_of(series, 4))
-        return Picture(overview(stacks[0])[0], "Overview")
+        for each in [label] if label else self._labels.get(study, ()):
+            if estimate := self._estimates.of(each, study, stacks):
+                key, box = estimate
+                return Picture(
+                    key, "Estimate", box and self.items[key].shown.framing.to_stored(box)
+                )
+        keys, slices = stacks[0].features
+        return Picture(keys[overview(slices, self._index.method)[0]], "Overview")
 
 
 @contextmanager
 def series_archive(
-    method: Method, items: Sequence[Item], features: Features, marks: Mapping[int, Features]
+    method: Method,
+    items: Sequence[Item],
+    features: Features,
+    marks: Mapping[int, Features],
+    lexicon: Lexicon,
 ) -> Iterator[SeriesArchive]:
     with (
         tempfile.TemporaryDirectory(prefix="orthanc-cbir-") as folder,
         closing(Store(Path(folder), TABLES)) as store,
         empty_library(items, marks) as saved,
     ):
-        yield SeriesArchive(Index(store, method), saved.library, items, features, marks)
+        yield SeriesArchive(Index(store, method), saved.library, items, features, marks, lexicon)

@@ -60,6 +60,8 @@ def test_whole_series_get_a_report(tmp_path, weights, monkeypatch):
     assert searches["By label"]["cards"] == 8
     taught = searches["By label, with labels and 4 findings"]
     assert taught["cards"] == 4 * (8 - 4), "the cases that teach are no hits"
+    assert taught["shares"]["box"] > 0.7 and taught["shares"]["middle_slice"] == 0
+    assert {card["shows"] for card in taught["examples"][0]["cards"]} == {"Estimate"}
     page = (tmp_path / "evaluation/report.html").read_text()
     assert 'class="found"' in page and "&lt;b&gt;ring" in page and "<b>" not in page
 

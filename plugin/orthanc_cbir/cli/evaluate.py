@@ -59,7 +59,11 @@ def evaluate(
             features = FeatureCache(cache or CACHE.expanduser(), settings.compute)
             pictures = [each for each in collections if not each.is_series]
             results = evaluation.evaluate(pictures, chosen, features)
-            series = [evaluate_series(c, chosen, features) for c in collections if c.is_series]
+            series = [
+                evaluate_series(c, chosen, features, settings.lexicon)
+                for c in collections
+                if c.is_series
+            ]
         except (LabelsError, SettingsError, WeightsError) as error:
             raise CommandError(str(error)) from None
         write_report(results, series, collections, out)
