@@ -46,5 +46,5 @@ def shares(cards: Sequence[Card], places: int) -> Shares:
         )
         for card in cards
     ]
-    sums = np.reshape(scores, (-1, 4)).sum(axis=0)
+    sums = np.array(scores, float).reshape(-1, 4).sum(axis=0)
     return Shares(*(sums / max(places, len(cards), 1)).tolist())
