@@ -152,8 +152,9 @@ def request(by, query):
 def rounds(figure, cases, most):
     """The queries of each round, and the other patients whose findings are saved for it."""
     boxed = [each for each in cases if each.key_slice]
-    asking = {"word": KINDS[figure.set].words, "mark": boxed}.get(figure.by, cases)
-    asking = [asking[place] for place in spread(len(asking), most or len(asking))]
+    patients = boxed if figure.by == "mark" else cases
+    sample = [patients[place] for place in spread(len(patients), most or len(patients))]
+    asking = KINDS[figure.set].words if figure.by == "word" else sample
     if figure.known != TAUGHT:
         yield asking, []
         return
