@@ -2,13 +2,16 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cbir_core.arrays import Floats, Mask, Positions
 from cbir_core.search.comparison import ExampleRows
 from cbir_core.search.shortlist import Candidates
+
+_FEWEST_TO_TELL = 5
+"""Cases from which it can be told what all of them meet."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class CaseQueue:
         self._kept = np.ones(len(order), np.bool_)
         cases, starts = np.unique(self._compared.candidates["case"], return_index=True)
         self._bounds = np.append(starts, len(order))
+        if sampled.any() and len(cases) >= _FEWEST_TO_TELL:
+            self._compared = _discounted(self._compared, parts, starts)
         scores = self._score(np.arange(len(order)), starts)
         self.order = cases[np.argsort(-scores, kind="stable")]
         self._queue = list(zip((-scores).tolist(), cases.tolist(), range(len(cases)), strict=True))
@@ -129,6 +134,20 @@ class CaseQueue:
                 value = _finite(np.maximum.reduceat(values[0], starts))
             total += part.weight * value
         return total
+
+
+def _discounted(
+    compared: ScoredCandidates, parts: Sequence[ExampleRows], starts: Positions
+) -> ScoredCandidates:
+    """Takes its lead from each image that most cases meet better than the example's others.
+
+    At the skull base all heads are alike, so a case that shows little else is no better a match.
+    """
+    scores = compared.scores.copy()
+    for images in (part.images for part in parts if part.weight > 0):
+        usual = np.median(_finite(np.maximum.reduceat(compared.visual[images], starts, 1)), axis=1)
+        scores[images] -= np.maximum(usual - np.median(usual), 0)[:, None]
+    return replace(compared, scores=scores)
 
 
 def _as_sets(values: Floats, starts: Positions, sampled: Mask) -> Floats:

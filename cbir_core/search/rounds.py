@@ -9,6 +9,7 @@ from cbir_core.index import Index
 from cbir_core.search.cases import CaseQueue, ScoredCandidates
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter, StudySet
+from cbir_core.search.full import full_among
 from cbir_core.search.query import Level, Query
 from cbir_core.search.shortlist import Candidates, PartitionScanner, Visited, joined
 
@@ -29,7 +30,7 @@ class ShortlistRounds:
     def __init__(
         self, index: Index, query: Query, comparison: Comparison, visited: Visited
     ) -> None:
-        self._query, self._visited = query, visited
+        self._index, self._query, self._visited = index, query, visited
         self.comparison = comparison
         row_filter = RowFilter(query.filter, index.vocabulary)
         self._scanners = [
@@ -78,6 +79,8 @@ class ShortlistRounds:
             sample = joined(
                 s.samples(studies, _SAMPLE_OF_CASE, self._visited) for s in self._scanners
             )
+            sample = sample[np.isin(sample["case"], leaders)]
+            sample = sample[full_among(self._index, sample["key"].tolist(), sample["case"])]
         added = self._unseen(joined([further, sample]), compared)
         added = added[np.isin(added["case"], leaders)]
         cases = self._cases(ScoredCandidates.joined([compared, self._compare(added)]), sample)

@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from cbir_core.arrays import Features, Floats, Mask, Positions
-from cbir_core.features.cells import GRID
-from cbir_core.features.spots import Spots
+from cbir_core.arrays import Features, Floats, Positions
+from cbir_core.features.fullness import are_full
 from cbir_core.methods import Method
-
-_BLOCK = 4
-"""Cells are averaged in squares of this side, so that mere noise is flat."""
-_FULL = 1 / 4
-"""The share of the fullest slices' content from which a slice is not empty."""
 
 
 def overview(slices: Features, method: Method) -> Positions:
@@ -22,18 +16,14 @@ def overview(slices: Features, method: Method) -> Positions:
 
 
 def off_centre(slices: Features, method: Method) -> Floats:
-    """Return how far each slice lies from the middle of the full ones.
+    """Return how far each slice lies from the middle, in lengths of the series. An empty one has 1.
 
-    The outermost full slices are at 0.5, and the empty ones at 1.
+    Where the middle is empty or nearly at the edge of what is full, it is moved inwards.
     """
-    is_full = _are_full(slices) if method.has_regions else np.ones(len(slices), np.bool_)
-    count, distances = int(is_full.sum()), np.ones(len(slices), np.float32)
-    distances[is_full] = np.abs(np.arange(count) - count // 2) / max(count, 1)
+    places, distances = np.arange(len(slices)), np.ones(len(slices), np.float32)
+    full = places[are_full(slices)] if method.has_regions else places
+    if len(full):
+        inner = full[len(full) // 3 : len(full) - len(full) // 3]
+        middle = inner[np.abs(inner - len(slices) // 2).argmin()]
+        distances[full] = np.abs(full - middle) / len(slices)
     return distances
-
-
-def _are_full(slices: Features) -> Mask:
-    side = GRID // _BLOCK
-    blocks = Spots(slices).greys.reshape(-1, side, _BLOCK, side, _BLOCK).mean(axis=(2, 4))
-    content = blocks.mean(axis=(1, 2)) - blocks.min(axis=(1, 2))
-    return np.asarray(content >= _FULL * content.max(initial=0))

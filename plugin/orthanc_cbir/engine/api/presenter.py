@@ -177,9 +177,8 @@ class Presenter:
                     Modality=partition,
                     Thumbnail=image.instance and links.thumbnail(image.instance, image.frame),
                 )
-                for image, partition in zip(
-                    resolved.images, resolved.example.partitions, strict=True
-                )
+                for part in resolved.parts
+                for image, partition in zip(part.images, part.example.partitions, strict=True)
             ],
         )
 

@@ -14,7 +14,6 @@ from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.nearest import Case
 from orthanc_cbir.engine.search.pictures import Picture, PictureChooser, Scope, Shows, Wish, size_of
 from orthanc_cbir.engine.search.request import Search
-from orthanc_cbir.engine.text.cases import CaseReader
 
 
 @dataclass(frozen=True)
@@ -28,16 +27,15 @@ class Cards:
         self,
         generation: Generation,
         chooser: PictureChooser,
-        reader: CaseReader,
         request: Search,
         like: Sequence[ResolvedExample],
         cases: Sequence[Case],
     ) -> None:
         """`cases` are all that will be asked for, so that the index is gone through once."""
-        self._generation, self._chooser, self._reader = generation, chooser, reader
-        self._request = request
+        self._generation, self._chooser, self._request = generation, chooser, request
         asking = [each for each, ref in zip(like, request.like, strict=True) if not ref.is_feedback]
         self._shows_matches = any(each.is_one_image for each in asking or like)
+        self._pointed_out = [each for each in asking if each.is_pointed_out]
         studies = [] if self._shows_matches else [case.authorised.study for case in cases]
         self._stacks = chooser.stacks(studies, request.filter) if studies else {}
 
@@ -55,20 +53,24 @@ class Cards:
         own = replace(own, finding=found.finding)
         if self._shows_matches:
             return own
-        if found.finding and self._request.filter.marked:
-            labels = tuple(map(self._reader.masker(found.study).label, found.finding.labels))
-            return replace(own, shows=Shows.FINDING, labels=labels)
-        if level is Level.INSTANCE and self._request.like:
+        if level is Level.INSTANCE and self._request.like and not found.finding:
             return own
-        scope = self._scope(case, level)
+        scope, wish = self._scope(case, level), replace(wish, finding=hit.finding)
+        if self._request.filter.marked:  # The library has filtered the finding itself.
+            scope = Scope(found.study, None, found.instance.id)
         # Among a few views, the one that was found is the fitting one.
         stays = bool(self._request.like and scope.stacks and scope.stacks[0].are_views)
         offered = chain(
             chooser.pointed_out(scope, wish),
             chooser.estimates(scope, wish),
+            [own] if self._is_worth_showing(own) else (),
             () if stays else chooser.overviews(scope),
         )
         return next(offered, None) or Picture(Shows.OVERVIEW, own.instance, own.series, own.frame)
+
+    def _is_worth_showing(self, match: Picture) -> bool:
+        """Whether it meets a key image of the query, or one of its findings well."""
+        return bool(self._pointed_out and (match.region or not self._pointed_out[0].region))
 
     def _scope(self, case: Case, level: Level) -> Scope:
         """The series that was matched comes first. Without an example, the longest does."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from cbir_core.pixels.errors import RegionUnseen
 from cbir_core.pixels.framing import Box
 from cbir_core.pixels.localisers import LOCALISER
 from cbir_core.search import Example
+from cbir_core.search.full import full_among
 from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.indexing.queue import Entry, State
@@ -24,6 +25,7 @@ from orthanc_cbir.engine.orthanc.resources import Instance, Study
 from orthanc_cbir.engine.records.finding_source import FindingSource, may_read
 from orthanc_cbir.engine.search.describer import ExampleDescriber, ExampleImage
 from orthanc_cbir.engine.search.exclusions import Origin
+from orthanc_cbir.engine.search.pictures import PictureChooser
 from orthanc_cbir.engine.search.request import ExampleRef, Search
 from orthanc_cbir.engine.workers.decoding import FileHeader, NoSuchFrame
 from orthanc_cbir.engine.workers.process import WorkerLost
@@ -36,6 +38,9 @@ _ENCODED_ON_THE_SPOT = 4
 """For one series or study. The rest move to the front of the queue."""
 _TRIED_ON_THE_SPOT = 12
 _MOST_PRIORITISED = 5000
+_MOST_WEIGHED = 64
+_MOST_POINTED_OUT = 3
+"""Of the findings and key images of a query's studies. Each finding is a marked search."""
 _LEVELS = {
     "SOPInstanceUID": "Instance",
     "SeriesInstanceUID": "Series",
@@ -55,10 +60,18 @@ class ResolvedExample:
     example: Example
     left_out: dict[int, str] = field(default_factory=dict)
     """Why some files of an uploaded series were not used, by their places."""
+    is_pointed_out: bool = False
+    """Whether it is a series or study that is asked with its findings or key images."""
+    further: Sequence["ResolvedExample"] = ()
+    """Those after the first."""
+
+    @property
+    def parts(self) -> list["ResolvedExample"]:
+        return [self, *self.further]
 
     @property
     def is_one_image(self) -> bool:
-        return len(self.images) == 1
+        return len(self.images) == 1 and not self.is_pointed_out
 
 
 class _Unusable(Exception):
@@ -73,23 +86,25 @@ class ExampleResolver:
         studies: Studies,
         describer: ExampleDescriber,
         findings: FindingSource,
+        chooser: PictureChooser,
         pipeline: Pipeline,
         caller: Caller,
         request: Search,
         identifies: Callable[[str], bool],
     ) -> None:
-        self._identifies = identifies
+        self._identifies, self._chooser = identifies, chooser
         self._studies, self._describer, self._findings = studies, describer, findings
         self._pipeline, self._caller, self._own_modality = pipeline, caller, request.own_modality
         count = max(len(request.like) + len(request.unlike), 1)
         self._most = max(min(IMAGES_PER_EXAMPLE, IMAGES_PER_QUERY // count), 1)
+        self._most_pointed_out = max(_MOST_POINTED_OUT // count, 1)
 
     def resolve_all(self, refs: Sequence[ExampleRef]) -> list[ResolvedExample]:
         """An error that is one example's own says which that is."""
         resolved = []
         for place, ref in enumerate(refs):
             try:
-                resolved.append(self.resolve(ref))
+                resolved.append(self._narrowed(ref, self.resolve(ref)))
             except ApiError as error:
                 error.example = place if error.status < 500 else None
                 raise
@@ -121,6 +136,25 @@ class ExampleResolver:
         return ResolvedExample(
             studies, images, origins, ref.region, finding.id if finding else None, example, left_out
         )
+
+    def _narrowed(self, ref: ExampleRef, whole: ResolvedExample) -> ResolvedExample:
+        """A series or study by what people have pointed out in it, if there is anything."""
+        level = _LEVELS.get(ref.key, ref.key)
+        if level not in ("Series", "Study") or whole.is_one_image:
+            return whole
+        series, parts = whole.images[0].series if level == "Series" else None, []
+        pointed_out = self._chooser.to_ask_with(whole.studies, series)
+        for each in islice(pointed_out, self._most_pointed_out):
+            one = ExampleRef("Instance", each.instance.id, each.frame, each.region, ref.is_feedback)
+            try:
+                parts.append(replace(self.resolve(one), finding=each.finding and each.finding.id))
+            except ApiError as error:
+                if error.status >= 500:
+                    raise
+        if not parts:
+            return whole
+        first = replace(parts[0], studies=whole.studies, origins=whole.origins)
+        return replace(first, is_pointed_out=True, further=parts[1:])
 
     def _resolve(
         self, ref: ExampleRef, most: int, left_out: dict[int, str]
@@ -198,10 +232,7 @@ class ExampleResolver:
         with self._pipeline.generation.queue() as view:
             entries = {i: view.get(i) or Entry(State.PENDING) for i in chain(*members)}
         waiting = [sorted(i for i in ids if entries[i].state is State.PENDING) for ids in members]
-        runs = []
-        for ids in members:
-            ordered = sorted(ids, key=lambda instance: (entries[instance].number, instance))
-            runs.append([(i, frame) for i in ordered for frame in entries[i].frames])
+        runs = [self._full_frames({i: entries[i] for i in ids}) for ids in members]
         runs = sorted(filter(None, runs), key=len, reverse=True)
         turns = list(
             islice(_round_robin([[n] * len(run) for n, run in enumerate(runs)]), self._most)
@@ -229,6 +260,14 @@ class ExampleResolver:
         if not images:
             raise _Unusable(max(reasons, key=reasons.count, default="It has no readable instance"))
         return images
+
+    def _full_frames(self, series: dict[str, Entry]) -> list[tuple[str, int]]:
+        """An even sample of a series' indexed frames in their order, less the empty ones."""
+        ordered = sorted(series.items(), key=lambda item: (item[1].number, item[0]))
+        frames = [(i, *pair) for i, e in ordered for pair in zip(e.frames, e.keys, strict=True)]
+        frames = [frames[place] for place in spread(len(frames), _MOST_WEIGHED)]
+        are_full = full_among(self._pipeline.generation.index, [key for *_, key in frames])
+        return [(instance, frame) for instance, frame, _ in compress(frames, are_full)]
 
     def _images_of(
         self, stored: Instance, frame: int | None, most: int, region: Box | None = None

@@ -59,6 +59,8 @@ class Wish:
     """As in a filter."""
     only: str | None = None
     """The label that it will stand under. A picture of something else would mislead there."""
+    finding: str | None = None
+    """The one that matched."""
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,30 @@ class PictureChooser:
 
     def pointed_out(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
         """Yields the findings and then the key images, of each the most fitting first."""
-        return chain(self.findings(scope, wish), self._key_images(scope, wish))
+        return chain(self._marked(scope, wish), self._key_images(scope, wish))
 
-    def findings(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
+    def to_ask_with(self, studies: Sequence[Study], series: str | None) -> Iterator[Picture]:
+        """Yields what is pointed out in these studies, or in one series of them.
+
+        A lone picture of another modality, such as a screen capture, cannot stand for its study.
+        """
+        for study in studies:
+            if self._findings.of_study(study.id) or self._reader.key_images(study):
+                stacks = self.stacks([study], Filter()).get(number_of(study.id), [])
+                if series:
+                    stacks = [each for each in stacks if each.series == number_of(series, 4)]
+                main = [s for s in stacks if s.partition == stacks[0].partition or not s.are_views]
+                yield from self.pointed_out(Scope(study, main), Wish())
+
+    def _marked(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
         mask = self._reader.masker(scope.study)
         found = self._findings.of_study(scope.study.id)
         labelled = [(each, list(map(mask.label, each.labels))) for each in found]
         # An outlined lesion has a finding on many slices, and shows best on the largest.
         labelled.sort(key=lambda pair: -pair[0].region.width * pair[0].region.height)
-        labelled.sort(key=lambda pair: self._misfit(scope, wish, pair[1], mask(pair[0].text)))
+        misfits = {each.id: self._misfit(scope, wish, x, mask(each.text)) for each, x in labelled}
+        labelled.sort(key=lambda pair: (pair[0].id != wish.finding, misfits[pair[0].id][1]))
+        labelled.sort(key=lambda pair: misfits[pair[0].id][0])
         for finding, labels in labelled:
             if not (self._may_stand(wish, labels) and may_read(self._caller, finding)):
                 continue

@@ -100,15 +100,17 @@ class Searcher:
         pipeline, reader = self._live(), self._reader(caller)
         index = pipeline.generation.index
         _require_filters(pipeline, request)
+        chooser = self._chooser(pipeline, reader)
         resolver = ExampleResolver(
             reader.access.studies,
             self._describer,
             self._findings,
-            *(pipeline, caller, request, self._settings.identifies),
+            *(chooser, pipeline, caller, request, self._settings.identifies),
         )
         examples = resolver.resolve_all([*request.like, *request.unlike])
         like, unlike = examples[: len(request.like)], examples[len(request.like) :]
-        is_marked = any(each.example.mark is not None for each in like)
+        liked, unliked = ([p for each in side for p in each.parts] for side in (like, unlike))
+        is_marked = any(each.example.mark is not None for each in liked)
         updater = pipeline.findings if is_marked or request.filter.marked else None
         if updater:  # or a finding that was just erased would still stand for its image
             updater.catch_up(_BACKLOG_SECONDS)
@@ -116,8 +118,8 @@ class Searcher:
         exclusions = QueryExclusions(self._archive, index, origins, self._settings.identifies)
         words = WordSearch(request.text, caller, self._texts.index, reader)
         query = Query(
-            like=[each.example for each in like],
-            unlike=[each.example for each in unlike],
+            like=[each.example for each in liked],
+            unlike=[each.example for each in unliked],
             relevance=words.relevance(),
             level=request.level,
             excluded_studies=exclusions.own_studies,
@@ -153,7 +155,7 @@ class Searcher:
                 are_read=lambda hit: hit_filter.authorised(hit).counted_labels.are_read,
                 is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
                 is_normal=lambda hit: reader.is_normal(hit_filter.authorised(hit).study),
-                second_look=self._second_looks.of(pipeline, like, hit_filter),
+                second_look=self._second_looks.of(pipeline, liked, hit_filter),
                 out_of_budget=hit_filter.is_budget_spent,
             )
             return result, hit_filter
@@ -179,7 +181,7 @@ class Searcher:
         saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
         tally = differential(nearest, reader, peers)
         shown = [*cases, *(tile.cases[0] for tile in tally.tiles)]
-        cards = Cards(generation, self._chooser(pipeline, reader), reader, request, like, shown)
+        cards = Cards(generation, chooser, request, like, shown)
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
             hits=list(map(cards.of_result, cases)),
@@ -235,7 +237,7 @@ def _audit(caller: Caller, request: Search, page: ResultPage) -> None:
             line[name] = [
                 {
                     "Study": e.studies[0].id,
-                    "Instances": list(dict.fromkeys(i.instance for i in e.images)),
+                    "Instances": list(dict.fromkeys(i.instance for p in e.parts for i in p.images)),
                 }
                 if e.studies
                 else "Upload"
