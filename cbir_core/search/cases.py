@@ -10,7 +10,7 @@ from cbir_core.arrays import Floats, Mask, Positions
 from cbir_core.search.comparison import ExampleRows
 from cbir_core.search.shortlist import Candidates
 
-_FEWEST_TO_TELL = 5
+_FEWEST_TO_TELL = 12
 """Cases from which it can be told what all of them meet."""
 
 
@@ -145,7 +145,8 @@ def _discounted(
     """
     scores = compared.scores.copy()
     for images in (part.images for part in parts if part.weight > 0):
-        usual = np.median(_finite(np.maximum.reduceat(compared.visual[images], starts, 1)), axis=1)
+        best = _finite(np.maximum.reduceat(compared.visual[images], starts, axis=1))
+        usual = np.quantile(best, 0.25, axis=1)
         scores[images] -= np.maximum(usual - np.median(usual), 0)[:, None]
     return replace(compared, scores=scores)
 

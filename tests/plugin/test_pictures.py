@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from pydicom import uid
 
+from tests.key_objects import REJECTED, key_object_note
 from tests.scenes import same_study, series
 
 AXIAL, SLICES = [1, 0, 0, 0, 1, 0], 11
@@ -90,3 +91,47 @@ def test_a_few_findings_teach_where_their_label_shows_until_they_are_erased(pacs
         pacs.delete(f"/cbir/findings/{finding}")
     pacs.settled()
     assert case.among(pacs.search(Text="brain tumour")["Results"]) == ("Overview", 5, None)
+
+
+def test_flagged_and_cited_images_are_shown_and_asked_with_but_a_rejected_one_is_not(pacs):
+    flagged, rejected = Case(pacs, 0, [2]), Case(pacs, 1, [2])
+    cited = Case(pacs, 2, [8], report="Impression: Meningioma (series 3, image 9).")
+    pacs.store(key_object_note([flagged.files[2]]))
+    pacs.store(key_object_note([rejected.files[2]], REJECTED))
+    pacs.settled()
+
+    results = pacs.search(Filter={"Modality": "MR"})["Results"]
+    assert flagged.among(results) == ("KeyImage", 2, None)
+    assert cited.among(results) == ("KeyImage", 8, "Meningioma")
+    assert rejected.among(results) == ("Overview", 5, None)
+
+    answer = pacs.search({"Study": flagged.study})
+    assert [each["Instance"] for each in answer["Query"]["Like"][0]["Images"]] == [
+        flagged.slices[2]
+    ]
+    assert rejected.among(answer["Results"]) == ("Match", 2, None)
+    finding = flagged.save(2)
+    [used] = pacs.search({"Study": flagged.study})["Query"]["Like"]
+    assert (used["Finding"], used["Region"], len(used["Images"])) == (finding, LESION, 1)
+
+
+def test_the_picture_keeps_to_the_filter_and_the_level_and_is_never_empty(pacs):
+    axial = Case(pacs, 0, [2])
+    axial.save(2)
+    speck = np.pad(np.full((8, 8), 200, np.uint8), 76)
+    pictures = [np.roll(speck, n, 0) for n in range(8)] + [head(n) for n in range(5)]
+    tags = axial.tags | {"Modality": "MR", "ImageOrientationPatient": [0, 1, 0, 0, 0, -1]}
+    side = [pacs.store(each)["ID"] for each in series(pictures, **tags)]
+    pacs.settled()
+
+    assert pacs.found(field="Instance", Filter={"Modality": "MR"}) == [axial.slices[2]]
+    [overview] = pacs.found(field="Instance", Filter={"Plane": "Sagittal"})
+    assert overview in side[9:12]
+    each_series = pacs.found(field="Instance", Filter={"Modality": "MR"}, Level="Series")
+    assert set(each_series) == {axial.slices[2], overview}
+    images = pacs.search(Filter={"Plane": "Axial"}, Level="Instance")["Results"]
+    assert sorted(each["Shows"] for each in images) == ["Finding"] + ["Overview"] * (SLICES - 1)
+    [used] = pacs.search({"Series": pacs.get(f"/instances/{overview}")["ParentSeries"]})["Query"][
+        "Like"
+    ]
+    assert [each["Instance"] for each in used["Images"]] == side[8:]

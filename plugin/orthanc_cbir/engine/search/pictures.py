@@ -102,7 +102,11 @@ class PictureChooser:
                 if series:
                     stacks = [each for each in stacks if each.series == number_of(series, 4)]
                 main = [s for s in stacks if s.partition == stacks[0].partition or not s.are_views]
-                yield from self.pointed_out(Scope(study, main), Wish())
+                marked = set()
+                for each in self.pointed_out(Scope(study, main), Wish()):
+                    if each.finding or (each.instance.id, each.frame) not in marked:
+                        marked.add((each.instance.id, each.frame))
+                        yield each
 
     def _marked(self, scope: Scope, wish: Wish) -> Iterator[Picture]:
         mask = self._reader.masker(scope.study)
