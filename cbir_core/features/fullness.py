@@ -1,21 +1,40 @@
-"""Tells the full slices of a series from its empty ones, by their stored greys."""
+"""Tells the full slices of a series from its empty ones.
+
+Brightness cannot tell: the network is shown an empty MR slice stretched to all greys.
+"""
 
 import numpy as np
 
-from cbir_core.arrays import Features, Mask, Positions
+from cbir_core.arrays import Features, Floats, Mask, Positions
+from cbir_core.features import descriptor
 from cbir_core.features.cells import GRID
 from cbir_core.features.spots import Spots
 
 _BLOCK = 4
 """Cells are averaged in squares of this side, so that mere noise is flat."""
-_FULL = 1 / 4
-"""The share of the fullest slice's content under which a slice is empty."""
+_NO_BODY, _LITTLE_BODY, _PLAIN = 0.1, 0.45, 0.93
+"""As shares of the most in the series. A neck has little body, but it is not plain."""
 
 
 def are_full(slices: Features, series: Positions | None = None) -> Mask:
     """`slices` are rows with spots, of one series or of those that `series` numbers from 0."""
-    side, series = GRID // _BLOCK, np.zeros(len(slices), np.int64) if series is None else series
-    blocks = Spots(slices).greys.reshape(-1, side, _BLOCK, side, _BLOCK).mean(axis=(2, 4))
-    content, most = blocks.mean(axis=(1, 2)) - blocks.min(axis=(1, 2)), np.zeros(len(slices))
-    np.maximum.at(most, series, content)
-    return np.asarray(content >= _FULL * most[series])
+    groups = np.zeros(len(slices), np.int64) if series is None else series
+
+    def reach(values: Floats, share: float) -> Mask:
+        most = np.zeros(len(slices), np.float32)
+        np.maximum.at(most, groups, values)
+        return np.asarray(values >= share * most[groups])
+
+    body = _body(slices)
+    variety = descriptor.vectors(slices)[:, : descriptor.MAPS].sum(axis=1)
+    return reach(body, _LITTLE_BODY) | (reach(body, _NO_BODY) & reach(variety, _PLAIN))
+
+
+def _body(slices: Features) -> Floats:
+    """How much of each picture is brighter than something on both sides of it."""
+    greys = Spots(slices).greys.astype(np.float32)
+    means = np.eye(GRID // _BLOCK, dtype=np.float32).repeat(_BLOCK, axis=1) / _BLOCK
+    blocks = means @ greys @ means.T
+    lines = np.stack([blocks, blocks.swapaxes(1, 2)])
+    before, after = (np.minimum.accumulate(x, axis=3) for x in (lines, lines[..., ::-1]))
+    return np.asarray((lines - np.maximum(before, after[..., ::-1])).mean(axis=(2, 3)).max(axis=0))
