@@ -44,12 +44,12 @@ def axes() -> Arrays:
 
 
 def mean_within(cells: Floats, box: Box) -> Floats:
-    """The mean of one picture's (GRID, GRID, VALUES) over a box."""
-    rows, columns = _shares(box.y, box.height), _shares(box.x, box.width)
+    """The mean of one picture's (side, side, values) over a box."""
+    rows, columns = _shares(box.y, box.height, len(cells)), _shares(box.x, box.width, len(cells))
     return np.asarray(np.einsum("y,x,yxv->v", rows, columns, cells), np.float32)
 
 
-def _shares(start: float, size: float) -> Floats:
+def _shares(start: float, size: float, count: int) -> Floats:
     """The share of a span that lies in each cell."""
-    inside = np.diff(np.clip(np.linspace(0, 1, GRID + 1), start, start + max(size, 1e-6)))
+    inside = np.diff(np.clip(np.linspace(0, 1, count + 1), start, start + max(size, 1e-6)))
     return np.asarray(inside / max(inside.sum(), 1e-12), np.float32)

@@ -25,8 +25,8 @@ def load_dinov2(compute: Compute) -> Model[Floats]:
     exact = Dinov2(tensors, "cpu", torch.float32)
 
     def is_right(model: Model[Floats]) -> bool:
-        cosines = (unit(model(check_pictures())) * unit(exact(check_pictures()))).sum(axis=1)
-        return bool(cosines.min() >= LEAST_AGREEMENT)
+        ours, right = (unit(each(check_pictures())[:, 0]) for each in (model, exact))
+        return bool((ours * right).sum(axis=1).min() >= LEAST_AGREEMENT)
 
     on_gpu = partial(Dinov2, tensors, "cuda", torch.float16)
     return load_preferring_gpu(compute.runtime, on_gpu, lambda: exact, is_right)
@@ -44,7 +44,7 @@ class Dinov2:
         self._model = model.eval().to(self._device, self._dtype)
 
     def __call__(self, pictures: Sequence[Picture]) -> Floats:
-        """Return the class tokens, (images, 384)."""
+        """Return (images, 257, 384): the class token, and then 16 × 16 patches."""
         with torch.inference_mode():
             batch = normalised(pictures, self._device, self._dtype)
-            return np.asarray(self._model.forward_features(batch)[:, 0].cpu().float())
+            return np.asarray(self._model.forward_features(batch).cpu().float())

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 
 from cbir_core.arrays import Features, Floats, Picture
-from cbir_core.features import cells, descriptor
+from cbir_core.features import cells, descriptor, spots
 from cbir_core.features.network import SIDE, Maps
 from cbir_core.pixels import Frame, PixelError
-from cbir_core.pixels.framing import Box
+from cbir_core.pixels.framing import WHOLE, Box
+from cbir_core.pixels.weighting import Weighting
 
 _MARK = np.dtype(
     [
@@ -22,8 +23,13 @@ _MARK = np.dtype(
     ]
 )
 BYTES = _MARK.itemsize
-CORE = 0.8
-"""The share of a box's side that is taken for the lesion: people draw around it."""
+_ASKING = np.dtype([("greys", "<f2", (2, 256)), ("weighting", "S8")])
+"""Follows in a row that is made from pixels. A search asks with it, and the library drops it."""
+CORE, HEART = 0.8, 0.6
+"""The shares of a box's side that are taken for the lesion, and for nothing but the lesion."""
+SURROUND = 5
+"""The side of the square that gives the tissue around a lesion, in steps of one or two cells."""
+_LARGE = 0.1
 
 _LARGEST_PICTURE = 4096
 _LEAST_SIDE = 1e-4
@@ -48,6 +54,7 @@ class MarkedPictures:
     """Where the mark lies in `whole`."""
     size_mm: tuple[float, float] | None
     """The mark's width and height."""
+    weighting: Weighting | None = None
 
 
 def seen_box(frame: Frame, region: Box) -> Box:
@@ -74,8 +81,9 @@ def pictures_of(marks: Sequence[MarkedPictures]) -> list[Picture]:
 
 
 def describe(marks: Sequence[MarkedPictures], maps: Maps) -> Features:
-    """(marks, BYTES), from the maps of `pictures_of(marks)`."""
+    """A row for each, from the maps of `pictures_of(marks)`."""
     count, rows = len(marks), np.zeros(len(marks), _MARK)
+    asking = np.zeros(count, _ASKING)
     rows["whole"] = descriptor.describe(maps[:count])
     cut_outs = maps[2 * count :]
     pooled = [
@@ -83,16 +91,35 @@ def describe(marks: Sequence[MarkedPictures], maps: Maps) -> Features:
     ]
     rows["cut_out"] = descriptor.as_bytes(np.sqrt(np.stack(pooled, axis=1)))
     for place, mark in enumerate(marks):
-        x, y, width, height = mark.box
-        margin = (1 - CORE) / 2
-        core = Box(x + margin * width, y + margin * height, CORE * width, CORE * height)
         # A lesion on the other side of the body is the same lesion.
         both = maps.cells[place] + maps.cells[count + place, :, ::-1]
-        rows["cells"][place] = cells.mean_within(both, core) / 2
+        rows["cells"][place] = cells.mean_within(both, middle(mark.box, CORE)) / 2
         rows["box"][place] = mark.box
-        longer = max(mark.size_mm or [_USUAL_MILLIMETRES * max(width, height)])
+        longer = max(mark.size_mm or [_USUAL_MILLIMETRES * max(mark.box[2:])])
         rows["millimetres"][place] = np.clip(longer, 1e-3, 1e4)
-    return rows.view(np.uint8).reshape(count, BYTES)
+        asking[place] = _shares_of_greys(mark), mark.weighting.value if mark.weighting else ""
+    return np.hstack([part.view(np.uint8).reshape(count, -1) for part in (rows, asking)])
+
+
+def middle(box: Box, share: float) -> Box:
+    """The box with the same centre, and that share of each side."""
+    x, y, width, height = box
+    margin = (1 - share) / 2
+    return Box(x + margin * width, y + margin * height, share * width, share * height)
+
+
+def surround_step(box: Box | Floats) -> int:
+    return 1 if box[2] * box[3] < _LARGE**2 else 2
+
+
+def greys(mark: Features) -> Floats:
+    """(2, 256): the share of each grey in one mark's heart, and in its surround."""
+    return np.asarray(_asking(mark)["greys"][0], np.float32)
+
+
+def weighting(mark: Features) -> Weighting | None:
+    name = _asking(mark)["weighting"][0].decode()
+    return Weighting(name) if name else None
 
 
 def without_mark(features: Features) -> Features:
@@ -130,7 +157,21 @@ def vectors(marks: Features) -> Floats:
 
 
 def _fields(marks: Features) -> np.ndarray:
-    return np.ascontiguousarray(marks).view(_MARK)[:, 0]
+    return np.ascontiguousarray(marks[:, :BYTES]).view(_MARK)[:, 0]
+
+
+def _asking(mark: Features) -> np.ndarray:
+    """Of one row. All zeros for one that the library gave."""
+    tail = mark[0, BYTES:].tobytes().ljust(_ASKING.itemsize, b"\0")
+    return np.frombuffer(tail, _ASKING)
+
+
+def _shares_of_greys(mark: MarkedPictures) -> Floats:
+    picture, (x, y, width, height) = spots.greys(mark.whole, SIDE), mark.box
+    side = SURROUND * surround_step(mark.box) / cells.GRID
+    around = Box(x + (width - side) / 2, y + (height - side) / 2, side, side).within(WHOLE)
+    parts = (picture[box.slices(SIDE, SIDE)] for box in (middle(mark.box, HEART), around))
+    return np.array([np.bincount(p.ravel(), minlength=256) / p.size for p in parts], np.float32)
 
 
 def _cut_out(picture: Picture, box: Box) -> Picture:

@@ -84,6 +84,16 @@ class Spots:
         self._spots = np.ascontiguousarray(features[:, -SPOT_BYTES:]).view(_SPOT)
         self.greys = features[:, -BYTES:-SPOT_BYTES].reshape(-1, GRID, GRID)
 
+    def __len__(self) -> int:
+        return len(self._spots)
+
+    def at_spots(self, maps: np.ndarray) -> np.ndarray:
+        """From (images, GRID, GRID) to (images, spots): the value of each spot's own cell."""
+        cell = self._spots["centre"].astype(np.intp) * GRID // 256
+        return np.take_along_axis(
+            maps.reshape(len(self), -1), cell[..., 1] * GRID + cell[..., 0], 1
+        )
+
     @property
     def gains(self) -> Floats:
         """(images, spots): how far each lies from the mean of all cells, where 1 is usual."""
@@ -139,9 +149,9 @@ def _find(
 ) -> tuple[Floats, Floats]:
     """The values and the centres of the most distinct spots of one size among a picture's cells."""
     if side > 1:
-        band = _band(side)
-        pooled = band @ (band @ pooled.reshape(GRID, -1)).reshape(pooled.shape)
-        detail = band @ detail @ band.T
+        mean = band(side)
+        pooled = mean @ (mean @ pooled.reshape(GRID, -1)).reshape(pooled.shape)
+        detail = mean @ detail @ mean.T
     contrast = _contrast(pooled[..., :_COMPARED_VALUES], side) * detail / (detail + faint)
     is_peak = contrast >= cv2.dilate(contrast, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     around = cv2.blur(contrast, (3, 3), borderType=cv2.BORDER_REPLICATE)
@@ -176,9 +186,9 @@ def _contrast(pooled: Floats, reach: int) -> Floats:
     return least
 
 
-@functools.cache
-def _band(side: int) -> Floats:
-    """(GRID, GRID): the weights that average `side` cells around each."""
-    apart = np.abs(np.arange(GRID)[:, None] - np.arange(GRID))
+@functools.lru_cache(64)
+def band(side: float, count: int = GRID) -> Floats:
+    """(count, count): the weights that average `side` cells around each."""
+    apart = np.abs(np.arange(count)[:, None] - np.arange(count))
     weights = np.clip(side / 2 + 0.5 - apart, 0, 1)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

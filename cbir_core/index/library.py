@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cbir_core.index import index
 from cbir_core.index.index import EncodedInstance, Index
@@ -47,6 +47,8 @@ class Library:
 
         `version` is the caller's own, by which it tells when to describe the finding again.
         """
+
+        encoded = replace(encoded, features=encoded.features[:, : Findings.feature_bytes])
 
         def write(transaction: Transaction) -> None:
             self._remove(transaction, finding)

@@ -23,6 +23,8 @@ class Encoder:
     batch: int
     describe_marks: Callable[[Sequence[MarkedPictures]], tuple[Features, Features]] | None = None
     """Gives the whole pictures' rows and the marks', if the method has regions."""
+    patches: Callable[[Sequence[Picture]], Floats] | None = None
+    """Gives (pictures, side, side, values) for a second look, if the method has regions."""
 
 
 class Method(Protocol):

@@ -17,6 +17,7 @@ from cbir_core.methods.method import Encoder, Pretrained, Recipe
 from cbir_core.methods.shipped import shipped
 
 _TOKEN = slice(descriptor.BYTES, descriptor.BYTES + 384)
+_PATCHES = SIDE // 14
 _TOKEN_WEIGHT = 0.7
 """The weight of DINOv2's class token, where VGG-16's descriptor has 1."""
 
@@ -56,7 +57,7 @@ class Vgg16Dinov2(Pretrained):
 
         def with_tokens(rows: Features, pictures: Sequence[Picture]) -> Features:
             whole, spots = np.hsplit(rows, [_TOKEN.start])
-            return np.hstack([whole, _as_bytes(dinov2(pictures)), spots])
+            return np.hstack([whole, _as_bytes(dinov2(pictures)[:, 0]), spots])
 
         def describe(pictures: Sequence[Picture]) -> Features:
             return with_tokens(vgg16_fft.describe(pictures, vgg16(pictures)), pictures)
@@ -65,8 +66,11 @@ class Vgg16Dinov2(Pretrained):
             rows, marks = vgg16_fft.describe_marks(vgg16, marked)
             return with_tokens(rows, [mark.whole for mark in marked]), marks
 
+        def patches(pictures: Sequence[Picture]) -> Floats:
+            return dinov2(pictures)[:, 1:].reshape(len(pictures), _PATCHES, _PATCHES, -1)
+
         runtime = f"{vgg16.description} and {dinov2.description}"
-        return Encoder(describe, runtime, vgg16.batch, describe_marks)
+        return Encoder(describe, runtime, vgg16.batch, describe_marks, patches)
 
     def vectors(self, features: Features) -> Floats:
         return vectors(features)

@@ -53,6 +53,7 @@ class Vgg16Fft(Pretrained):
             network.description,
             network.batch,
             partial(describe_marks, network),
+            lambda pictures: network(pictures).cells,
         )
 
     def vectors(self, features: Features) -> Floats:

@@ -11,6 +11,7 @@ from .strips import map_strips, strips
 # Hounsfield units and their greys. Soft tissue gets half the scale; lung and bone share the rest.
 _HOUNSFIELD = (-1000, -500, -160, 240, 1400)
 _HOUNSFIELD_GREYS = tuple(grey / 255 for grey in (0, 56, 76, 204, 255))
+SOFT_TISSUE_GREYS = tuple(255 * grey for grey in _HOUNSFIELD_GREYS[2:4])
 
 # A stored window that spreads the data over less of the grey scale than this has missed it.
 _LEAST_CONTRAST = 0.08

@@ -56,12 +56,18 @@ class Comparison:
         self._searches = np.array(
             [[target in (None, p.name) for target in targets] for p in self.partitions], np.bool_
         ).reshape(len(self.partitions), len(targets))
-        self._marked: dict[int, MarkedExample] = {}
+        self.marked: dict[int, MarkedExample] = {}
+        """By the place of each marked example's image."""
         for example, part in zip(examples, self.parts, strict=True):
             if example.mark is not None:
                 searched = list(compress(self.partitions, self._searches[:, part.images.start]))
-                self._marked[part.images.start] = MarkedExample(
-                    index, library, searched, example.features, example.mark[None]
+                self.marked[part.images.start] = MarkedExample(
+                    index,
+                    library,
+                    searched,
+                    example.features,
+                    example.mark[None],
+                    query.normal_studies,
                 )
         self._passed_over = None
         if library and query.is_marked and len(library.index):
@@ -84,15 +90,21 @@ class Comparison:
             probes += partition.codec.probes(self._images[whole])
             if partition.model and number in self._probabilities:
                 probes.append(partition.model.probe(self._method.vectors(self._images[whole])))
-        return probes + [each.probe(partition) for n, each in self._marked.items() if asking[n]]
+        return probes + [each.probe(partition) for n, each in self.marked.items() if asking[n]]
 
     def load(self, candidates: Candidates) -> tuple[Features, Mask]:
-        """The features of the candidates that are to be compared, and which those are."""
+        """The features of the candidates that are to be compared, and which those are.
+
+        For a marked query a byte for the MR weighting follows them, and then the spots.
+        """
         wanted = np.ones(len(candidates), np.bool_)
         if self._passed_over:
             wanted = ~self._passed_over.mask(candidates)
         keys = candidates["key"][wanted].tolist()
-        features, wanted[wanted.copy()] = self._index.features(keys, with_spots=bool(self._marked))
+        features, wanted[wanted.copy()] = self._index.features(keys, with_spots=bool(self.marked))
+        if self.marked:
+            weightings = self._weightings(candidates[wanted])
+            features = np.insert(features, self._method.feature_bytes, weightings, axis=1)
         return features, wanted
 
     def compare(self, candidates: Features, sources: Positions) -> tuple[Floats, Floats]:
@@ -102,8 +114,9 @@ class Comparison:
         if self._whole.any():
             visual[self._whole] = self._codec.similarity(self._images[self._whole], candidates)
         scores = visual.copy()
-        for place, marked in self._marked.items():
-            visual[place], scores[place] = marked.compare(self._codec, candidates)
+        for place, marked in self.marked.items():
+            weightings = candidates[:, self._method.feature_bytes]
+            visual[place], scores[place] = marked.compare(self._codec, candidates, weightings)
         visual[~self._searches[sources].T] = scores[~self._searches[sources].T] = -np.inf
         for number, label_probabilities in self._probabilities.items():
             if model := self.partitions[number].model:
@@ -117,7 +130,7 @@ class Comparison:
 
     def region_in(self, key: int) -> Box | None:
         """Where the network sees the first marked region that an image meets well."""
-        liked = [marked for place, marked in self._marked.items() if self._liked[place]]
+        liked = [marked for place, marked in self.marked.items() if self._liked[place]]
         image = self._index.features([key], with_spots=True)[0] if liked else self._images[:0]
         return next(filter(None, (marked.box_in(image) for marked in liked if len(image))), None)
 
@@ -135,6 +148,15 @@ class Comparison:
             if model := self.partitions[number].model:
                 expected += model.likeliest_labels(vectors)
         return max(expected, key=lambda pair: pair[0])[1]
+
+    def _weightings(self, candidates: Candidates) -> Features:
+        found = np.zeros(len(candidates), np.uint8)
+        for number, partition in enumerate(self.partitions):
+            columns, own = partition.table.columns, candidates["source"] == number
+            if len(columns["key"]):
+                rows = np.searchsorted(columns["key"], candidates["key"][own])
+                found[own] = columns["weighting"].take(rows, mode="clip")
+        return found
 
     def _unlike_margin(self, scores: Floats) -> Floats:
         """By how much a candidate is nearer to each image to move away from than to the query.

@@ -14,6 +14,8 @@ from cbir_core.search import saved
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.copies import AHEAD, Copies
 from cbir_core.search.query import Hit, HitDecision, Level, Query, Ranking
+from cbir_core.search.second_look import Pixels, looked_again
+from cbir_core.search.setting_back import set_back
 from cbir_core.search.stream import HitStream, Source
 
 
@@ -26,8 +28,8 @@ class SearchResult:
     ranking: Ranking
     """What really shaped the order: looks alone where no model counted."""
     by_looks: Iterator[Hit] | None = field(default=None, compare=False)
-    """The order without learning, from its start, if the search followed it. It goes on past
-    `hits` as it is read."""
+    """The order without learning or setting back, from its start, if the search followed it. It
+    goes on past `hits` as it is read."""
 
 
 def search(
@@ -41,14 +43,15 @@ def search(
     are_read: Callable[[Hit], bool] = lambda _: False,
     is_diagnosed: Callable[[Hit], bool] = lambda _: False,
     is_normal: Callable[[Hit], bool] = lambda _: False,
-    second_look: object = None,
+    second_look: Pixels | None = None,
     out_of_budget: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
     """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.
 
     `labels` gives those that the reader will see on a hit that was taken, and `are_read` whether
     they were read from reports. A balanced search takes up to twice as many hits as it returns.
-    A marked query also searches the `library`.
+    A marked query also searches the `library`, and sets hits back that are poor or `is_normal`.
+    With a `second_look`, the leading images for its first example are looked at again.
     """
     copies = Copies(index, query.level, is_diagnosed)
     folded = copies.folded if query.like and query.fold_copies else _unfolded
@@ -59,16 +62,20 @@ def search(
     if library and len(library.index) and (query.is_marked or query.filter.marked):
         with_finding = partial(saved.with_finding, library, query)
         findings = Source(library.index, saved.for_library(query), with_finding)
-        orders.append(ordered(findings, None, folded))
+        orders.append(ordered(findings, None, folded, None))
     if not query.filter.marked:
-        orders.append(ordered(Source(index, query), library, folded))
+        orders.append(ordered(Source(index, query), library, folded, second_look))
 
     def as_one(each: list[Iterator[Hit]]) -> Iterator[Hit]:
         if len(each) > 1:
             return folded(saved.merged(each[0], each[1], query.level), 0)
         return each[0] if each else iter(())
 
-    found = list(islice(as_one([order.hits for order in orders]), wanted))
+    hits = as_one([order.hits for order in orders])
+    if query.is_marked and query.relevance is None:
+        hits, for_scores = tee(hits)
+        hits = _with_falling_scores(set_back(hits, is_normal), for_scores)
+    found = list(islice(hits, wanted))
     plain = [order.by_looks for order in orders if order.by_looks]
     by_looks = as_one(plain) if len(plain) == len(orders) else None
     gave_up = any(stream.gave_up for order in orders for stream in order.streams)
@@ -85,6 +92,7 @@ class _Order:
         source: Source,
         library: Library | None,
         folded: Callable[[Iterable[Hit], int], Iterator[Hit]],
+        second_look: Pixels | None,
         *,
         hit_filter: Callable[[Hit], HitDecision],
         labels: Callable[[Hit], Iterable[str]],
@@ -98,6 +106,8 @@ class _Order:
         if comparison is None or self.ranking is not Ranking.BALANCED:
             self.streams = [HitStream(source, comparison, hit_filter, out_of_budget)]
             self.hits = folded(self.streams[0], AHEAD)
+            if second_look and comparison and 0 in comparison.marked:
+                self.hits = looked_again(self.hits, comparison.marked[0], second_look)
             if self.ranking is Ranking.LOOKS:
                 self.hits, self.by_looks = tee(self.hits)
             return

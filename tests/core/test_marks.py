@@ -1,6 +1,7 @@
 """Marked search in the core, with the real network on drawn pictures."""
 
 import io
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,8 +11,11 @@ from cbir_core.features import cells, marks, spots
 from cbir_core.features.network import Compute
 from cbir_core.index import EncodedInstance, Store, library, number_of
 from cbir_core.pixels import open_image
+from cbir_core.pixels.facts import FrameFacts
 from cbir_core.pixels.framing import Box
+from cbir_core.pixels.weighting import Weighting
 from cbir_core.search import Example, Filter, HitDecision, Level, Query, search
+from cbir_core.search.second_look import Pixels
 from tests.core.toy import METHOD, add, facts, open_index, remove, studies
 from tests.scenes import picture
 
@@ -35,11 +39,20 @@ def centre(box):
 
 
 @pytest.fixture(scope="module")
-def described(weights):
-    """For each case its picture's row, and its mark's. A plain one is marked where the query is."""
-    encoder = METHOD.encoder(Compute(threads=2))
-    cases = {name: (scene(n, at), at) for n, (name, at) in enumerate(PLACES.items())}
-    cases |= {f"plain {n}": (scene(n), PLACES["query"]) for n in range(3)}
+def encoder(weights):
+    return METHOD.encoder(Compute(threads=2))
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """Each one's frame, and where it is marked. A plain one is marked where the query is."""
+    found = {name: (scene(n, at), at) for n, (name, at) in enumerate(PLACES.items())}
+    return found | {f"plain {n}": (scene(n), PLACES["query"]) for n in range(3)}
+
+
+@pytest.fixture(scope="module")
+def described(encoder, cases):
+    """For each case its picture's row, and its mark's."""
     marked = [marks.marked_pictures(frame, around(*at)) for frame, at in cases.values()]
     return dict(zip(cases, zip(*encoder.describe_marks(marked), strict=True), strict=True))
 
@@ -82,6 +95,59 @@ def test_a_small_lesion_is_found_wherever_it_lies(index, described):
 def test_a_picture_without_the_lesion_gets_no_box(index, described):
     hits = search(index, asked(described), 5).hits
     assert [hit.region for hit in hits[2:]] == [None] * 3
+
+
+def test_a_second_look_finds_the_lesion_and_does_without_a_picture(
+    index, described, encoder, cases
+):
+    pictures = {name: METHOD.view.of(frame) for name, (frame, _) in cases.items()}
+
+    def found(patches=encoder.patches):
+        def at_hand(hits):
+            named = zip(hits, studies(hits), strict=True)
+            return [(hit, pictures[name]) for hit, name in named if name != "below"]
+
+        pixels = Pixels(pictures["query"], False, at_hand, patches)
+        hits = search(index, asked(described), 5, second_look=pixels).hits
+        return dict(zip(studies(hits), hits, strict=True))
+
+    first, second = found(lambda _: None), found()
+    assert list(first.values()) == search(index, asked(described), 5).hits
+    assert set(list(second)[:2]) == {"elsewhere", "below"} and len(second) == 5
+    assert [hit.region for hit in second.values()][2:] == [None] * 3
+    assert second["below"].region == first["below"].region
+    assert second["elsewhere"].region != first["elsewhere"].region
+    assert PLACES["elsewhere"] == centre(second["elsewhere"].region)
+
+
+def test_the_same_mr_sequence_comes_first(tmp_path, described, encoder, cases):
+    index, row = open_index(tmp_path), described["below"][0][None]
+    for name, weighting in ("t1", Weighting.T1), ("flair", Weighting.FLAIR), ("t2", Weighting.T2):
+        encoded = EncodedInstance(facts(), [0], [bytes(16)], row, [FrameFacts(None, weighting)])
+        index.store.write(lambda t, each=(name, name, name, encoded): index.add(t, [each]))
+    marked = marks.marked_pictures(cases["query"][0], around(*PLACES["query"]))
+    whole, [mark] = encoder.describe_marks([replace(marked, weighting=Weighting.FLAIR)])
+    hits = search(index, Query([Example(whole, ["CT"], mark)]), 3).hits
+    assert hits[0].instance == "flair" and hits[0].score > hits[1].score == hits[2].score
+
+
+def test_what_matches_in_normal_studies_counts_for_less(index, described):
+    def lead(**more):
+        hits = search(index, asked(described, **more), 5).hits
+        scores = dict(zip(studies(hits), (hit.score for hit in hits), strict=True))
+        return scores["below"] - scores["plain 1"]
+
+    assert lead(normal_studies=[number_of("elsewhere")]) < lead()
+
+
+def test_an_index_without_greys_still_finds_the_lesion(index, described):
+    def drop_greys(transaction):
+        for key in range(len(index)):
+            transaction.delete("greys", key.to_bytes(4))
+
+    index.store.write(drop_greys)
+    hits = search(index, asked(described), 5).hits
+    assert set(studies(hits[:2])) == {"elsewhere", "below"} and hits[0].region
 
 
 def test_what_is_in_memory_brings_the_lesion_into_a_short_shortlist(index, described, monkeypatch):

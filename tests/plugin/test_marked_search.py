@@ -78,6 +78,29 @@ def test_saved_findings_and_unmarked_images_are_searched_together(pacs):
         assert refusal.status_code == status and cause in refusal.text
 
 
+def test_normal_studies_go_behind_but_count_and_a_lost_file_harms_nothing(pacs):
+    sources = [with_sign("bricks", seed) for seed in range(1, 7)]
+    stored = [pacs.store(source) for source in sources]
+    pacs.settled()
+    query = upload(encode(with_sign("bricks", 0))) | {"Region": CORNER}
+    before = pacs.found(query)
+    assert before == pacs.found(query, Limit=2) + pacs.found(query, Offset=2)
+
+    uids = {e["ParentStudy"]: s.StudyInstanceUID for e, s in zip(stored, sources, strict=True)}
+    for study in before[:3]:
+        pacs.post("/cbir/reports", {"StudyInstanceUID": uids[study], "Text": "Normal study."})
+    eventually(lambda: len(pacs.found(Filter={"Normal": True})) == 3)
+    answer = pacs.search(query)
+    normal = [bool((hit["Diagnosis"] or {}).get("Normal")) for hit in answer["Results"]]
+    assert normal[-2:] == [True, True] and sum(normal[:4]) == 1 and answer["NormalCases"] == 3
+
+    lost = pacs.store(with_sign("bricks", 7))
+    pacs.settled()
+    name = pacs.get(f"/instances/{lost['ID']}")["FileUuid"]
+    next(pacs.folder.rglob(name)).unlink()
+    assert set(pacs.found(query)) == {*before, lost["ParentStudy"]}
+
+
 def test_a_mirrored_nodule_finds_itself_and_normal_lung_finds_other_slices(pacs):
     def slice_of(series, number):
         return sorted(shared(f"dicom/series/chest-ct-{series}").glob("*.dcm"))[number - 1]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_core.arrays import Picture
 from cbir_core.index import partition_of
 from cbir_core.pixels import PixelError
 from cbir_core.pixels.framing import Box
@@ -33,6 +34,8 @@ class ExampleImage:
     """The width and height of the whole stored picture."""
     series: str | None = None
     mark: NDArray[np.uint8] | None = None
+    picture: Picture | None = None
+    """With a mark, what the network saw."""
 
 
 Described = tuple[FileHeader, list[ExampleImage]]
@@ -92,7 +95,9 @@ class ExampleDescriber:
         if isinstance(decoded, PixelError):
             raise decoded
         [whole], [mark] = pipeline.encoder.describe_marks([decoded.pictures], urgent=True)
-        return header, [replace(_image(header, decoded, whole), mark=mark)]
+        return header, [
+            replace(_image(header, decoded, whole), mark=mark, picture=decoded.pictures.whole)
+        ]
 
     def _fetched(self, file: Instance | bytes) -> AbstractContextManager[Source]:
         return (

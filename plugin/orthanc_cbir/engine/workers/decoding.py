@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
@@ -166,7 +166,8 @@ def _marked(frame: Frame, region: Box, header: Dataset) -> DecodedMark:
         raise NotSearchable(_BLANK)
     plane, weighting = anatomical_plane(header, frame.index), weighting_of(header, frame.index)
     shown = FrameFacts(plane, weighting, frame.framing, frame.size_mm)
-    return DecodedMark(frame.index, frame.digest, marked_pictures(frame, region), shown)
+    pictures = replace(marked_pictures(frame, region), weighting=weighting)
+    return DecodedMark(frame.index, frame.digest, pictures, shown)
 
 
 def _decoded(frame: Frame, view: View, header: Dataset) -> DecodedFrame:

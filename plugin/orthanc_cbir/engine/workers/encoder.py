@@ -3,13 +3,13 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
-from cbir_core.arrays import Features, Picture
+from cbir_core.arrays import Features, Floats, Picture
 from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import Compute
 from cbir_core.features.weights import WeightsError
@@ -25,7 +25,8 @@ LOADING = "The network is loading, after a download of its weights if this is th
 _LOAD_SECONDS, _BATCH_SECONDS, _QUERY_SECONDS = 3600, 60, 20
 _PASSES_PER_MARK = 3
 _Input = Picture | MarkedPictures
-_Waiting = deque[tuple[_Input, Future[Any]]]
+_Task = Callable[[Any], Iterator[Any]]
+_Waiting = deque[tuple[_Task, _Input, Future[Any]]]
 
 
 class EncoderUnavailable(OperationalError):
@@ -59,21 +60,26 @@ class BatchingEncoder:
 
     def describe(self, pictures: Sequence[Picture], *, urgent: bool = False) -> Features:
         """Encode pictures, and wait for their features. Urgent ones go ahead of indexing."""
-        return np.stack(self._encode(pictures, urgent))
+        return np.stack(self._encode(encoding.describe, pictures, urgent))
 
     def describe_marks(
         self, marks: Sequence[MarkedPictures], *, urgent: bool = False
     ) -> tuple[Features, Features]:
         """As `describe`. Gives the whole pictures' rows, and the marks'."""
-        wholes, rows = zip(*self._encode(marks, urgent), strict=True)
+        wholes, rows = zip(*self._encode(encoding.describe_marks, marks, urgent), strict=True)
         return np.stack(wholes), np.stack(rows)
 
-    def _encode(self, inputs: Sequence[_Input], urgent: bool) -> list[Any]:
+    def patches(self, pictures: Sequence[Picture]) -> list[Floats]:
+        """For a second look. They go ahead of indexing."""
+        return self._encode(encoding.patches, pictures, urgent=True)
+
+    def _encode(self, task: _Task, inputs: Sequence[_Input], urgent: bool) -> list[Any]:
         futures: list[Future[Any]] = [Future() for _ in inputs]
         with self._lock:
             if problem := self.problem:
                 raise EncoderUnavailable(problem)
-            (self._queries if urgent else self._indexing).extend(zip(inputs, futures, strict=True))
+            waiting = self._queries if urgent else self._indexing
+            waiting.extend((task, *each) for each in zip(inputs, futures, strict=True))
         self._loop.wake()
         try:
             return [future.result(_QUERY_SECONDS if urgent else None) for future in futures]
@@ -88,14 +94,11 @@ class BatchingEncoder:
                 return 0.25
             self._load(method)
         with self._lock:
-            waiting = self._queries or self._indexing
-            of_marks = bool(waiting) and isinstance(waiting[0][0], MarkedPictures)
-            batch = self._take(waiting, of_marks)
-        if not batch:
-            return 1.0
+            if not (waiting := self._queries or self._indexing):
+                return 1.0
+            batch = self._take(waiting, task := waiting[0][0])
         try:
-            task: Any = encoding.describe_marks if of_marks else encoding.describe
-            inputs = [each for each, _ in batch]
+            inputs = [each for _, each, _ in batch]
             [(features, fallback)] = self._worker.run(_BATCH_SECONDS, task, inputs)
         except Exception as error:
             cause = str(error) if isinstance(error, WorkerLost) else f"Encoding failed: {error!r}"
@@ -105,18 +108,18 @@ class BatchingEncoder:
         if fallback:
             self._use(fallback)
             logger.warning("Encoding has moved to %s", fallback.description)
-        for (_, future), row in zip(batch, features, strict=True):
+        for (*_, future), row in zip(batch, features, strict=True):
             future.set_result(row)
         return 0.0
 
-    def _take(self, waiting: _Waiting, of_marks: bool) -> _Waiting:
-        """A batch of the first pictures, or of the first marks. The others keep waiting."""
+    def _take(self, waiting: _Waiting, task: _Task) -> _Waiting:
+        """A batch of the first that wait for this task. The others keep waiting."""
+        of_marks = task is encoding.describe_marks
         most = max(self.batch // _PASSES_PER_MARK, 1) if of_marks else self.batch
         batch: _Waiting = deque()
         others: _Waiting = deque()
         while waiting and len(batch) < most:
-            is_wanted = isinstance(waiting[0][0], MarkedPictures) == of_marks
-            (batch if is_wanted else others).append(waiting.popleft())
+            (batch if waiting[0][0] is task else others).append(waiting.popleft())
         waiting.extendleft(reversed(others))
         return batch
 
@@ -140,4 +143,4 @@ class BatchingEncoder:
             self.runtime = None
             for waiting in self._queries, self._indexing:
                 while waiting:
-                    waiting.popleft()[1].set_exception(EncoderUnavailable(cause))
+                    waiting.popleft()[-1].set_exception(EncoderUnavailable(cause))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from cbir_core.arrays import Arrays, Features, Picture
+from cbir_core.arrays import Arrays, Features, Floats, Picture
 from cbir_core.features import gpu
 from cbir_core.features.marks import MarkedPictures
 from cbir_core.features.network import Compute
@@ -47,6 +47,16 @@ def describe_marks(
     def encode(encoder: Encoder) -> list[tuple[Features, Features]]:
         assert encoder.describe_marks
         return list(zip(*encoder.describe_marks(marks), strict=True))
+
+    yield _encoded(encode)
+
+
+def patches(pictures: Sequence[Picture]) -> Iterator[tuple[Floats, RuntimeInfo | None]]:
+    """As `describe`, with each picture's patches."""
+
+    def encode(encoder: Encoder) -> Floats:
+        assert encoder.patches
+        return encoder.patches(pictures)
 
     yield _encoded(encode)
 
