@@ -27,6 +27,8 @@ _WEIGHT = 1.0
 """Of a cosine of this look, in the units of a spot's score."""
 _GREYS_WEIGHT, _FIRST_LOOK_WEIGHT = 0.2, 0.3
 """In placing the box, beside 1 for the cosine."""
+_GOOD_ALONE = 0.45
+"""The fit that overrules a first look which found nothing. More places give chance more tries."""
 _NEARLY_AS_GOOD = 0.05
 _WINDOW, _WINDOW_STEP = 48, 8
 """In greys: about 150 HU. It moves in steps, so that like marks see the same pictures."""
@@ -118,7 +120,8 @@ def _located(
         scores += (_FIRST_LOOK_WEIGHT + vouched) * np.exp(-apart.sum(axis=1))
     best = scores.argmax()
     cosine = float(cosines.flat[best])
-    is_poor = fit(cosines, greys).flat[best] + vouched < POOR_BELOW
+    least = POOR_BELOW - vouched if hit.region else _GOOD_ALONE
+    is_poor = fit(cosines, greys).flat[best] < least
     if is_poor or blank.flat[best] or not marked.is_same_anatomy(hit.key):
         return replace(hit, region=None), cosine
     weights = np.exp((scores - scores[best]) / _NEARLY_AS_GOOD)
