@@ -137,7 +137,7 @@ export class QueryPane {
       if (!stays && sample.length && sample.length < FEW_IMAGES) this.viewer.openSeries(sample[0].Series);
       else if (!stays) this.viewer.open(slice);
     }
-    const marks = this.#examples.map((_, place) => ({ slice: this.#slice(place), region: this.#region(place) }));
+    const marks = this.#examples.map((_, place) => ({ slice: this.#slice(place), region: this.#region(place), kind: "Chosen" }));
     this.viewer.setMarks(marks.filter((mark) => mark.slice && mark.region));
     this.#showChips();
     this.#showHeading();

@@ -104,7 +104,7 @@ export class LesionList {
   /** @param {Lesion} lesion */
   #row(lesion) {
     const { Shows, Region, record } = lesion;
-    const advice = Shows === "Estimate" && (Region ? "A program’s guess. Check it." : "A program’s guess, too unsure for a box.");
+    const advice = Shows === "Estimate" && (Region ? "Check it before you accept it" : "Too unsure for a box. Mark it if you see it");
     const go = fill(button("", () => this.#events.goTo(lesion), ".go"),
       Region ? closeUp(sliceOf(lesion), Region) : wholePicture(sliceOf(lesion), null, SMALL_PIXELS),
       record ? findingTitles(record, this.#named) : element("div.titles", {}, element("div.reason", {}, reasonFor(lesion)), advice && element("p", {}, advice)));

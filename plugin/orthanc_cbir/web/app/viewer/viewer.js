@@ -310,7 +310,7 @@ export class Viewer {
     const position = slice && stack.slices.length > 1 ? `${stack.placeOf(slice) + 1} / ${stack.slices.length}` : "";
     this.#position.textContent = slice && stack.unlisted ? "The other slices could not be listed" : position;
     this.#windowing.textContent = window ? joined(spelled(window), stage.zoom !== 1 && `${stage.zoom.toFixed(1)}×`) : "";
-    const invites = frame && !draft && !this.#marks.length && INVITATIONS[this.controls.tool];
+    const invites = frame && !draft && !this.#marks.some(({ kind }) => kind === "Chosen") && INVITATIONS[this.controls.tool];
     const keyed = draft && stage.root.matches(":focus-visible");
     this.#hint.textContent = keyed ? `Arrows move · Shift + arrows size · Enter to ${this.#events.purpose}` : invites ? `${invites} ${this.#events.purpose}` : "";
   }
