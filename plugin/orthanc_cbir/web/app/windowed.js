@@ -58,6 +58,8 @@ function loadNext() {
       done() {
         asked.delete(canvas);
         repaint(canvas);
+        // A tile and a card may wait for the same slice.
+        [...inSight].filter((other) => other.classList.contains("waiting")).forEach(repaint);
       },
       failed: () => canvas.classList.remove("waiting"),
       wanted: () => canvas.isConnected,
