@@ -134,6 +134,23 @@ def test_a_marked_search_names_the_closest_normal_look_alike(site, page, visit):
     expect(card.locator(".reason")).to_have_text(f"Best match for the mark. {DOUBT}")
 
 
+def test_a_study_with_findings_of_its_own_opens_at_the_first(site, page, visit):
+    case, small = site.saved[1], [0.1, 0.1, 0.1, 0.1]
+    added = [
+        site.pacs.post("/cbir/findings", {"Instance": i, "Region": small}) for i in case.ids[:2]
+    ]
+    try:
+        visit(Study=case.study)
+        expect(page.locator("#basis")).to_have_text("Like the study · By its saved findings")
+        expect_places(page, LESION_SLICE + 1)
+        expect(page.locator("#query .stage .region")).to_be_visible()
+    finally:
+        page.close()
+        for each in added:
+            site.pacs.delete(f"/cbir/findings/{each['ID']}")
+        site.pacs.settled()
+
+
 def test_a_case_opens_at_its_lesion_and_leaves_the_query_where_it_is(site, page, visit):
     visit()
     keys(page, "q", "Home")

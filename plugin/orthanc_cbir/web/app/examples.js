@@ -18,6 +18,16 @@ export function noun({ key, value, region }) {
 }
 
 /**
+ * The image that stands for an example: the first if it has a region, or else the middle one of its first series.
+ * @template {{ Series: string | null }} Image
+ * @param {{ Images: Image[], Region: number[] | null }} used What the engine searched with
+ */
+export function leadingImage({ Images, Region }) {
+  const series = Images.filter((image) => image.Series === Images[0].Series);
+  return series[Region ? 0 : (series.length - 1) >> 1];
+}
+
+/**
  * @param {string} value The example's
  * @param {{ Tags: any }} result
  */

@@ -2,7 +2,7 @@
 
 import { windowCloseUps } from "./closeups.js";
 import { button, byId, element, fill, iconButton } from "./dom.js";
-import { noun } from "./examples.js";
+import { leadingImage, noun } from "./examples.js";
 import { FindingsPanel } from "./findings/panel.js";
 import { ageAndSex, date, joined, millimetres } from "./format.js";
 import { nameOf, writtenTags } from "./studies.js";
@@ -131,8 +131,8 @@ export class QueryPane {
     const slice = this.#slice(this.#place);
     if (slice && this.#opened !== spelled(this.#active)) {
       this.#opened = spelled(this.#active);
-      const stays = this.#active.key === "Series" && this.#active.value === this.viewer.stack?.series;
-      const sample = /Series|Study|Accession/.test(this.#active.key) ? this.#sample(this.#place) : [];
+      const stays = this.#active.key === "Series" && !this.#region(this.#place) && this.#active.value === this.viewer.stack?.series;
+      const sample = /Series|Study|Accession/.test(this.#active.key) && !this.#region(this.#place) ? this.#sample(this.#place) : [];
       // The middle of a few images may be at the patient's edge, so then the engine chooses.
       if (!stays && sample.length && sample.length < FEW_IMAGES) this.viewer.openSeries(sample[0].Series);
       else if (!stays) this.viewer.open(slice);
@@ -173,9 +173,8 @@ export class QueryPane {
     if (dropped?.slices) return dropped.slices[dropped.start];
     if (example?.key === "File") return { file: example.value, frame: example.frame ?? 0 };
     if (example?.key === "Instance") return { instance: example.value, frame: example.frame ?? 0 };
-    const images = this.#sample(place);
-    const middle = images[(images.length - 1) >> 1];
-    return middle && { instance: middle.Instance, frame: middle.Frame };
+    const image = this.#used[place] && leadingImage(this.#used[place]);
+    return image && { instance: image.Instance, frame: image.Frame };
   }
 
   /** The images that were used of an example's longest series, which comes first. */

@@ -4,6 +4,7 @@
 import { kindOf, reasonLine, sliceOf, styledAs } from "./browse/reasons.js";
 import { closeUp, wholePicture } from "./closeups.js";
 import { button, element, fill, notice } from "./dom.js";
+import { leadingImage } from "./examples.js";
 import { ageAndSex, counted, isSameLabel, joined } from "./format.js";
 import { retryFailed } from "./loading.js";
 import { Search } from "./search.js";
@@ -74,9 +75,8 @@ const countsAs = ({ Diagnosis }, { Label, isNormal }) => (isNormal ? Diagnosis.N
 
 function queryPicture() {
   const example = state.examples[0];
-  const { Images, Region } = /** @type {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} */ (/** @type {Search} */ (search).used[0]);
-  const series = Images.filter((image) => image.Series === Images[0].Series);
-  const { Instance, Frame } = series[series.length >> 1];
+  const used = /** @type {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} */ (/** @type {Search} */ (search).used[0]);
+  const [{ Instance, Frame }, { Region }] = [leadingImage(used), used];
   const slice = { instance: Instance, frame: Frame, ...(example.key === "File" && { file: example.value }) };
   return Region ? closeUp(slice, Region) : wholePicture(slice);
 }

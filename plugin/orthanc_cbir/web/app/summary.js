@@ -26,7 +26,8 @@ function basis({ examples, text, filters }, answer) {
   const given = examples.filter(({ kind }) => kind === "Also");
   const judged = examples.length - given.length;
   const like = given.length > 1 ? `Like ${given.length} examples` : given.length && `Like the ${noun(given[0])}`;
-  return joined(like, text && (!examples.length ? `With “${text}”` : answer?.TextMatched && `Favouring “${text}”`), judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
+  const isByFindings = given.some(({ key }, place) => key !== "Finding" && answer?.Query.Like[place]?.Finding);
+  return joined(like, isByFindings && "By its saved findings", text && (!examples.length ? `With “${text}”` : answer?.TextMatched && `Favouring “${text}”`), judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
 function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels, Normal }) {
@@ -56,7 +57,7 @@ function notices({ answer, failure, leftOut, results, marked }, state, actions) 
   const { Modality } = state.filters;
   const filtered = isFiltered(state.filters);
   const widen = filtered ? button("Clear filters", actions.unfilter) : state.examples.length > 0 && !Modality && button("Search all modalities", actions.widen);
-  const unmatched = marked && !results.some(({ Region }) => Region);
+  const unmatched = marked && results.every(({ Shows, Region }) => Shows === "Match" && !Region);
   const distant = !unmatched && results.every(({ Close }) => Close === false);
   const pending = `${counted(answer.Pending, "image is", "images are")} not indexed yet, and cannot be found.`;
   return [

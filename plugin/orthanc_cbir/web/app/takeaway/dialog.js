@@ -2,6 +2,7 @@
 // The dialog of the pinned cases, from which they are printed, saved as a table or copied.
 
 import { button, byId, element, fill, notice } from "../dom.js";
+import { leadingImage } from "../examples.js";
 import { counted } from "../format.js";
 import { load, retryFailed } from "../loading.js";
 import { search, state, watchState } from "../state.js";
@@ -50,15 +51,15 @@ async function gather(viewer) {
 }
 
 /**
- * The first example's image. Of a series, that is the slice on screen.
+ * The first example's image. Of a series without a finding, that is the slice on screen.
  * @param {QueryViewer} viewer
  * @returns {Place | null}
  */
 function queryPlace(viewer) {
   const [[example, ...others], [used]] = [state.examples, search?.used ?? []];
   if (example?.kind !== "Also" || !used) return null;
-  const { Instance, Frame } = used.Images[Math.floor(used.Images.length / 2)];
-  if (used.Images.length > 1 && !others.length && viewer.slice) return { ...viewer.slice, region: null };
+  const { Instance, Frame } = leadingImage(used);
+  if (used.Images.length > 1 && !used.Region && !others.length && viewer.slice) return { ...viewer.slice, region: null };
   if (Instance) return { instance: Instance, frame: Frame, region: used.Region };
   const slices = upload(example.value)?.slices ?? [{ file: example.value, frame: Frame }];
   return { ...slices[Math.floor(slices.length / 2)], region: used.Region };
