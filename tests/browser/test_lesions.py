@@ -228,6 +228,8 @@ def test_one_click_accepts_an_estimate(site, page, visit):
     [finding] = findings_of(site, site.estimated)
     assert finding["Instance"] == site.estimated.ids[LESION_SLICE]
     assert (finding["Region"], finding["Labels"]) == (estimate["Region"], ["Hamartoma"])
+    keys(page, "ArrowUp")
+    expect(page.locator("#hit .position")).to_have_text(f"{LESION_SLICE} / {SLICES}")
     erase_the_finding(page)
     expect(page.locator("#match")).not_to_contain_text("Saved finding")
     site.pacs.settled()

@@ -19,8 +19,7 @@ export function noun({ key, value, region }) {
 
 /**
  * The image that stands for an example: the first if it has a region, or else the middle one of its first series.
- * @template {{ Series: string | null }} Image
- * @param {{ Images: Image[], Region: number[] | null }} used What the engine searched with
+ * @param {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} used What the engine searched with
  */
 export function leadingImage({ Images, Region }) {
   const series = Images.filter((image) => image.Series === Images[0].Series);

@@ -75,7 +75,7 @@ const countsAs = ({ Diagnosis }, { Label, isNormal }) => (isNormal ? Diagnosis.N
 
 function queryPicture() {
   const example = state.examples[0];
-  const used = /** @type {{ Images: { Instance: string, Series: string, Frame: number }[], Region: number[] | null }} */ (/** @type {Search} */ (search).used[0]);
+  const [used] = /** @type {Search} */ (search).used;
   const [{ Instance, Frame }, { Region }] = [leadingImage(used), used];
   const slice = { instance: Instance, frame: Frame, ...(example.key === "File" && { file: example.value }) };
   return Region ? closeUp(slice, Region) : wholePicture(slice);

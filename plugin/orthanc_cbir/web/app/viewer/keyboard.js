@@ -10,7 +10,7 @@ const WINDOW_PIXELS = 12;
 const PAN_PIXELS = 40;
 
 const TYPING = "textarea, dialog, form, input:not([type=checkbox], .slider), select:not(.pane select)";
-const SCROLLING = "#report, #lesions, #scroller, #findings";
+const SCROLLING = "#report, #scroller, #findings";
 
 /** Gives each key to the viewer whose pane has the focus, or else to the last of `viewers` that is in sight. */
 export function watchKeyboard(...viewers) {
