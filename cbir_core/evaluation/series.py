@@ -20,7 +20,8 @@ from cbir_core.evaluation.series_archive import (
     series_archive,
 )
 from cbir_core.evaluation.shown import DRAWS, FINDINGS, FIRST, Card, Shares, shares
-from cbir_core.methods import Method
+from cbir_core.features.network import Compute
+from cbir_core.methods import Encoder, Method
 from cbir_core.pixels.framing import Box
 from cbir_core.text.reading import Lexicon
 
@@ -73,7 +74,11 @@ class _Page:
 
 
 def evaluate_series(
-    collection: Collection, methods: Sequence[Method], feature_cache: FeatureCache, lexicon: Lexicon
+    collection: Collection,
+    methods: Sequence[Method],
+    feature_cache: FeatureCache,
+    compute: Compute,
+    lexicon: Lexicon,
 ) -> SeriesResult:
     """Measures each method on a collection of whole series."""
     items, found = collection.items, {}
@@ -84,12 +89,13 @@ def evaluate_series(
         described, marks = feature_cache.describe(method, collection), {}
         if method.has_regions:
             marks = feature_cache.describe_marks(method, replace(collection, items=marked))
+        encoder = method.encoder(compute) if marks else None
         pages: dict[str, list[_Page]] = defaultdict(list)
         with (
             threadpool_limits(1),
             series_archive(described.method, items, described.features, marks, lexicon) as archive,
         ):
-            asked = _pages(archive, has_marks=bool(marks))
+            asked = _pages(archive, encoder)
             for page in tqdm(asked, "Searching", unit="search", leave=False, delay=2):
                 pages[page.search].append(page)
         found[method.name] = {name: _scored(items, pages[name]) for name in sorted(pages)}
@@ -97,9 +103,10 @@ def evaluate_series(
     return SeriesResult(collection.name, *sizes, bool(keys), collection.left_out, found)
 
 
-def _pages(archive: SeriesArchive, *, has_marks: bool) -> Iterator[_Page]:
+def _pages(archive: SeriesArchive, encoder: Encoder | None) -> Iterator[_Page]:
+    """Without an `encoder`, nothing is marked or saved."""
     cases = [case for case in archive.cases if case.labels]
-    marked = [case for case in cases if has_marks and case.key_slice is not None]
+    marked = [case for case in cases if encoder and case.key_slice is not None]
     queries = _sample(cases, _MOST_QUERIES)
     labels = _sample(sorted({label for case in cases for label in case.labels}), _MOST_QUERIES)
 
@@ -116,7 +123,8 @@ def _pages(archive: SeriesArchive, *, has_marks: bool) -> Iterator[_Page]:
         for query in queries:
             yield page(f"By study{known}", query, archive.by_study(query, FIRST))
         for query in _sample(marked, _MOST_QUERIES):
-            yield page(f"By mark{known}", query, archive.by_mark(query, FIRST))
+            assert encoder
+            yield page(f"By mark{known}", query, archive.by_mark(query, FIRST, encoder))
     yield from by_label("By label")
 
     known = f", with labels and {FINDINGS} findings"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,11 @@ from cbir_core.evaluation.indexed import encoded
 from cbir_core.evaluation.saved import empty_library
 from cbir_core.index import TABLES, Index, Store, fitting, number_of, partition_of
 from cbir_core.index.library import Library
-from cbir_core.methods import Method
+from cbir_core.methods import Encoder, Method
 from cbir_core.pixels.framing import Box
 from cbir_core.search import Example, Filter, Hit, HitDecision, Query, search
+from cbir_core.search.full import full_among
+from cbir_core.search.second_look import Pixels
 from cbir_core.showing.kinship import broader_names
 from cbir_core.showing.lessons import Estimates, Known, SavedFinding, Studies
 from cbir_core.showing.overview import overview
@@ -117,7 +120,8 @@ class SeriesArchive:
         return [case for case in self.cases if case.patient not in hidden]
 
     def by_study(self, query: Case, size: int) -> list[Picture]:
-        places = [query.places[at] for at in spread(len(query.places), _IMAGES_PER_EXAMPLE)]
+        full = list(compress(query.places, full_among(self._index, query.places)))
+        places = [full[at] for at in spread(len(full), _IMAGES_PER_EXAMPLE)]
         rows = self._features[places, : self._index.method.feature_bytes]
         hits = self._hits(query, Example(rows, self._partitions(places)), size)
         return [self._picture(self._case(hit), self.items[hit.key].series) for hit in hits]
@@ -128,11 +132,19 @@ class SeriesArchive:
             self._picture(case, label=label) for case in self.findable() if label in case.labels
         ]
 
-    def by_mark(self, query: Case, size: int) -> list[Picture]:
-        place = query.key_slice
-        assert place is not None
+    def by_mark(self, query: Case, size: int, encoder: Encoder) -> list[Picture]:
+        """`encoder` takes the second look."""
+        place, view = query.key_slice, self._index.method.view
+        assert place is not None and encoder.patches
         example = Example(self._features[[place]], self._partitions([place]), self._marks[place])
-        return [Picture(hit.key, "Match", hit.region) for hit in self._hits(query, example, size)]
+        pixels = Pixels(
+            view.of(self.items[place].frame()),
+            example.partitions[0] == "CT",
+            lambda hits: [(hit, view.of(self.items[hit.key].frame())) for hit in hits],
+            encoder.patches,
+        )
+        hits = self._hits(query, example, size, pixels)
+        return [Picture(hit.key, "Match", hit.region) for hit in hits]
 
     def _labelled(self, label: str) -> Studies:
         """The studies that have the label, or a narrower one."""
@@ -149,7 +161,9 @@ class SeriesArchive:
     def _case(self, hit: Hit) -> Case:
         return self._by_number[number_of(self.items[hit.key].study)]
 
-    def _hits(self, query: Case, example: Example, size: int) -> list[Hit]:
+    def _hits(
+        self, query: Case, example: Example, size: int, pixels: Pixels | None = None
+    ) -> list[Hit]:
         findable = {number_of(case.name) for case in self.findable(query)}
         normal = set(self._normal.tolist())
         copies = {self.items[place].digest for place in query.places}
@@ -163,6 +177,7 @@ class SeriesArchive:
             size,
             hit_filter=lambda x: HitDecision.DROP_IMAGE if x.digest in copies else HitDecision.TAKE,
             is_normal=lambda hit: number_of(self._case(hit).name) in normal,
+            second_look=pixels,
         ).hits
 
     def _picture(self, case: Case, series: str = "", label: str = "") -> Picture:

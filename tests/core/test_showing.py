@@ -83,7 +83,9 @@ def test_labelled_and_normal_studies_teach_only_enough_of_them_and_only_their_an
 def test_a_cases_empty_slices_do_not_set_it_back(index):
     random = np.random.default_rng(2)
     levels = random_features(random, 8)
-    near, further = (np.vstack([random_features(random, 1, x, s) for x in levels]) for s in (10, 40))
+    near, further = (
+        np.vstack([random_features(random, 1, x, s) for x in levels]) for s in (10, 40)
+    )
     padded = np.vstack([near, random_features(random, 8)])
     add(index, "padded", filled(padded, np.arange(16) < 8))
     add(index, "plain", filled(further, np.ones(8)))

@@ -60,7 +60,7 @@ def evaluate(
             pictures = [each for each in collections if not each.is_series]
             results = evaluation.evaluate(pictures, chosen, features)
             series = [
-                evaluate_series(c, chosen, features, settings.lexicon)
+                evaluate_series(c, chosen, features, settings.compute, settings.lexicon)
                 for c in collections
                 if c.is_series
             ]
