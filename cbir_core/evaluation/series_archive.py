@@ -172,7 +172,7 @@ class SeriesArchive:
             Query(
                 [example],
                 excluded_studies=frozenset(self._by_number.keys() - findable),
-                normal_studies=normal,
+                normal_studies=self._normal,
             ),
             size,
             hit_filter=lambda x: HitDecision.DROP_IMAGE if x.digest in copies else HitDecision.TAKE,
