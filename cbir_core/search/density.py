@@ -35,7 +35,7 @@ class Density:
         self._pool = band(max(1, GRID * min(marks.HEART * np.sqrt(box[2:].prod()), _WIDEST_POOL)))
         self._surround = band(marks.SURROUND * self._step)
         level = _median(around)
-        contrasts = np.bincount(_contrast(_GREYS, np.float32(level)).ravel(), core, 256)
+        contrasts = np.bincount((np.arange(256) - level + _NO_CONTRAST).clip(0, 255), core, 256)
         usual = _contrast(background, self._levels(background))
         self._by_grey = _posterior(core, background, _GREY_TOLERANCE)
         self._by_contrast = _posterior(contrasts, usual, _CONTRAST_TOLERANCE)
@@ -69,13 +69,16 @@ class Density:
         """The median around each cell. OpenCV takes all pictures as one, with margins between."""
         step, margin = self._step, marks.SURROUND // 2
         apart = np.pad(greys[:, ::step, ::step], ((0, 0), (margin, margin), (0, 0)), mode="edge")
-        medians = cv2.medianBlur(apart.reshape(-1, apart.shape[2]), marks.SURROUND)
+        side_by_side = cv2.transpose(apart.reshape(-1, apart.shape[2]))  # long rows are quick
+        medians = cv2.transpose(cv2.medianBlur(side_by_side, marks.SURROUND))
         levels = medians.reshape(apart.shape)[:, margin:-margin]
         return np.asarray(levels.repeat(step, axis=1).repeat(step, axis=2), np.uint8)
 
 
-def _contrast(greys: np.ndarray, levels: np.ndarray | np.float32) -> Picture:
-    return np.asarray((greys.astype(np.int16) - levels + _NO_CONTRAST).clip(0, 255), np.uint8)
+def _contrast(greys: Picture, levels: Picture) -> Picture:
+    ours, theirs = greys.reshape(len(greys), -1), levels.reshape(len(greys), -1)
+    contrast = cv2.addWeighted(ours, 1, theirs, -1, _NO_CONTRAST)
+    return np.asarray(contrast, np.uint8).reshape(greys.shape)
 
 
 def _median(shares: Floats) -> int:
@@ -94,7 +97,9 @@ def _posterior(own: np.ndarray, usual: Picture, tolerance: float) -> Floats:
 
 
 def _looked_up(table: Floats, greys: Picture) -> Floats:
-    return np.asarray(cv2.LUT(greys.reshape(-1, GRID), table), np.float32).reshape(greys.shape)
+    return np.asarray(cv2.LUT(greys.reshape(len(greys), -1), table), np.float32).reshape(
+        greys.shape
+    )
 
 
 def _pooled(table: Floats, greys: Picture, weights: Floats) -> Floats:

@@ -41,8 +41,8 @@ class SecondLooks:
     def of(
         self, pipeline: Pipeline, like: Sequence[ResolvedExample], hit_filter: HitFilter
     ) -> Pixels | None:
-        """For one search. None unless the user's first example has a mark."""
-        if not (like and like[0].region) or (picture := like[0].images[0].picture) is None:
+        """For one search. None unless the user marked the first example: others must be quick."""
+        if not (like and like[0].is_one_image) or (picture := like[0].images[0].picture) is None:
             return None
         return Pixels(
             picture,
