@@ -1,5 +1,7 @@
 """A marked search through a real Orthanc: in unmarked images, and among saved findings."""
 
+import tarfile
+
 import numpy as np
 import pydicom
 import pytest
@@ -99,6 +101,17 @@ def test_normal_studies_go_behind_but_count_and_a_lost_file_harms_nothing(pacs):
     name = pacs.get(f"/instances/{lost['ID']}")["FileUuid"]
     next(pacs.folder.rglob(name)).unlink()
     assert set(pacs.found(query)) == {*before, lost["ParentStudy"]}
+
+
+def test_the_last_releases_index_answers_a_mark_while_the_new_one_waits(launch, tmp_path):
+    with tarfile.open(shared("released/format-2.tar.gz")) as archive:
+        archive.extractall(tmp_path / "pacs", filter="data")
+    (tmp_path / "pacs/cbir/paused").touch()
+    pacs = launch("1.10")
+    query = {"Instance": min(pacs.get("/instances")), "Region": [0.4, 0.4, 0.2, 0.2]}
+    answer = eventually(lambda: pacs.search(query, Limit=5))
+    assert len(answer["Results"]) == 5 and answer["MarkMatched"]
+    assert eventually(lambda: pacs.status()["Rebuild"])
 
 
 def test_a_mirrored_nodule_finds_itself_and_normal_lung_finds_other_slices(pacs):
