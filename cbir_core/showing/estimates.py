@@ -1,8 +1,10 @@
 """Estimates where a label shows in a series, from findings or from whole studies that have it."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from cbir_core.arrays import Features, Floats
@@ -12,23 +14,27 @@ from cbir_core.features.descriptor import unit
 from cbir_core.features.spots import Spots
 from cbir_core.methods import Method, Vgg16Fft
 from cbir_core.pixels.framing import Box
+from cbir_core.search.density import Density
 from cbir_core.showing.overview import off_centre
 
 _VGG16 = Vgg16Fft()
 _RIDGE, _STUDY_RIDGE = 1.0, 20.0
 """Added to the variances of the usual spots and of normal slices, as shares of their means."""
-_WHOLE_WEIGHT = 0.4
+_WHOLE_WEIGHT = 0.3
 """Of a slice's likeness to the findings' slices, beside 1 for its best spot."""
 _COST_PER_DOUBLING = 0.15
 """Of a spot whose size is not the findings'."""
-_TRUST, _HALF_TRUSTED = 2.0, 6
+_TRUST, _HALF_TRUSTED = 3.0, 8
 """How much the score of very many findings counts, and how many findings earn half of that."""
 _STUDY_TRUST = 0.05
 """How much a standard deviation of the studies' score counts."""
-_SURE = 0.4
-"""The cosine from which a spot gets a box."""
-_NEIGHBOURS = np.array([1, 2, 3, 2, 1], np.float32) / 9
-"""A lesion goes on in the next slices, and a chance likeness does not."""
+_MOST_DENSITIES, _LEADING = 4, 12
+"""The greys of so many findings are looked for too, in so many of a series' slices."""
+_SURE = 0.25
+"""The cosine under which a spot gets no box."""
+_SMOOTHED_SHARE, _SMOOTHED_SLICES = 1 / 40, 1.2
+"""A lesion goes on in the next slices, and a chance likeness does not. So scores are smoothed with
+a deviation of this share of the series, up to so many slices."""
 _LESION_SHARE = 4
 """One in so many slices of a labelled study is taken to show the label."""
 
@@ -53,7 +59,8 @@ def estimate(lessons: Sequence[Lesson], slices: Features, method: Method) -> tup
     tell them apart, the nearer it is to the overview.
     """
     scores = np.sum([lesson.scores(slices) for lesson in lessons], axis=0)
-    smooth = np.convolve(np.pad(scores, len(_NEIGHBOURS) // 2, "edge"), _NEIGHBOURS, "valid")
+    deviation = min(_SMOOTHED_SHARE * len(slices), _SMOOTHED_SLICES)
+    [smooth] = cv2.GaussianBlur(scores[None], (5, 1), deviation, borderType=cv2.BORDER_REPLICATE)
     place = int((smooth - off_centre(slices, method) ** 2).argmax())
     return place, next(filter(None, (each.box(slices[place, None]) for each in lessons)), None)
 
@@ -61,42 +68,71 @@ def estimate(lessons: Sequence[Lesson], slices: Features, method: Method) -> tup
 class FromFindings:
     """Looks for the spot that has what sets the findings apart from the usual spots around them."""
 
-    def __init__(self, findings: Features, weights: Floats, usual: Features) -> None:
-        """`findings` are rows of marks, and `usual` some slices of their series, with spots."""
+    def __init__(self, findings: Features, weights: Floats, series: Features) -> None:
+        """`findings` are rows of marks, the nearest kin first.
+
+        `series` are slices of theirs with spots: first one for each finding, which shows it.
+        """
         self._pictures, self._weights = findings[:, : descriptor.BYTES], weights / weights.sum()
         self._trust = _TRUST * weights.sum() / (weights.sum() + _HALF_TRUSTED)
-        self._codec = _VGG16.fit(usual)
-        sample = Spots(usual).values().reshape(-1, VALUES)
+        self._codec, usual = _VGG16.fit(series), Spots(series)
+        sample = usual.values().reshape(-1, VALUES)
         variances, vectors = np.linalg.eigh(np.cov(sample.T, dtype=np.float32))
         self._mean = sample.mean(axis=0)
         self._whitening = vectors / np.sqrt(variances + _RIDGE * variances.mean() + 1e-6)
-        self._direction = unit(self._weights @ unit(self._whitened(marks.cell_values(findings))))
-        usual_length = np.median(descriptor.lengths(self._whitened(sample[::7])))
-        self._filter = self._whitening @ self._direction / usual_length
-        sides = np.sqrt(marks.boxes(findings)[:, 2:].prod(axis=1)) * marks.CORE * GRID
+        self._usual_length = np.median(descriptor.lengths(self._whitened(sample[::7])))
+        self._directions = unit(self._whitened(marks.cell_values(findings)))
+        self._densities = [Density(each[None], usual.greys) for each in findings[:_MOST_DENSITIES]]
+        boxes = marks.boxes(findings)
+        sides = np.sqrt(boxes[:, 2:].prod(axis=1)) * marks.CORE * GRID
         doublings = np.log2(spots.SIDES[:, None] / sides.clip(spots.SIDES.min(), spots.SIDES.max()))
-        self._costs = _COST_PER_DOUBLING * np.maximum(np.abs(doublings) - 0.5, 0) @ self._weights
+        self._costs = _COST_PER_DOUBLING * np.maximum(np.abs(doublings) - 0.5, 0)
+        found = [self._others_find(n, series[n, None], box) for n, box in enumerate(boxes)]
+        self._finds_its_own = np.mean(found) >= 0.5
 
     def likeness(self, slices: Features) -> float:
         return float(_VGG16.default_codec.similarity(self._pictures, slices).max())
 
     def scores(self, slices: Features) -> Floats:
-        whole = self._weights @ self._codec.similarity(self._pictures, slices)
-        best = self._spot_scores(Spots(slices)).max(axis=1)
-        return np.asarray(self._trust * (best + _WHOLE_WEIGHT * whole), np.float32)
+        whole = _WHOLE_WEIGHT * self._weights @ self._codec.similarity(self._pictures, slices)
+        looks = self._by_looks(Spots(slices), self._weights).max(axis=1)
+        # Greys are slow to weigh, so the slices that do not lead get the least of those that do.
+        behind = off_centre(slices, _VGG16) ** 2 - self._trust * (looks + whole)
+        leading = Spots(slices[rows := np.argsort(behind)[:_LEADING]])
+        gains = self._spot_scores(leading, self._weights).max(axis=1) - looks[rows]
+        gains += np.mean([each.anywhere(leading.greys) for each in self._densities], axis=0)
+        greys = np.full(len(slices), gains.min())
+        greys[rows] = gains
+        return np.asarray(self._trust * (looks + greys + whole), np.float32)
 
     def box(self, picture: Features) -> Box | None:
+        """It is sure if the spot fits, and most findings are found by what the others teach."""
         held = Spots(picture)
-        best = self._spot_scores(held).argmax(axis=1)
-        if unit(self._whitened(held.values(best)))[0] @ self._direction < _SURE:
+        best = self._spot_scores(held, self._weights).argmax(axis=1)
+        cosine = unit(self._whitened(held.values(best)))[0] @ unit(self._weights @ self._directions)
+        if cosine < _SURE or not self._finds_its_own:
             return None
         side = float(max(spots.SIDES[best[0]] / marks.CORE, 2) / GRID)
         x, y = np.clip(held.centres[0, best[0]] - side / 2, 0, 1 - side).tolist()
         return Box(x, y, side, side)
 
-    def _spot_scores(self, held: Spots) -> Floats:
-        products = held.products(self._filter) - self._filter @ self._mean
-        return np.asarray(products - self._costs, np.float32)
+    def _others_find(self, finding: int, picture: Features, box: Floats) -> bool:
+        others, held = self._weights * (np.arange(len(self._weights)) != finding), Spots(picture)
+        if not others.any():
+            return False
+        centre = held.centres[0, self._spot_scores(held, others / others.sum()).argmax()]
+        return bool(((box[:2] <= centre) & (centre <= box[:2] + box[2:])).all())
+
+    def _spot_scores(self, held: Spots, weights: Floats) -> Floats:
+        """Return (images, spots), as the findings teach by these weights."""
+        taught = compress(self._densities, weights)
+        greys = held.at_spots(np.mean([each.places(held.greys) for each in taught], axis=0))
+        return np.asarray(self._by_looks(held, weights) + greys, np.float32)
+
+    def _by_looks(self, held: Spots, weights: Floats) -> Floats:
+        looks = self._whitening @ unit(weights @ self._directions) / self._usual_length
+        scores = held.products(looks) - looks @ self._mean - self._costs @ weights
+        return np.asarray(scores, np.float32)
 
     def _whitened(self, values: Floats) -> Floats:
         return np.asarray((values - self._mean) @ self._whitening, np.float32)

@@ -4,8 +4,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from functools import cache, partial
+from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_core.arrays import Features, spread
+from cbir_core.features.descriptor import vectors
 from cbir_core.index import Index
 from cbir_core.index.library import Library
 from cbir_core.pixels.framing import Box
@@ -100,18 +101,31 @@ class Estimates:
         if not (teachers and (library := self._library)):
             return None
 
-        def learn() -> Lesson | None:
-            findings, held = library.index.features([each.key for each in teachers])
-            stacks = stacks_of(self._index, [each.study for each in teachers], Filter())
-            own = [s.held for t in teachers for s in stacks[t.study] if s.series == t.series]
-            keys = [key for each in own for key in each[spread(len(each), _USUAL // len(own))]]
-            usual, _ = self._index.features(list(map(int, keys)), with_spots=True)
-            weights = np.array([each.weight for each in teachers], np.float32)[held]
-            return FromFindings(findings, weights, usual) if len(findings) and len(usual) else None
-
         counts = self._of_kind(partition, None)
         sizes = tuple(counts.get(each.study) for each in teachers)
+        learn = partial(self._learn_findings, library, teachers)
         return _remembered(library.index, (teachers, sizes), learn)
+
+    def _learn_findings(self, library: Library, teachers: Sequence[_Teacher]) -> Lesson | None:
+        stacks = stacks_of(self._index, [each.study for each in teachers], Filter())
+        findings, weights, own, usual = [], [], [], []
+        for key, study, series, weight in teachers:
+            finding, _ = library.index.features([key])
+            keys = [
+                k for each in stacks[study] if each.series == series for k in each.held.tolist()
+            ]
+            slices, held = self._index.features(keys)
+            if len(finding) and len(slices):
+                # Its own slice need not be indexed, and then the most like it stands in.
+                keys, likeness = list(compress(keys, held)), vectors(slices) @ vectors(finding)[0]
+                findings.append(finding)
+                weights.append(weight)
+                own.append(keys[likeness.argmax()])
+                usual += [keys[n] for n in spread(len(keys), _USUAL // len(teachers))]
+        slices, held = self._index.features(own + usual, with_spots=True)
+        if not (own and held.all()):
+            return None
+        return FromFindings(np.vstack(findings), np.array(weights, np.float32), slices)
 
     def _find_teachers(self, label: str, partition: str) -> list[_Teacher]:
         """Return the findings that are most akin to the label, one for each study."""
