@@ -146,8 +146,9 @@ class ExampleResolver:
         pointed_out = self._chooser.to_ask_with(whole.studies, series)
         for each in islice(pointed_out, self._most_pointed_out):
             one = ExampleRef("Instance", each.instance.id, each.frame, each.region, ref.is_feedback)
+            finding = each.finding.id if each.finding else None
             try:
-                parts.append(replace(self.resolve(one), finding=each.finding and each.finding.id))
+                parts.append(replace(self.resolve(one), finding=finding))
             except ApiError as error:
                 if error.status >= 500:
                     raise
