@@ -34,6 +34,8 @@ class Handout(HandoutPicture):
     """In years. 90 stands for 90 or more."""
     Diagnosis: Excerpt
     ReadLabels: list[str]
+    Normal: bool
+    """Whether the study was reported normal."""
     FindingNote: Excerpt | None
     Key: dict[str, str]
     """What finds the case again in the archive. It is not for handing out."""
@@ -78,6 +80,7 @@ def routes(read: Callable[[Caller], CaseReader], pictures: Pictures, lexicon: Le
                 Text=prose(next(iter(diagnosis.texts), "")),
             ),
             ReadLabels=list(map(label, reader.read_labels(study))),
+            Normal=reader.is_normal(study),
             FindingNote=next(notes, None),
             Key={
                 "Patient": study.patient,

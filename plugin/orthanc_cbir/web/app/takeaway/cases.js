@@ -20,6 +20,7 @@ import { loadFrame } from "../viewer/frame.js";
  * @property {number | null} [Age]
  * @property {Note} [Diagnosis]
  * @property {string[]} [ReadLabels]
+ * @property {boolean} [Normal] Whether it was reported normal
  * @property {Note | null} [FindingNote]
  * @property {Record<string, string>} [Key]
  * @property {boolean} [isPrior] Whether it is of the query's own patient
@@ -47,9 +48,9 @@ export async function caseAt(place) {
 }
 
 /** A pinned case as a picture with a reason. A finding that has since been erased is only a mark. @param {Case} shown */
-export function pictureOf({ place: { instance = "", frame, region, finding, shows = "Overview" }, FindingNote, Diagnosis, ReadLabels }) {
+export function pictureOf({ place: { instance = "", frame, region, finding, shows = "Overview" }, FindingNote, Diagnosis, ReadLabels, Normal }) {
   const Shows = finding && !FindingNote ? "Chosen" : shows;
-  return { Instance: instance, Frame: frame, Region: region, Finding: FindingNote && finding, Shows, Diagnosis: Diagnosis && { ...Diagnosis, ReadLabels } };
+  return { Instance: instance, Frame: frame, Region: region, Finding: FindingNote && finding, Shows, Diagnosis: Diagnosis && { ...Diagnosis, ReadLabels, Normal } };
 }
 
 /** @param {Case} shown */
