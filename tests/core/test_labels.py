@@ -121,6 +121,9 @@ def test_a_family_finds_its_members(query, text):
         ),
         ("Renal mass.", ["Renal mass"]),
         ("Tumour of the chest wall.", ["Tumor"]),
+        ("Tumour in the liver.", ["Liver tumor"]),
+        ("Tumour abutting the liver.", ["Tumor"]),
+        ("The liver tumour bed is clear.", []),
         ("Impression: Possible glioma.", []),
     ],
 )
