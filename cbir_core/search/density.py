@@ -27,10 +27,13 @@ class Density:
     Blood in a head counts for much. A nodule's greys do not, since every lung has vessels.
     """
 
-    def __init__(self, mark: Features, background: Picture) -> None:
-        """`mark` is one row, and `background` (images, GRID, GRID) of its anatomy."""
-        core, around = marks.greys(mark)
+    def __init__(self, mark: Features, background: Picture, picture: Picture | None = None) -> None:
+        """`mark` is one row, and `background` (images, GRID, GRID) of its anatomy.
+
+        The library keeps no greys, so a saved mark needs those of its `picture`.
+        """
         box = marks.boxes(mark)[0]
+        core, around = marks.greys(mark) if picture is None else _shares(picture, box)
         self._step = marks.surround_step(box)
         self._pool = band(max(1, GRID * min(marks.HEART * np.sqrt(box[2:].prod()), _WIDEST_POOL)))
         self._surround = band(marks.SURROUND * self._step)
@@ -73,6 +76,19 @@ class Density:
         medians = cv2.transpose(cv2.medianBlur(side_by_side, marks.SURROUND))
         levels = medians.reshape(apart.shape)[:, margin:-margin]
         return np.asarray(levels.repeat(step, axis=1).repeat(step, axis=2), np.uint8)
+
+
+def _shares(picture: Picture, box: Floats) -> Floats:
+    """(2, 256): as `marks.greys`, from a picture's stored greys."""
+    sides = np.array(
+        [marks.HEART * GRID * box[2:], [marks.SURROUND * marks.surround_step(box)] * 2]
+    )
+    apart = np.abs(np.arange(GRID)[:, None] + 0.5 - GRID * (box[:2] + box[2:] / 2))
+    covered = np.clip(sides.clip(1)[:, None] / 2 + 0.5 - apart, 0, 1)
+    counts = np.array(
+        [np.bincount(picture.ravel(), np.outer(y, x).ravel(), 256) for x, y in covered.mT]
+    )
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True), np.float32)
 
 
 def _contrast(greys: Picture, levels: Picture) -> Picture:

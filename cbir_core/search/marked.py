@@ -1,6 +1,6 @@
 """How a marked example is compared with images: by its lesion, among those of its anatomy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -44,7 +44,7 @@ class MarkedExample:
         partitions: Sequence[Partition],
         picture: Features,
         mark: Features,
-        normal_studies: Collection[int],
+        normal_studies: Sequence[int] | NDArray[np.uint64],
     ) -> None:
         """`picture` and `mark` are one row each, and `partitions` are those that it searches."""
         self._picture, self._shipped = picture, index.method.default_codec

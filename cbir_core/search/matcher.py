@@ -166,7 +166,8 @@ class Matcher:
     def _by_looks(self, pictures: Spots, direction: Floats) -> Floats:
         weights = self._weights(direction)
         products = pictures.products(weights) - weights @ self._mean
-        scores: Floats = products * (self._usual_gain / pictures.gains) ** _GAIN_POWER - self._costs
+        evened = (self._usual_gain / np.maximum(pictures.gains, 1e-2)) ** _GAIN_POWER
+        scores: Floats = products * evened - self._costs
         return scores
 
     def _whitened(self, values: Floats) -> Floats:

@@ -1,8 +1,11 @@
 """What is asked of a search, and what comes back."""
 
 import enum
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cbir_core.arrays import Features
 from cbir_core.pixels.framing import Box, Framing
@@ -55,7 +58,7 @@ class Query:
     guarded_studies: frozenset[int] = frozenset()
     """Their findings may be hidden from one who sees the images. So the hit filter is offered the
     images too, and drops those for which a finding stands."""
-    normal_studies: Collection[int] = ()
+    normal_studies: Sequence[int] | NDArray[np.uint64] = ()
     """Those that were reported normal. They show what a marked lesion is not."""
 
     @property

@@ -32,6 +32,8 @@ _MOST_DENSITIES, _LEADING = 4, 12
 """The greys of so many findings are looked for too, in so many of a series' slices."""
 _SURE = 0.25
 """The cosine under which a spot gets no box."""
+_ELSEWHERE, _LEAD = 0.2, 0.05
+"""Nor does one that fails to score so much more than all spots so far away in its picture."""
 _SMOOTHED_SHARE, _SMOOTHED_SLICES = 1 / 40, 1.2
 """A lesion goes on in the next slices, and a chance likeness does not. So scores are smoothed with
 a deviation of this share of the series, up to so many slices."""
@@ -82,7 +84,10 @@ class FromFindings:
         self._whitening = vectors / np.sqrt(variances + _RIDGE * variances.mean() + 1e-6)
         self._usual_length = np.median(descriptor.lengths(self._whitened(sample[::7])))
         self._directions = unit(self._whitened(marks.cell_values(findings)))
-        self._densities = [Density(each[None], usual.greys) for each in findings[:_MOST_DENSITIES]]
+        self._densities = [
+            Density(each[None], usual.greys, usual.greys[n])
+            for n, each in enumerate(findings[:_MOST_DENSITIES])
+        ]
         boxes = marks.boxes(findings)
         sides = np.sqrt(boxes[:, 2:].prod(axis=1)) * marks.CORE * GRID
         doublings = np.log2(spots.SIDES[:, None] / sides.clip(spots.SIDES.min(), spots.SIDES.max()))
@@ -106,11 +111,14 @@ class FromFindings:
         return np.asarray(self._trust * (looks + greys + whole), np.float32)
 
     def box(self, picture: Features) -> Box | None:
-        """It is sure if the spot fits, and most findings are found by what the others teach."""
+        """It is sure if the spot fits, has no rival, and the findings mostly find each other."""
         held = Spots(picture)
-        best = self._spot_scores(held, self._weights).argmax(axis=1)
+        scores = self._spot_scores(held, self._weights)
+        best = scores.argmax(axis=1)
+        elsewhere = (np.abs(held.centres - held.centres[0, best]) > _ELSEWHERE).any(axis=2)
+        has_rival = (scores[elsewhere] > scores.max() - _LEAD).any()
         cosine = unit(self._whitened(held.values(best)))[0] @ unit(self._weights @ self._directions)
-        if cosine < _SURE or not self._finds_its_own:
+        if cosine < _SURE or has_rival or not self._finds_its_own:
             return None
         side = float(max(spots.SIDES[best[0]] / marks.CORE, 2) / GRID)
         x, y = np.clip(held.centres[0, best[0]] - side / 2, 0, 1 - side).tolist()

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from cbir_core.features import spots
+from cbir_core.features import marks, spots
 from cbir_core.index import number_of
 from cbir_core.search import Example, Filter, Query, search
+from cbir_core.search.density import Density
 from cbir_core.showing.kinship import kinship
 from cbir_core.showing.lessons import Estimates, Known
 from cbir_core.showing.overview import overview
@@ -50,7 +51,21 @@ def test_narrower_broader_and_sister_labels_are_kin_but_lesions_of_other_organs_
     assert akin("SDH", "subdural haematoma") == akin("Type Q", "type q") == 1
     assert 0 < akin("glioblastoma", "glioma") == akin("glioma", "glioblastoma") < 1
     assert 0 < akin("epidural haematoma", "subdural haematoma") < 1
+    assert akin("hepatic neoplasm", "tumour in the liver") == 1
+    assert akin("liver tumour", "renal tumour") == akin("liver tumour", "tumour") == 0
     assert akin("liver cyst", "renal cyst") == akin("Type Q", "Type R") == 0
+
+
+def test_a_saved_mark_has_the_greys_of_its_picture():
+    brain = np.full((4, 28, 28), 110, np.uint8)
+    bleeding = brain[:2].copy()
+    bleeding[0, 4:8, 18:22] = bleeding[1, 15:19, 6:10] = 125
+    saved = np.zeros(1, marks._MARK)
+    saved["box"] = np.array([18, 4, 4, 4]) / 28
+    density = Density(saved.view(np.uint8)[None], brain, bleeding[0])
+    assert density.anywhere(bleeding)[1] > 0.9 > 0.1 > density.anywhere(brain).max()
+    row, column = np.divmod(density.places(bleeding)[1].argmax(), 28)
+    assert 15 <= row < 19 and 6 <= column < 10
 
 
 def test_labelled_and_normal_studies_teach_only_enough_of_them_and_only_their_anatomy(index):

@@ -238,7 +238,6 @@ def test_a_hit_needs_its_finding_and_the_right_to_its_image_and_source(shelf, fi
     assert shelf.found() == []
 
 
-@pytest.mark.filterwarnings("ignore:divide by zero")  # made-up spots can have a gain of 0
 def test_an_image_is_found_in_place_of_a_finding_that_is_hidden(shelf, file, engine, orthanc):
     def found():
         row = features_of([b""])

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from pydicom import uid
 
+from tests import annotations
 from tests.key_objects import REJECTED, key_object_note
 from tests.scenes import same_study, series
 
@@ -49,7 +50,8 @@ class Case:
 
 
 def test_a_case_shows_its_fitting_finding_or_else_its_middle_slice(pacs):
-    query, plain = Case(pacs, 0), Case(pacs, 1, report="Impression: Hydrocephalus.")
+    query = Case(pacs, 0, report="Impression: Normal study.")
+    plain = Case(pacs, 1, report="Impression: Hydrocephalus.")
     marked = Case(pacs, 2, [1, 8], report="Impression: Meningioma. Skull fracture.")
     tumour, fracture = marked.save(8, "Meningioma"), marked.save(1, "Skull fracture")
     pacs.settled()
@@ -69,6 +71,8 @@ def test_a_case_shows_its_fitting_finding_or_else_its_middle_slice(pacs):
         ("Finding", fracture, ["Skull fracture"]),
     ]
     assert pacs.get(f"/studies/{plain.study}/cbir/key-images") == []
+    handouts = [pacs.get(f"/instances/{each.slices[0]}/cbir/handout") for each in (query, plain)]
+    assert [each["Normal"] for each in handouts] == [True, False]
 
 
 def test_a_few_findings_teach_where_their_label_shows_until_they_are_erased(pacs):
@@ -113,6 +117,34 @@ def test_flagged_and_cited_images_are_shown_and_asked_with_but_a_rejected_one_is
     finding = flagged.save(2)
     [used] = pacs.search({"Study": flagged.study})["Query"]["Like"]
     assert (used["Finding"], used["Region"], len(used["Images"])) == (finding, LESION, 1)
+
+
+def test_what_a_forbidden_file_points_out_is_neither_shown_nor_asked_with(launch, tmp_path):
+    (script := tmp_path / "filter.lua").write_text("""
+        function IncomingHttpRequestFilter(method, uri, ip, username, headers)
+          local instance = string.match(uri, '^/instances/([^/]+)$')
+          return not (instance and string.find(headers['x-forbidden'] or '', instance, 1, true))
+        end""")
+    pacs = launch(LuaScripts=[str(script)], Cbir={"FilterIgnoresAddress": True})
+    images = annotations.slices(pictures=[head(n) for n in range(SLICES)])
+    stored = [pacs.store(each) for each in images]
+    study, slices = stored[0]["ParentStudy"], [each["ID"] for each in stored]
+    outline = annotations.region("POLYLINE", annotations.square(48, 56, 24), images[1])
+    sources = annotations.report(images, annotations.planar_group(outline))
+    sources = [pacs.store(each)["ID"] for each in (sources, key_object_note([images[9]]))]
+    pacs.settled()
+
+    def seen(*forbidden):
+        pacs.http.headers["X-Forbidden"] = ",".join(forbidden) or "none"
+        [card] = pacs.search(Filter={"Modality": "CT"})["Results"]
+        listed = [each["Shows"] for each in pacs.get(f"/studies/{study}/cbir/key-images")]
+        [used] = pacs.search({"Study": study})["Query"]["Like"]
+        of_finding = card["Finding"], card["Region"], card["ShowsLabel"], used["Finding"]
+        return card["Shows"], slices.index(card["Instance"]), listed, any(of_finding)
+
+    assert seen() == ("Finding", 1, ["Finding", "KeyImage"], True)
+    assert seen(sources[0]) == seen(slices[1]) == ("KeyImage", 9, ["KeyImage"], False)
+    assert seen(*sources) == seen(slices[1], slices[9]) == ("Overview", 5, [], False)
 
 
 def test_the_picture_keeps_to_the_filter_and_the_level_and_is_never_empty(pacs):
