@@ -71,7 +71,7 @@ def series_files(runs, random, number, count=SLICES):
                 SeriesInstanceUID=f"1.2.{number}.1",
                 SOPInstanceUID=f"1.2.{number}.1.{place}",
                 InstanceNumber=place + 1,
-                ImagePositionPatient=[0, 0, -2 * place],
+                ImagePositionPatient=[0, 0, -5 * place],
                 ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
             )
         )

@@ -11,8 +11,10 @@ import torch
 from torchvision.models import vgg16
 
 from benchmarks.common import ct_studies, report
+from benchmarks.thin import THIN_MM, chests, resliced
 from cbir_core.features.weights import VGG16
 from tests.pacs import Pacs, eventually
+from tests.pixels.build import encode
 
 SLICES, PLAIN_SLICES, ROUNDS, ARRIVING = 600, 40, 3, 24
 
@@ -54,34 +56,60 @@ def backlog(pacs, files):
     pacs.post("/cbir/admin/resume")
 
 
-def run(scratch):
-    files = ct_studies(scratch / "files", SLICES)
-    plain, rounds = plain_loop(files[:PLAIN_SLICES]), []
+def ct_files(folder, count, spacing):
+    """One series of so many slices, which goes to and fro through a real chest."""
+    folder.mkdir()
+    for place, source in enumerate(resliced(chests()[0], 0, count, spacing)):
+        (folder / f"{place:06}.dcm").write_bytes(encode(source))
+    return sorted(folder.iterdir())
+
+
+def indexed(pacs, files):
+    """The seconds by the clock, each part's of the processor, and how many were encoded."""
+    backlog(pacs, files)
+    began, before = time.perf_counter(), processor_seconds(pacs)
+    while (status := pacs.status())["Pending"]:
+        time.sleep(0.05 if status["Pending"] < 100 else 0.5)
+    seconds = time.perf_counter() - began
+    assert status["Indexed"] == len(files)
+    spent = {role: value - before[role] for role, value in processor_seconds(pacs).items()}
+    return seconds, spent, len(files) - status["PassedOver"]
+
+
+def run(scratch, slices=None, rounds=None):
+    slices, rounds = slices or SLICES, rounds or ROUNDS
+    files = ct_files(scratch / "thick", slices, 8 * THIN_MM)
+    thin, eighth = ct_files(scratch / "thin", slices, THIN_MM), files[: slices // 8]
+    plain, ratios = plain_loop(files[: min(PLAIN_SLICES, slices // 8)]), []
     with Pacs(scratch / "pacs") as pacs:
         report("Runtime", pacs.settled()["Runtime"])
         plain()
-        for _ in range(ROUNDS):
+        indexed(pacs, eighth)
+        for _ in range(rounds):
             baseline, plain_seconds = plain()
-            backlog(pacs, files)
-            began, before = time.perf_counter(), processor_seconds(pacs)
-            while (status := pacs.status())["Pending"]:
-                time.sleep(0.05 if status["Pending"] < 50 else 0.5)
-            rounds.append((baseline, SLICES / (time.perf_counter() - began)))
-            assert status["Indexed"] == SLICES
-            spent = {role: value - before[role] for role, value in processor_seconds(pacs).items()}
-        baseline, ours = map(statistics.median, zip(*rounds, strict=True))
-        ratios = sorted(fast / slow for slow, fast in rounds)
+            thick_seconds, spent, _ = indexed(pacs, files)
+            thin_seconds, thin_spent, encoded = indexed(pacs, thin)
+            ratios.append(
+                (
+                    slices / thin_seconds / baseline,
+                    slices / thick_seconds / baseline,
+                    thin_seconds / indexed(pacs, eighth)[0],
+                )
+            )
         report("pydicom, resize and float32 torchvision, slices a second", f"{baseline:.1f}")
-        report("The plugin, slices a second", f"{ours:.1f}")
-        spread = f"from {ratios[0]:.1f} to {ratios[-1]:.1f}"
-        report(
-            f"Ratio, median of {ROUNDS} ({spread})",
-            f"{statistics.median(ratios):.1f}",
-            "at least 6 with VNNI, 3 without",
-        )
+        report(f"Of {slices} slices of {THIN_MM} mm, encoded", str(encoded))
+        targets = {
+            "Ratio per stored thin slice": "at least 12",
+            "Ratio per encoded slice": "at least 6 with VNNI, 3 without",
+            "Cost of eight times the slices": "3 at most",
+        }
+        for (name, target), each in zip(targets.items(), zip(*ratios, strict=True), strict=True):
+            spread = f"median of {rounds}, from {min(each):.1f} to {max(each):.1f}"
+            report(f"{name} ({spread})", f"{statistics.median(each):.1f}", target)
         report("Processor time for each slice in the loop, ms", f"{1000 * plain_seconds:.1f}")
-        for role, seconds in spent.items():
-            report(f"Processor time for each slice in {role}, ms", f"{1000 * seconds / SLICES:.1f}")
+        for role in spent:
+            both = (f"{1000 * each[role] / slices:.1f}" for each in (spent, thin_spent))
+            report(f"Processor time for each thick and thin slice in {role}, ms", ", ".join(both))
 
         backlog(pacs, files)
         time.sleep(1)

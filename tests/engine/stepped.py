@@ -26,6 +26,7 @@ from orthanc_cbir.engine.indexing.generation import Generation
 from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.reconciler import Reconciler
 from orthanc_cbir.engine.indexing.rules import InclusionRules
+from orthanc_cbir.engine.indexing.thinning.screen import SliceScreen
 from orthanc_cbir.engine.orthanc.client import Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown
 from orthanc_cbir.engine.records.access import Access
@@ -55,8 +56,7 @@ def image(patient="P1", study="1.1", number=1, *, pixels=None, **tags):
         SeriesInstanceUID=series,
         SOPInstanceUID=f"{series}.{number}",
         InstanceNumber=number,
-        Modality="CT",
-        **tags,
+        **{"Modality": "CT"} | tags,
     )
 
 
@@ -82,11 +82,13 @@ class HashingDecoders:
     def decode(self, content, view, most):
         if UNSEARCHABLE.encode() in content:
             raise NotSearchable(UNSEARCHABLE)
-        header = dcmread(io.BytesIO(content), specific_tags=["SOPClassUID", "FrameOfReferenceUID"])
+        read = ["SOPClassUID", "Modality", "FrameOfReferenceUID"]
+        header = dcmread(io.BytesIO(content), specific_tags=read)
         if reason := unsearchable_class(header.SOPClassUID):
             raise NotSearchable(reason)
         said = SimpleNamespace(
-            facts=toy.facts(), frame_of_reference=header.get("FrameOfReferenceUID", "")
+            facts=toy.facts(header.get("Modality", "CT")),
+            frame_of_reference=header.get("FrameOfReferenceUID", ""),
         )
         frame = DecodedFrame(0, digest_of(content), picture=digest_of(content))
         return SimpleNamespace(header=said, frames=[frame])
@@ -132,6 +134,7 @@ class SteppedEngine:
             archive,
             texts.studies_changed,
             self.cases.findings_changed,
+            self.settings.SliceStepMm,
         )
         self.reconciler = Reconciler(
             *(self.generation, archive, rules, texts, 24, lambda: self.feed.started, lambda: None),
@@ -142,8 +145,16 @@ class SteppedEngine:
             self.generation, archive, lambda: None, self.reconciler.request, texts.studies_changed
         )
         annotations = AnnotationReader(archive, files, HashingDecoders(), self.settings.identifies)
+        screen = SliceScreen(self.generation, archive, rules)
         self.processor = InstanceProcessor(
-            archive, files, rules, HashingDecoders(), features_of, toy.METHOD.view, annotations
+            archive,
+            files,
+            rules,
+            HashingDecoders(),
+            features_of,
+            toy.METHOD.view,
+            annotations,
+            screen,
         )
         self.claimed, self.outcomes = [], {}
 

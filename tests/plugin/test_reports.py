@@ -46,7 +46,7 @@ def test_reports_of_every_source_are_shown_and_found(pacs, tmp_path):
     assert shown["SR"]["Codes"] == [{"System": "I10", "Code": "J47", "Meaning": "Bronchiectasis"}]
     assert pacs.get(f"/studies/{study}/cbir") == {
         **{"State": "Indexed", "Searchable": True, "Reports": 3, "Findings": 0},
-        **{"Indexed": 1, "Pending": 0, "Skipped": 3, "Failed": 0},
+        **{"Indexed": 1, "PassedOver": 0, "Pending": 0, "Skipped": 3, "Failed": 0},
     }
 
     backup = [tmp_path / "all.ndjson", "--url", pacs.url]

@@ -113,6 +113,7 @@ class Settings(BaseModel):
 
     Include: list[Rule] = []
     Exclude: list[Rule] = []
+    SliceStepMm: float = Field(default=3, ge=0, le=100)
     Threads: int = Field(default_factory=_processors, ge=1, le=1024)
     Runtime: network.Runtime = "auto"
     DecodeSeconds: float = Field(default=60, gt=0)

@@ -49,13 +49,15 @@ class Progress(Answer):
     Method: str
     Runtime: str | None
     Indexed: int
+    PassedOver: int
+    """How many of `Indexed` are thin slices for which a neighbour stands."""
     Pending: int
     """0 only when all that is stored so far is searchable, or has been skipped or has failed."""
     Skipped: int
     Failed: int
     Findings: FindingCounts
     Rate: float
-    """Instances a second, over the last minute of work."""
+    """Instances fetched a second, over the last minute of work."""
     SecondsLeft: int | None
     Backfill: BackfillProgress | None
     """None unless images wait that were stored before the index knew of them."""
@@ -187,16 +189,19 @@ def _progress(pipeline: Pipeline) -> Progress:
     problems += (loop.problem for loop in pipeline.loops)
     findings = pipeline.finding_counts()
     pending = counts[State.PENDING] + findings[State.PENDING]
+    with pipeline.generation.queue() as view:
+        passed_over, to_fetch = view.passed_over(), max(pending - view.awaiting_neighbour(), 0)
     return Progress(
         Method=pipeline.method.name,
         Runtime=dask if workers else pipeline.encoder.runtime,
         Indexed=counts[State.INDEXED],
+        PassedOver=min(passed_over, counts[State.INDEXED]),
         Pending=pending,
         Skipped=counts[State.SKIPPED],
         Failed=counts[State.FAILED],
         Findings=FindingCounts(**{state.value: count for state, count in findings.items()}),
         Rate=round(rate, 1),
-        SecondsLeft=round(pending / rate) if rate else None if pending else 0,
+        SecondsLeft=round(to_fetch / rate) if rate else None if pending else 0,
         Backfill=backfill_progress(pipeline.generation, pipeline.reconciler.unlisted, rate),
         Reconciling=scan_pending,
         Problem=next(filter(None, problems), None),

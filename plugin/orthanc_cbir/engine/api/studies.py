@@ -22,6 +22,8 @@ class StudyState(Answer):
     Searchable: bool
     """Whether the study can already be an example, and be found."""
     Indexed: int
+    PassedOver: int
+    """How many of `Indexed` are thin slices for which a neighbour stands."""
     Pending: int
     Skipped: int
     Failed: int
@@ -38,16 +40,19 @@ def routes(generations: GenerationManager, records: Records) -> APIRouter:
         """Whether the study is searchable yet."""
         study, generation = caller.require_study(identifier), generations.live.generation
         access, counts = Access(records, caller), Counter[State]()
+        passed_over = 0
         for instance in access.studies.instances(study.id):
             if caller.series(instance.series):
                 entry = generation.entry(instance.id)
                 is_current = entry and entry.version == instance.version
                 counts[entry.state if entry and is_current else State.PENDING] += 1
+                passed_over += bool(entry and is_current and entry.is_passed_over)
         order = State.PENDING, State.INDEXED, State.FAILED
         return StudyState(
             State=next((state for state in order if counts[state]), State.SKIPPED),
             Searchable=counts[State.INDEXED] > 0,
             **{state.value: counts[state] for state in State},
+            PassedOver=passed_over,
             Reports=len(access.case(study).reports),
             Findings=len(findings.of_study(access, study.id)),
         )

@@ -22,11 +22,16 @@ from orthanc_cbir.engine.indexing.outcomes import (
     Outcome,
     Rejected,
     RetryableFailure,
+    SetAside,
 )
 from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State, Turn
+from orthanc_cbir.engine.indexing.thinning import table as slices
+from orthanc_cbir.engine.indexing.thinning.thinner import Thinner
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.resources import Instance
 
-TABLES = (*index.TABLES, *queue.TABLES, *tables.TABLES)
+TABLES = (*index.TABLES, *queue.TABLES, *tables.TABLES, *slices.TABLES)
+_STEP = "slice step"
 _TRIES = 3
 """After this many, an instance counts as failed."""
 _LONGEST_RETRY_SECONDS = 3600
@@ -46,6 +51,7 @@ class Generation:
         archive: Archive,
         on_changed: Callable[[Iterable[str]], None],
         on_findings_changed: Callable[[Iterable[str]], None] = lambda _: None,
+        slice_step_mm: float = 0,
     ) -> None:
         """The callbacks are told of studies that gain or lose an instance, and a finding."""
         self._annotations = AnnotationTracker(on_findings_changed)
@@ -57,11 +63,14 @@ class Generation:
         except BaseException:
             self.store.close()
             raise
-        self._archive = archive
+        self._archive, self.slice_step_mm = archive, slice_step_mm
+        self._thinner = Thinner(slice_step_mm, self.index, self._annotations)
         self._lock = threading.Lock()
         self._claimed: set[str] = set()
         self._changed_since_claim: set[str] = set()
         """Claimed instances that Orthanc has changed since, so what is being encoded may be old."""
+        self._changed_since_listing: set[str] | None = None
+        """The same of all instances, while a series is being listed."""
 
     @contextmanager
     def queue(self) -> Iterator[InstanceQueue]:
@@ -135,10 +144,43 @@ class Generation:
         def change(transaction: Transaction, instance: str) -> None:
             view = InstanceQueue(transaction)
             entry = view.get(instance) or Entry(State.PENDING)
-            if entry.state is State.PENDING and not entry.attempts:
+            if entry.state is State.PENDING and not (entry.attempts or entry.awaits_neighbour):
                 view.enqueue(instance, entry, Lane.ASKED_FOR)
 
         self._write_each(instances, change)
+
+    @contextmanager
+    def adding_slices(self, study: str) -> Iterator[list[Instance]]:
+        """Gives a list to fill with queued slices, and then thins them. One thread at a time."""
+        found: list[Instance] = []
+        changed = self._changed_since_listing = set[str]()
+
+        def change(transaction: Transaction) -> None:
+            for stored in found:
+                is_doubtful = stored.id in changed or stored.id in self._changed_since_claim
+                if not is_doubtful:
+                    self._thinner.add(transaction, stored, study)
+
+        try:
+            yield found
+            with self._lock:
+                self._write(change)
+        finally:
+            self._changed_since_listing = None
+
+    def apply_slice_step(self, stopping: threading.Event) -> None:
+        """If the step has changed, choose each series' slices again."""
+        with self.queue() as view:
+            if view.note(_STEP) == str(float(self.slice_step_mm)):
+                return
+        series: str | None = ""
+        while not stopping.is_set():
+            with self.store.read() as transaction:
+                series = slices.SliceTable(transaction).series_after(series or "")
+            if series is None:
+                self.note(_STEP, float(self.slice_step_mm))
+                return
+            self._write(partial(self._thinner.decide, series=series))
 
     def claim(self, most: int, last_lane: Lane) -> list[str]:
         """Take the next in the queue. They stay in it until committed, so a crash loses none."""
@@ -164,7 +206,9 @@ class Generation:
             with self._lock:
                 outdated |= self._changed_since_claim
                 current = {i: outcome for i, outcome in outcomes.items() if i not in outdated}
-                self._on_changed({o.study for o in current.values() if not isinstance(o, Gone)})
+                self._on_changed(
+                    {o.study for o in current.values() if not isinstance(o, Gone | SetAside)}
+                )
                 self._commit(current)
         finally:
             self.release(outcomes)
@@ -186,6 +230,8 @@ class Generation:
                     raise
 
     def _is_current(self, instance: str, outcome: Outcome) -> bool:
+        if isinstance(outcome, SetAside):
+            return True
         stored = self._archive.instance(instance)
         return stored == (None if isinstance(outcome, Gone) else outcome.stored)
 
@@ -195,6 +241,8 @@ class Generation:
             batch = instances[start : start + _AT_A_TIME]
             with self._lock, self.queue() as view:
                 self._changed_since_claim |= self._claimed.intersection(batch)
+                if (watched := self._changed_since_listing) is not None:
+                    watched.update(batch)
                 entries = {instance: view.get(instance) for instance in batch}
             changed = [] if deleted else [i for i, entry in entries.items() if entry is None]
             gone = []
@@ -223,8 +271,15 @@ class Generation:
             self._write(write)
 
     def _write(self, change: Callable[[Transaction], None]) -> None:
+        def settled(transaction: Transaction) -> None:
+            change(transaction)
+            self._thinner.settle(transaction)
+
         with self._annotations.telling_changes():
-            self.store.write(change)
+            self.store.write(settled)
+            while self._thinner.with_spares:
+                series = self._thinner.with_spares.pop()
+                self.store.write(partial(self._thinner.decide, series=series, drop=True))
 
     def _enqueue_afresh(self, transaction: Transaction, instance: str, lane: Lane | Turn) -> None:
         self._erase(transaction, instance)
@@ -237,6 +292,7 @@ class Generation:
                 self.index.remove(transaction, entry.keys)
             view.delete(instance)
             self._annotations.forget(transaction, instance)
+            self._thinner.forget(transaction, instance)
             if entry.study:
                 transaction.on_commit.append(partial(self._on_changed, [entry.study]))
 
@@ -245,8 +301,9 @@ class Generation:
         encoded, annotated = [], []
         for instance, outcome in outcomes.items():
             before = view.get(instance)
-            if before is None or not before.place:
+            if before is None or not before.place or isinstance(outcome, SetAside):
                 continue
+            self._thinner.forget(transaction, instance)
             match outcome:
                 case Gone():
                     view.delete(instance)
@@ -277,7 +334,10 @@ class Generation:
                 frames=tuple(outcome.described.frames),
             )
             view.put(outcome.stored.id, entry)
-            self._annotations.image_indexed(transaction, outcome)
+            uid, space = outcome.stored.uid, outcome.frame_of_reference
+            self._annotations.image_indexed(transaction, uid, space)
+            self._thinner.image_indexed(transaction, outcome)
+        self._thinner.settle(transaction)
         for annotation in annotated:  # last, since their images may be among the above
             self._annotations.record(transaction, annotation)
 

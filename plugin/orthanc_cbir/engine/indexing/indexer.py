@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.indexing.generation import Generation
-from orthanc_cbir.engine.indexing.outcomes import Outcome
+from orthanc_cbir.engine.indexing.outcomes import Outcome, SetAside
 from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.throttle import Throttle
 
@@ -35,7 +35,7 @@ class Indexer:
 
     @property
     def rate(self) -> float:
-        """Instances a second, over the last minute of work."""
+        """Instances fetched a second, over the last minute of work."""
         now = time.monotonic()
         since = max(now - _RATE_SECONDS, self._busy_since)
         done = sum(count for at, count in self._commits.copy() if at > since)
@@ -56,7 +56,7 @@ class Indexer:
             finished, self._finished = self._finished, {}
             self._processor.series.commit(self._generation, finished)
             self._committed_at = now
-            self._commits.append((now, len(finished)))
+            self._commits.append((now, sum(not isinstance(o, SetAside) for o in finished.values())))
             while self._commits[0][0] < now - _RATE_SECONDS:
                 self._commits.popleft()
             return 0.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cbir_core.pixels import localisers
 from cbir_core.pixels.geometry import Plane, plane_from
 from orthanc_cbir.engine.indexing.generation import Generation
-from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected
+from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, SetAside
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance, Series
@@ -23,7 +23,7 @@ _TRUSTED_SECONDS = 60.0
 class _Verdict:
     """What a series was when Orthanc was last asked."""
 
-    study: str
+    series: Series
     instances: tuple[str, ...]
     is_localiser: bool = False
     members: frozenset[Instance] | None = None
@@ -38,7 +38,7 @@ class _Verdict:
 
 
 class SeriesVerdicts:
-    """Knows each instance's study and whether its series is a localiser, on many threads at once.
+    """Knows each instance's series and whether that is a localiser, on many threads at once.
 
     Orthanc is asked again only for a new image of a short series, or after a minute.
     """
@@ -50,10 +50,10 @@ class SeriesVerdicts:
         # One question at a time about a series, so that an older answer never replaces a newer.
         self._asking = [threading.Lock() for _ in range(64)]
 
-    def study_of(self, stored: Instance) -> str | None:
+    def series_of(self, stored: Instance) -> Series | None:
         """None if the series is gone."""
         verdict = self._verdict(stored)
-        return verdict.study if verdict else None
+        return verdict.series if verdict else None
 
     def in_localiser(self, stored: Instance) -> bool:
         verdict = self._verdict(stored)
@@ -73,7 +73,7 @@ class SeriesVerdicts:
         generation.commit_results(agreeing)
 
     def _agrees(self, generation: Generation, outcome: Outcome) -> bool:
-        if isinstance(outcome, Gone):
+        if isinstance(outcome, Gone | SetAside):
             return True
         verdict = self._remembered(outcome.stored.series) or self._verdict(outcome.stored)
         if verdict is None:
@@ -106,9 +106,9 @@ class SeriesVerdicts:
     def _judge(self, series: Series, stored: Instance) -> _Verdict:
         modality = series.modality.upper()
         if modality not in localisers.MODALITIES:
-            return _Verdict(series.study, ())
+            return _Verdict(series, ())
         if len(series.instances) > localisers.MOST_IMAGES:
-            return _Verdict(series.study, series.instances)
+            return _Verdict(series, series.instances)
         alone = series.instances == (stored.id,)
         members = [stored] if alone else self._archive.instances_of_series(series.id)
         name = localisers.series_name(modality, series.description, series.protocol)
@@ -116,7 +116,7 @@ class SeriesVerdicts:
         is_localiser = localisers.is_localiser_series(modality, name, planes)
         is_localiser = is_localiser and not self._is_reformat(min(m.id for m in members))
         instances = tuple(member.id for member in members)
-        return _Verdict(series.study, instances, is_localiser, frozenset(members))
+        return _Verdict(series, instances, is_localiser, frozenset(members))
 
     def _is_reformat(self, instance: str) -> bool:
         try:

@@ -15,6 +15,11 @@ class Gone:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """The instance is a thin slice that has left the queue unfetched."""
+
+
+@dataclass(frozen=True)
 class Encoded:
     stored: Instance
     study: str
@@ -78,4 +83,4 @@ class RetryableFailure:
     """If so it is given up after a few tries. If not, it is tried for as long as it takes."""
 
 
-Outcome = Gone | Encoded | Annotated | Rejected | RetryableFailure
+Outcome = Gone | SetAside | Encoded | Annotated | Rejected | RetryableFailure

@@ -20,6 +20,7 @@ from orthanc_cbir.engine.indexing.processor import InstanceProcessor
 from orthanc_cbir.engine.indexing.queue import Lane, State
 from orthanc_cbir.engine.indexing.reconciler import Reconciler
 from orthanc_cbir.engine.indexing.rules import InclusionRules
+from orthanc_cbir.engine.indexing.thinning.screen import SliceScreen
 from orthanc_cbir.engine.indexing.throttle import Throttle
 from orthanc_cbir.engine.indexing.trainer import Trainer, as_trained
 from orthanc_cbir.engine.orthanc.client import Archive
@@ -51,7 +52,12 @@ class Pipeline:
     ) -> None:
         self.settings, self._listener = settings, listener
         generation = self.generation = Generation(
-            folder, as_trained(method, folder), archive, self._images_changed, on_findings_changed
+            folder,
+            as_trained(method, folder),
+            archive,
+            self._images_changed,
+            on_findings_changed,
+            settings.SliceStepMm,
         )
         self.encoder = BatchingEncoder(self._method_to_load, settings.compute)
         self.cluster = None
@@ -59,8 +65,9 @@ class Pipeline:
             self.cluster = ClusterEncoder(settings, lambda: self.trainer.ready, self.encoder)
         rules, encode = InclusionRules(settings, archive), (self.cluster or self.encoder).describe
         annotations = AnnotationReader(archive, files, decoders, settings.identifies)
+        screen = SliceScreen(generation, archive, rules)
         processor = InstanceProcessor(
-            archive, files, rules, decoders, encode, method.view, annotations
+            archive, files, rules, decoders, encode, method.view, annotations, screen
         )
         self.series = processor.series
         throttle = Throttle(paused, last_lane, self._capacity, lambda: self.changes.is_burst)

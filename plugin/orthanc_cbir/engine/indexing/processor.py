@@ -11,9 +11,17 @@ from cbir_core.index import EncodedInstance
 from cbir_core.pixels import NotSearchable, PixelError, unsearchable_class
 from orthanc_cbir.engine.indexing.annotations.reader import AnnotationReader
 from orthanc_cbir.engine.indexing.localisers import LOCALISER_SERIES, SeriesVerdicts
-from orthanc_cbir.engine.indexing.outcomes import Encoded, Gone, Outcome, Rejected, RetryableFailure
+from orthanc_cbir.engine.indexing.outcomes import (
+    Encoded,
+    Gone,
+    Outcome,
+    Rejected,
+    RetryableFailure,
+    SetAside,
+)
 from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.indexing.rules import EXCLUDED, InclusionRules
+from orthanc_cbir.engine.indexing.thinning.screen import SliceScreen
 from orthanc_cbir.engine.orthanc.client import Archive, FileUnreadable
 from orthanc_cbir.engine.orthanc.resources import Instance
 from orthanc_cbir.engine.workers.decoders import Decoded, Decoders
@@ -44,10 +52,11 @@ class InstanceProcessor:
         encode: Callable[[Sequence[Picture]], Features],
         view: View,
         annotations: AnnotationReader,
+        screen: SliceScreen,
     ) -> None:
         self._archive, self._files, self._rules = archive, files, rules
         self._decoders, self._encode, self._view = decoders, encode, view
-        self._annotations = annotations
+        self._annotations, self._screen = annotations, screen
         self._fetching = threading.Semaphore(_FETCHES)
         self._in_memory = threading.Semaphore(decoders.count + 1)
         self._reading = threading.Semaphore(_ANNOTATIONS)
@@ -56,9 +65,16 @@ class InstanceProcessor:
 
     def process(self, instance: str) -> Outcome:
         with self._fetching:
-            stored = self._archive.instance(instance)
-            if stored is None or (study := self.series.study_of(stored)) is None:
+            if self._screen.is_set_aside(instance):
+                return SetAside()
+            stored = self._screen.listed(instance) or self._archive.instance(instance)
+            if stored is None or (series := self.series.series_of(stored)) is None:
                 return Gone()
+            if not self.series.in_localiser(stored):
+                self._screen.look_at(stored, series)
+        if self._screen.is_set_aside(instance):
+            return SetAside()
+        study = series.study
         try:
             with self._volumes if stored.size > LARGE_BYTES else contextlib.nullcontext():
                 return self._encode_or_read(stored, study)

@@ -10,6 +10,7 @@ from cbir_core.index import Transaction
 
 _ENTRIES, _QUEUE, _MEMBERS, _PROBLEMS, _NOTES = "entries", "queue", "members", "problems", "notes"
 TABLES = (_ENTRIES, _QUEUE, _MEMBERS, _PROBLEMS, _NOTES)
+_PASSED_OVER, _AWAITING = "passed over", "awaiting a neighbour"
 _ID_BYTES = 20
 _LAST_TICKET, _LAST_DAY = 2**64 - 1, 2**24 - 1
 _PASS_BYTE = 7
@@ -84,6 +85,21 @@ class Entry:
         return range(self.first_key, self.first_key + len(self.frames))
 
     @property
+    def is_unread(self) -> bool:
+        """Whether it is queued, and nothing is known of it yet."""
+        return bool(self.place) and not self.version
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Whether it is a thin slice for which an encoded neighbour stands."""
+        return self.state is State.INDEXED and not self.frames
+
+    @property
+    def awaits_neighbour(self) -> bool:
+        """Whether it will be passed over, once a queued neighbour is encoded."""
+        return self.state is State.PENDING and bool(self.version) and not self.place
+
+    @property
     def stage(self) -> Stage | None:
         """None unless it waits in a backfill."""
         place = bytes.fromhex(self.place)
@@ -99,7 +115,7 @@ class InstanceQueue:
         self._transaction = transaction
 
     def get(self, instance: str) -> Entry | None:
-        stored = self._transaction.get(_ENTRIES, _packed(instance))
+        stored = self._transaction.get(_ENTRIES, packed(instance))
         if stored is None:
             return None
         entry = Entry(**dict(zip(_STORED_FIELDS, json.loads(stored), strict=True)))
@@ -137,14 +153,20 @@ class InstanceQueue:
             for place, instance in self._transaction.scan(_QUEUE, bytes([lane])):
                 if int.from_bytes(place[1:7]) > now:
                     break
-                yield _unpacked(instance)
+                yield unpacked(instance)
 
     def queue_after(self, place: bytes) -> Iterator[tuple[bytes, str]]:
         for key, instance in self._transaction.scan(_QUEUE, start=place + b"\0"):
-            yield key, _unpacked(instance)
+            yield key, unpacked(instance)
 
     def count(self, state: State) -> int:
         return int(self.note(state) or 0)
+
+    def passed_over(self) -> int:
+        return int(self.note(_PASSED_OVER) or 0)
+
+    def awaiting_neighbour(self) -> int:
+        return int(self.note(_AWAITING) or 0)
 
     def stage_counts(self, stage: Stage) -> StageCounts:
         """Over all backfills of this index."""
@@ -157,20 +179,20 @@ class InstanceQueue:
     def sample(self) -> Iterator[str]:
         """All instances, in the order of their hashes, so that any beginning is a fair sample."""
         for key, _ in self._transaction.scan(_ENTRIES):
-            yield _unpacked(key)
+            yield unpacked(key)
 
     def problems(self, state: State) -> Iterator[str]:
         for key, _ in self._transaction.scan(_PROBLEMS, state[0].encode()):
-            yield _unpacked(key[1:])
+            yield unpacked(key[1:])
 
     def members(self, study: str) -> list[str]:
-        found = self._transaction.scan(_MEMBERS, _packed(study))
-        return [_unpacked(key[_ID_BYTES:]) for key, _ in found]
+        found = self._transaction.scan(_MEMBERS, packed(study))
+        return [unpacked(key[_ID_BYTES:]) for key, _ in found]
 
     def study_after(self, study: str | None) -> str | None:
-        start = _packed(study) + b"\xff" * (_ID_BYTES + 1) if study else b""
+        start = packed(study) + b"\xff" * (_ID_BYTES + 1) if study else b""
         for key, _ in self._transaction.scan(_MEMBERS, start=start):
-            return _unpacked(key[:_ID_BYTES])
+            return unpacked(key[:_ID_BYTES])
         return None
 
     def note(self, name: str) -> str | None:
@@ -184,6 +206,8 @@ class InstanceQueue:
         self._add(entry.state, amount)
         if stage := entry.stage:
             self._add(stage, amount)
+        if entry.is_passed_over or entry.awaits_neighbour:
+            self._add(_PASSED_OVER if entry.is_passed_over else _AWAITING, amount)
 
     def _add(self, name: str, amount: int) -> int:
         total = int(self.note(name) or 0) + amount
@@ -192,23 +216,23 @@ class InstanceQueue:
 
 
 def _records(instance: str, entry: Entry) -> Iterator[tuple[str, bytes, bytes]]:
-    key = _packed(instance)
+    key = packed(instance)
     values = [getattr(entry, name) for name in _STORED_FIELDS]
     yield _ENTRIES, key, json.dumps(values, separators=(",", ":")).encode()
     if entry.place:
         yield _QUEUE, bytes.fromhex(entry.place), key
     if entry.study:
-        yield _MEMBERS, _packed(entry.study) + key, b""
+        yield _MEMBERS, packed(entry.study) + key, b""
     if entry.state in (State.SKIPPED, State.FAILED):
         yield _PROBLEMS, entry.state[0].encode() + key, b""
 
 
-def _packed(identifier: str) -> bytes:
+def packed(identifier: str) -> bytes:
     """An Orthanc identifier, which is a SHA-1 in five groups of hexadecimal digits, as bytes."""
     return bytes.fromhex(identifier.replace("-", ""))
 
 
-def _unpacked(packed: bytes) -> str:
+def unpacked(packed: bytes) -> str:
     return packed.hex("-", 4)
 
 

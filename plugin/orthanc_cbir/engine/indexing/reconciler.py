@@ -101,6 +101,7 @@ class Reconciler:
             return 0.05
         if self.scan_pending:
             requested = self._requested
+            self._generation.apply_slice_step(self.loop.stopping)
             if not self.owes_walk and self._has_doubt():
                 self.request()
                 return 0.0
@@ -236,7 +237,8 @@ class Reconciler:
 
     def _affected(self, instance: str, entry: Entry) -> bool:
         """Whether the changed rules may decide otherwise for this instance."""
-        if entry.state is not State.INDEXED and not self._generation.is_marking(instance):
+        is_admitted = entry.state is State.INDEXED or entry.awaits_neighbour
+        if not is_admitted and not self._generation.is_marking(instance):
             return entry.reason == EXCLUDED
         try:
             return not self._rules.admit(instance)

@@ -142,6 +142,7 @@ function progress(status) {
     bar(joined(state, Reconciling && "comparing with the archive"), status),
     stages(status.Backfill, true),
     figures(status),
+    status.PassedOver > 0 && element("p.muted", {}, `Of the indexed, ${counted(status.PassedOver, "thin slice was", "thin slices were")} passed over. None is left out: a neighbouring slice stands for each in searches.`),
     Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
     Rebuild && stages(Rebuild.Backfill, false),
     Rebuild?.WaitsFor && element("p", {}, `It does not answer yet. ${Rebuild.WaitsFor}.`),

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cbir_core.index import Transaction
 from orthanc_cbir.engine.indexing.annotations.tables import AnnotationTables
-from orthanc_cbir.engine.indexing.outcomes import Annotated, AnnotatedFinding, Encoded
+from orthanc_cbir.engine.indexing.outcomes import Annotated, AnnotatedFinding
 from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
 
 
@@ -44,9 +44,9 @@ class AnnotationTracker:
     def claimed(self, instances: Iterable[str]) -> None:
         self._outdated.difference_update(instances)
 
-    def image_indexed(self, transaction: Transaction, image: Encoded) -> None:
+    def image_indexed(self, transaction: Transaction, uid: str, frame_of_reference: str) -> None:
         tables = AnnotationTables(transaction)
-        for source in tables.watchers(image.stored.uid, image.frame_of_reference):
+        for source in tables.watchers(uid, frame_of_reference):
             self._queue_again(transaction, source)
 
     def forget(self, transaction: Transaction, instance: str) -> None:
@@ -93,7 +93,7 @@ def _is_on_indexed_image(view: InstanceQueue, finding: AnnotatedFinding) -> bool
 def _bring_forward(view: InstanceQueue, image: str) -> None:
     """A marked image does not wait for its turn in a backfill, since its findings wait for it."""
     entry = view.get(image)
-    if entry is None or entry.stage:
+    if entry is None or entry.stage or entry.awaits_neighbour:
         view.enqueue(image, entry or Entry(State.PENDING), Lane.BACKLOG)
 
 
