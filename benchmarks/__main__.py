@@ -23,6 +23,7 @@ NAMES = [
     "ingestion",
     "report_import",
     "growth",
+    "instances",
     "overload",
     "intake",
     "memory",

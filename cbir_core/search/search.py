@@ -39,6 +39,7 @@ def search(
     *,
     library: Library | None = None,
     hit_filter: Callable[[Hit], HitDecision] = lambda _: HitDecision.TAKE,
+    look_ahead: Callable[[Iterator[Hit]], None] = lambda _: None,
     labels: Callable[[Hit], Iterable[str]] = lambda _: (),
     are_read: Callable[[Hit], bool] = lambda _: False,
     is_diagnosed: Callable[[Hit], bool] = lambda _: False,
@@ -48,6 +49,7 @@ def search(
 ) -> SearchResult:
     """Offers hits to `hit_filter`, best first, until `wanted` are taken or the budget is used up.
 
+    Before each, `look_ahead` may read which are likely to come, from that one on.
     `labels` gives those that the reader will see on a hit that was taken, and `are_read` whether
     they were read from reports. A balanced search takes up to twice as many hits as it returns.
     A marked query also searches the `library`, and sets hits back that are poor or `is_normal`.
@@ -56,7 +58,12 @@ def search(
     copies = Copies(index, query.level, is_diagnosed)
     folded = copies.folded if query.like and query.fold_copies else _unfolded
     ordered = partial(
-        _Order, hit_filter=hit_filter, labels=labels, are_read=are_read, out_of_budget=out_of_budget
+        _Order,
+        hit_filter=hit_filter,
+        look_ahead=look_ahead,
+        labels=labels,
+        are_read=are_read,
+        out_of_budget=out_of_budget,
     )
     orders = []
     if library and len(library.index) and (query.is_marked or query.filter.marked):
@@ -95,6 +102,7 @@ class _Order:
         second_look: Pixels | None,
         *,
         hit_filter: Callable[[Hit], HitDecision],
+        look_ahead: Callable[[Iterator[Hit]], None],
         labels: Callable[[Hit], Iterable[str]],
         are_read: Callable[[Hit], bool],
         out_of_budget: Callable[[], bool],
@@ -104,7 +112,7 @@ class _Order:
         self.ranking = comparison.ranking if comparison else Ranking.LOOKS
         self.by_looks: Iterator[Hit] | None = None
         if comparison is None or self.ranking is not Ranking.BALANCED:
-            self.streams = [HitStream(source, comparison, hit_filter, out_of_budget)]
+            self.streams = [HitStream(source, comparison, hit_filter, out_of_budget, look_ahead)]
             self.hits = folded(self.streams[0], AHEAD)
             if second_look and comparison and 0 in comparison.marked:
                 self.hits = looked_again(self.hits, comparison.marked[0], second_look)
@@ -128,7 +136,7 @@ class _Order:
         plain = Comparison(index, replace(query, ranking=Ranking.LOOKS), library)
         asked_once = _cached(hit_filter)
         self.streams = [
-            HitStream(source, c, asked_once, out_of_budget) for c in (plain, comparison)
+            HitStream(source, c, asked_once, out_of_budget, look_ahead) for c in (plain, comparison)
         ]
         by_looks, for_scores, self.by_looks = tee(folded(self.streams[0], AHEAD), 3)
         both = balanced(by_looks, folded(self.streams[1], AHEAD), labels_of)

@@ -1,13 +1,15 @@
 """Goes down one order of an index's cases, and widens the search as more are wanted."""
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from cbir_core.arrays import Arrays
 from cbir_core.index import Index
+from cbir_core.search.cases import CaseQueue
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.query import Hit, HitDecision, Query
@@ -37,6 +39,7 @@ class HitStream:
         comparison: Comparison | None,
         hit_filter: Callable[[Hit], HitDecision],
         out_of_budget: Callable[[], bool],
+        look_ahead: Callable[[Iterator[Hit]], None],
     ) -> None:
         self.hits: list[Hit] = []
         self.gave_up = False
@@ -44,6 +47,7 @@ class HitStream:
         self.visited.studies |= source.query.excluded_studies
         self._source, self._comparison = source, comparison
         self._hit_filter, self._out_of_budget = hit_filter, out_of_budget
+        self._look_ahead = look_ahead
         self._instances: set[str] = set()
 
     def __iter__(self) -> Iterator[Hit]:
@@ -59,6 +63,12 @@ class HitStream:
                 self.gave_up = True
                 return
         yield from self.hits[given:]
+
+    def announce(self, keys: Iterable[int]) -> None:
+        """Tells which images are likely to be offered next. They are read only if need be."""
+        records = ((key, r) for key in keys if (r := self._source.index.record(key)))
+        hits = (Hit(0, None, key, r.instance, r.frame, r.digest, r.age, 0) for key, r in records)
+        self._look_ahead(filter(None, map(self._source.completed, hits)))
 
     def offer(
         self,
@@ -116,6 +126,7 @@ def _by_similarity(
                 continue
             yield True
             best = cases.best()
+            stream.announce(chain([best.key], _following(cases)))
             similarity = min(max(best.similarity, 0.0), 1.0)
             decision = stream.offer(
                 best.key, best.case, best.study, best.score, similarity, best.query_image
@@ -128,6 +139,15 @@ def _by_similarity(
             return
         yield True
     yield False
+
+
+def _following(cases: CaseQueue) -> Iterator[int]:
+    """Yields the best image of each case after the best, and leaves the queue as it is."""
+    rest = copy.copy(cases)
+    rest._queue = list(cases._queue)
+    while len(rest) > 1:
+        rest.drop_case()
+        yield rest.best().key
 
 
 def _by_relevance(index: Index, query: Query, stream: HitStream) -> Iterator[bool]:
@@ -143,7 +163,11 @@ def _by_relevance(index: Index, query: Query, stream: HitStream) -> Iterator[boo
     while studies := list(islice(remaining, _STUDIES_AT_A_TIME)):
         yield True
         found = middles(studies)
-        for study in studies:
+        keys: dict[int, list[int]] = {}
+        for study, key in zip(found["study"].tolist(), found["key"].tolist(), strict=True):
+            keys.setdefault(study, []).append(key)
+        for place, study in enumerate(studies):
+            stream.announce(key for each in studies[place:] for key in keys.get(each, ()))
             waiting = found[found["study"] == np.uint64(study)].tolist()
             while waiting and study not in stream.visited.studies:
                 key, case, *_ = waiting.pop(0)

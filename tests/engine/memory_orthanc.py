@@ -48,7 +48,7 @@ def matches(tag, value, pattern):
     if tag == "StudyDate":
         first, last = pattern.split("-")
         return first <= value <= last
-    return fnmatchcase(value, pattern)
+    return any(fnmatchcase(value, each) for each in pattern.split("\\"))
 
 
 def simplified(dataset):
@@ -63,8 +63,11 @@ def nodes_of(node):
     return nodes
 
 
-def caller_of(node, user="radiologist"):
+def caller_of(node, user="radiologist", *, unfiltered_on=None):
+    """`unfiltered_on` is an `Archive`, whose UIDs a caller without an access filter asks by."""
     described = {"User": user, "Node": [node.url, node.token], "Headers": {}, "Query": ""}
+    if unfiltered_on:
+        return Caller(unfiltered_on.nodes, json.dumps(described | {"Filtered": False}))
     return Caller(nodes_of(node), json.dumps(described))
 
 
@@ -192,6 +195,8 @@ class MemoryOrthanc(Node):
             self.outage -= 1
             raise ArchiveDown("Orthanc cannot be reached")
         in_bulk = re.findall("[0-9a-f-]{44}", body or "")
+        if by_uids := request == "POST /tools/find" and 'InstanceUID"' in body:
+            in_bulk = [each["ID"] for each in self._find(body)]
         if self.broken & {request, *(f"GET /studies/{each}" for each in in_bulk)}:
             status, answer = 500, {}
         elif headers.get("authorization") != self.token and self.forbidden & set(path.split("/")):
@@ -200,7 +205,7 @@ class MemoryOrthanc(Node):
             arguments = {"body": body} if body else dict(parse_qsl(query, keep_blank_values=True))
             status, answer = self._answer(request, arguments)
         content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-        self.after_answer(request)
+        self.after_answer(f"{request} by UIDs" if by_uids else request)
         yield HTTPResponse(io.BytesIO(content), status=status, preload_content=False)
 
     def _answer(self, request, arguments):
@@ -218,6 +223,10 @@ class MemoryOrthanc(Node):
     @route("GET /cbir/engine/direct")
     def _direct_paths(self):
         return ".*"
+
+    @route("GET /system")
+    def _system(self):
+        return {} if self.limit_ends_query else {"Capabilities": {"HasExtendedFind": True}}
 
     @route("GET /statistics")
     def _statistics(self):
@@ -318,11 +327,11 @@ class MemoryOrthanc(Node):
 
     @route("POST /tools/bulk-content")
     def _bulk_content(self, body):
-        found = [(each, self.under(each)) for each in json.loads(body)["Resources"]]
+        reads = self._patient, self._study, self._series, self._instance
         return [
-            (self._study if each == files[0].study else self._series)(each)
-            for each, files in found
-            if files
+            reads[[file.patient, file.study, file.series, file.id].index(each)](each)
+            for each in json.loads(body)["Resources"]
+            for file in self.under(each)[:1]
         ]
 
     @route("POST /tools/lookup")
@@ -341,13 +350,17 @@ class MemoryOrthanc(Node):
     @route("POST /tools/find")
     def _find(self, body):
         query = json.loads(body)
-        assert query["Level"] == "Study"
+        stored = {
+            "Study": map(self._study, self._studies),
+            "Series": map(self._series, dict.fromkeys(f.series for f in self.files.values())),
+            "Instance": map(self._instance, self.files),
+        }
         found = [
-            study
-            for study in map(self._study, self._studies)
-            if set(query.get("Labels", ())) <= set(study["Labels"])
+            each
+            for each in stored[query["Level"]]
+            if set(query.get("Labels", ())) <= set(each.get("Labels", ()))
             and all(
-                matches(tag, study["MainDicomTags"].get(tag, ""), pattern)
+                matches(tag, each["MainDicomTags"].get(tag, ""), pattern)
                 for tag, pattern in query["Query"].items()
             )
         ]

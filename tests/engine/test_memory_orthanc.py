@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from orthanc_cbir.engine.orthanc.client import Archive
+from orthanc_cbir.engine.orthanc.directory import StudyDirectory
 from orthanc_cbir.engine.orthanc.labels import labels_by_study
 from orthanc_cbir.engine.orthanc.node import Node
 from orthanc_cbir.engine.orthanc.resources import Series, Study
@@ -22,11 +23,16 @@ class OpenNode(Node):
         return self.request(method, path, body, {})
 
 
+def timeless(study):
+    return replace(study, stable_since=None, series=sorted(study.series))
+
+
 class Observer:
     """Reads all that the engine would, with a name in place of what Orthanc makes up."""
 
-    def __init__(self, node):
+    def __init__(self, node, directory):
         self.node, self.archive = node, Archive(nodes_of(node))
+        StudyDirectory(directory, self.archive, bool)  # which keeps the UIDs
         self.cursor, self.versions = self.archive.last_change().last, set()
         self.earlier_jobs = set(self.archive.job_targets())
 
@@ -38,7 +44,7 @@ class Observer:
             all_series = {each.id: each for each in archive.series_of_study(study.id)}
             assert set(all_series) == set(study.series)
             bulk = archive.resources([study.id, ABSENT, *study.series])
-            assert Study.of(bulk.pop(study.id)).identity == study.identity
+            assert timeless(Study.of(bulk.pop(study.id))) == timeless(archive.study(study.id))
             assert {key: Series.of(each) for key, each in bulk.items()} == all_series
             names[study.id] = study.id
             seen[study.id] = (
@@ -49,6 +55,10 @@ class Observer:
             )
             for instance in archive.instances_of_study(study.id):
                 series = all_series[instance.series]
+                unfiltered = caller_of(self.node, unfiltered_on=archive)
+                unfiltered.expect([instance.id, ABSENT])
+                assert unfiltered.instance(instance.id) == instance
+                assert instance in unfiltered.members(series)
                 assert caller.instance(instance.id) == archive.instance(instance.id) == instance
                 assert archive.series(series.id) == series and instance.id in series.instances
                 assert instance.id in archive.find("SOPInstanceUID", instance.uid)
@@ -84,8 +94,9 @@ class Observer:
         }
 
 
-def test_it_answers_as_a_real_orthanc(pacs, orthanc):
-    real, memory = Observer(OpenNode(pacs.url, "", Settings())), Observer(orthanc)
+def test_it_answers_as_a_real_orthanc(pacs, orthanc, tmp_path):
+    real = Observer(OpenNode(pacs.url, "", Settings()), tmp_path / "real.sqlite")
+    memory = Observer(orthanc, tmp_path / "memory.sqlite")
 
     def compare():
         assert memory.look() == real.look()

@@ -4,7 +4,10 @@ import base64
 import os
 import shutil
 import time
+import timeit
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from pydicom.pixels.decoders.base import get_decoder
 
 from cbir_core.features.vgg16 import check_pictures
 from cbir_core.features.weights import WeightsError
+from orthanc_cbir.cli.client import Client
 from orthanc_cbir.cli.connection import connect
 from orthanc_cbir.cli.errors import CommandError
 from orthanc_cbir.cli.server.configuration import (
@@ -32,6 +36,8 @@ from orthanc_cbir.engine.workers.encoder import LOADING
 from orthanc_cbir.host.responses import STARTING
 
 _START_SECONDS = 120
+_SLOW_LOOK_UP_MS = 10
+_ABSENT = "-".join(["00000000"] * 5)
 _SYNTAXES = (
     uid.JPEGBaseline8Bit,
     uid.JPEGExtended12Bit,
@@ -158,7 +164,25 @@ class Checks:
         if code != 200:
             raise CommandError(f"A search fails: {answer.get('Message', f'HTTP {code}')}")
         counts = ("Indexed", "Pending", "Skipped", "Failed")
-        return "a search works; " + ", ".join(f"{status[n]:,} {n.lower()}" for n in counts)
+        counted = ", ".join(f"{status[n]:,} {n.lower()}" for n in counts)
+        return f"a search works; {counted}{look_up_advice(client)}"
+
+
+def look_up_advice(client: Client) -> str:
+    """Time the look-up of an instance beside that of a patient, and advise if it is slow."""
+    with suppress(CommandError):  # an access filter may refuse the question
+        instance, patient = (
+            min(timeit.repeat(partial(client.call, "GET", route), number=1, repeat=3))
+            for route in (f"/instances/{_ABSENT}", f"/patients/{_ABSENT}")
+        )
+        if (longer := 1000 * (instance - patient)) > _SLOW_LOOK_UP_MS:
+            return (
+                f". Orthanc takes {longer:.0f} ms to look up an instance, which slows every "
+                "picture, and searches under an access filter. On SQLite an index mends that: stop "
+                "Orthanc, back up its file `index`, and run on it `CREATE INDEX PublicTypeIndex ON "
+                "Resources(publicId, resourceType)`"
+            )
+    return ""
 
 
 def _contents(folder: Path) -> str:

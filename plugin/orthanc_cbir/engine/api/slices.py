@@ -102,9 +102,7 @@ def with_visible_start(stack: Stack, caller: Caller, pictures: Pictures) -> Stac
 
 
 def stack_of(series: Series, caller: Caller, pictures: Pictures) -> Stack:
-    members = sorted(
-        filter(None, map(caller.instance, series.instances)), key=lambda i: (i.number, i.uid)
-    )
+    members = sorted(caller.members(series), key=lambda i: (i.number, i.uid))
     reads_files = (
         series.modality in _WITH_POSITIONS
         and sum(member.frame_count > 1 for member in members) <= _MOST_FILES_READ

@@ -3,7 +3,9 @@
 import copy
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote_plus
 
@@ -11,9 +13,12 @@ from orthanc_cbir.engine.errors import ApiError, unknown
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, json_of
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.orthanc.resources import IDENTIFIER, Instance, Series, Study
+from orthanc_cbir.engine.orthanc.uids import in_bulk
 
 T = TypeVar("T")
 
+_AHEAD = 48
+"""About as many hits as a page of 20 looks at."""
 _FORBIDDEN, _UNKNOWN = (401, 403), 404
 """The only statuses that answer a permission check with a no."""
 # All else is passed on, since tokens can travel in any header or argument. Orthanc would take
@@ -26,6 +31,7 @@ _OWN_ARGUMENTS = re.compile(
     r"|_method|expand|full|short|simplify|requested-?tags|response-content|limit|since",
     re.IGNORECASE,
 )
+_PARENTS = {"studies": "ParentPatient", "series": "ParentStudy", "instances": "ParentSeries"}
 _SENDABLE = re.compile(r"[!-9;-~]+:[^\0\r\n]*")
 
 
@@ -49,6 +55,9 @@ class Caller:
     """Reads Orthanc with the caller's own credentials. What is unknown or forbidden is None.
 
     A check that fails raises `ArchiveDown`, so that it never passes for a refusal.
+
+    A filter judges a request by its address, so under one each resource is asked for at its own.
+    Without one, resources are fetched by the quickest route, and many at a time.
     """
 
     def __init__(self, nodes: Nodes, description: str) -> None:
@@ -65,7 +74,7 @@ class Caller:
         self.viewers: dict[str, str] = described.get("Viewers", {})
         """The page of each of Orthanc's own viewers that can be opened."""
         self.checks = 0
-        self._node = nodes.at(*described["Node"])
+        self._node, self._uids = nodes.at(*described["Node"]), nodes.uids
         self._headers = {
             name: value.encode().decode("latin-1")  # goes out as the UTF-8 that came in
             for name, value in described["Headers"].items()
@@ -80,6 +89,8 @@ class Caller:
             if not _OWN_ARGUMENTS.fullmatch(unquote_plus(argument.partition("=")[0]))
         )
         self._seen: dict[tuple[str, str], Any] = {}
+        self._fetched: dict[tuple[str, str], Any] = {}
+        """The JSON of what was fetched ahead. None for what that did not give."""
 
     def identify(self) -> None:
         """Asks the authorization plugin who is calling, and raises unless they may use our routes.
@@ -107,7 +118,7 @@ class Caller:
     def afresh(self) -> "Caller":
         """Returns the same caller, with nothing remembered of what they may read."""
         again = copy.copy(self)
-        again._seen = {}
+        again._seen, again._fetched = {}, {}
         return again
 
     def study(self, identifier: str) -> Study | None:
@@ -123,6 +134,21 @@ class Caller:
         instance = self._check("instances", identifier, Instance.of)
         return instance if instance and self.series(instance.series) else None
 
+    def members(self, series: Series) -> list[Instance]:
+        """The instances of a series that may be read."""
+        if not self.is_filtered:
+            listed = self._read(f"/series/{series.id}/instances") or []
+            self._fetched |= {("instances", each["ID"]): each for each in listed}
+        return list(filter(None, map(self.instance, series.instances)))
+
+    def expect(self, instances: Iterable[str]) -> None:
+        """Fetch the next of these, with their series and studies, unless the first is at hand."""
+        coming = iter(() if self.is_filtered else instances)
+        if (first := next(coming, None)) and ("instances", first) not in self._fetched:
+            found = self._fetch("instances", [first, *islice(coming, _AHEAD - 1)])
+            found = self._fetch("series", [each["ParentSeries"] for each in found])
+            self._fetch("studies", [each["ParentStudy"] for each in found])
+
     def require_study(self, identifier: str) -> Study:
         return _required(self.study(identifier), "study")
 
@@ -135,17 +161,36 @@ class Caller:
     def _check(self, level: str, identifier: str, parse: Callable[[Any], T]) -> T | None:
         if (level, identifier) not in self._seen and IDENTIFIER.fullmatch(identifier):
             self.checks += 1
-            self._seen[level, identifier] = self._read(f"/{level}/{identifier}", parse)
+            self._fetch(level, [identifier])
+            found = self._fetched.get((level, identifier)) or self._read(f"/{level}/{identifier}")
+            self._seen[level, identifier] = found and parse(found)
         return self._seen.get((level, identifier))
 
-    def _read(self, path: str, parse: Callable[[Any], T]) -> T | None:
+    def _fetch(self, level: str, identifiers: Iterable[str]) -> list[Any]:
+        """Fetch those that are new. This never says no: what it misses is asked for by itself."""
+        new = [each for each in dict.fromkeys(identifiers) if (level, each) not in self._fetched]
+        if self.is_filtered or not new:
+            return []
+        found: dict[str, Any] = {}
+        with suppress(ArchiveDown):
+            if self._node.finds_by_uid:
+                found = self._uids.find(new, self._post)
+            elif len(new) > 1:
+                found = in_bulk(new, self._post)
+        # An identifier of another level is unknown at this one.
+        found = {key: each for key, each in found.items() if _PARENTS[level] in each}
+        self._fetched |= {(level, each): found.get(each) for each in new}
+        return list(found.values())
+
+    def _read(self, path: str) -> Any:
         status, answer = self._get(path)
         if status in _FORBIDDEN and self.must_identify:
             # The plugin also refuses while its service is down, and once a login has run out.
             # So a refusal counts only if it is repeated just after the login was confirmed.
             self.identify()
             status, answer = self._get(path)
-        return parse(answer) if status == 200 else None
+        self._uids.note(answer)
+        return answer
 
     def _profile(self) -> Profile:
         """Fetches the profile. While its service is down, the plugin sends no answer at all."""
@@ -160,10 +205,13 @@ class Caller:
             )
         return Profile.of(answer)
 
-    def _get(self, path: str) -> tuple[int, Any]:
+    def _post(self, path: str, body: str) -> Any:
+        return self._get(path, "POST", body)[1]
+
+    def _get(self, path: str, method: str = "GET", body: str | None = None) -> tuple[int, Any]:
         """The status, which is 200 or a refusal, and the JSON of a 200."""
         path += f"?{self._query}" if self._query else ""
-        with self._node.request("GET", path, None, self._headers) as response:
+        with self._node.request(method, path, body, self._headers) as response:
             if response.status not in (200, *_FORBIDDEN, _UNKNOWN):
                 raise ArchiveDown(
                     "A permission check failed: Orthanc answers with status "

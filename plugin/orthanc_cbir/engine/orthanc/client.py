@@ -4,7 +4,7 @@ import datetime
 import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import IO, Any
 from urllib.parse import quote
@@ -17,6 +17,7 @@ from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node, json_of
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.orthanc.resources import ChangePage, Instance, Series, Study
 from orthanc_cbir.engine.orthanc.structured_reports import KeyObjectNote, StructuredReport
+from orthanc_cbir.engine.orthanc.uids import in_bulk
 
 _NOT_SERVING = (401, 403, 429, 502, 503, 504)
 """These are about the node or a proxy before it, whatever the token asked for."""
@@ -77,9 +78,12 @@ class Archive:
         return Instance.of(resource) if resource else None
 
     def resources(self, identifiers: Sequence[str]) -> dict[str, Any]:
-        """The JSON of many resources of any level, in one request. The absent are left out."""
-        query = json.dumps({"Resources": identifiers, "Metadata": False})
-        return {each["ID"]: each for each in self._post("/tools/bulk-content", query) or []}
+        """The JSON of many resources of any level, in few requests. The absent are left out."""
+        found: dict[str, Any] = {}
+        with suppress(ArchiveDown):  # another node may answer
+            if self.nodes.in_order()[0].finds_by_uid:
+                found = self.nodes.uids.find(identifiers, self._post)
+        return found | in_bulk([each for each in identifiers if each not in found], self._post)
 
     def studies_of_patient(self, patient: str) -> list[str]:
         return list((self._get(f"/patients/{patient}") or {}).get("Studies", []))
@@ -206,7 +210,9 @@ class Archive:
         with self._request(method, path, body) as response:
             if response.status not in (200, 404):
                 raise ArchiveDown(f"Orthanc answers with status {response.status}")
-            return json_of(response) if response.status == 200 else None
+            answer = json_of(response) if response.status == 200 else None
+        self.nodes.uids.note(answer)
+        return answer
 
     @contextmanager
     def _request(self, method: str, path: str, body: str | None) -> Iterator[BaseHTTPResponse]:

@@ -8,13 +8,13 @@ from functools import cache, cached_property
 from itertools import filterfalse, islice
 from pathlib import Path
 
-from cbir_core.index import number_of
 from orthanc_cbir.engine.background import Loop
 from orthanc_cbir.engine.database import Database, DatabaseError
 from orthanc_cbir.engine.orthanc.change_log import ChangeLogReader
 from orthanc_cbir.engine.orthanc.client import MOST_MATCHES, Archive
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node
 from orthanc_cbir.engine.orthanc.resources import Change, Series, Study
+from orthanc_cbir.engine.orthanc.uids import TABLE, hashed
 
 _FORMAT_1 = """
 CREATE TABLE studies (  -- as hashes, since an accession number may hold the PatientID
@@ -63,7 +63,7 @@ class StudyDirectory:
         self._stored_position: str | None = None
         self.loop = Loop("study directory", self.step)
         try:
-            self._database = Database(path, [_FORMAT_1, _FORMAT_2], durable=False)
+            self._open()
             for (position,) in self._database.query("SELECT position FROM complete"):
                 self._stored_position = position
         except DatabaseError:
@@ -76,7 +76,7 @@ class StudyDirectory:
         """Return the studies that had this value when they were last read. Orthanc is not asked."""
         statement = f"SELECT id FROM studies WHERE {_FIELDS[tag]} = ?"
         statement += " AND patient_id = ?" if patient_id else ""
-        values = map(_hashed, [value, patient_id] if patient_id else [value])
+        values = map(hashed, [value, patient_id] if patient_id else [value])
         try:
             return [study for (study,) in self._database.query(statement, *values)] if value else []
         except DatabaseError:
@@ -106,6 +106,7 @@ class StudyDirectory:
         with self._lock:
             if not self._is_lost and not self.archive.study(study):
                 self._database.query("DELETE FROM studies WHERE id = ?", study)
+                self.archive.nodes.uids.forget([study])
         self.loop.wake()
 
     def step(self) -> float:
@@ -198,7 +199,11 @@ class StudyDirectory:
         self._begin_again()
         for file in self._path.parent.glob(f"{self._path.name}*"):
             file.unlink(missing_ok=True)
-        self._database = Database(self._path, [_FORMAT_1, _FORMAT_2], durable=False)
+        self._open()
+
+    def _open(self) -> None:
+        self._database = Database(self._path, [_FORMAT_1, _FORMAT_2, TABLE], durable=False)
+        self.archive.nodes.uids.database = self._database
 
 
 class Studies:
@@ -288,8 +293,4 @@ def _can_match(value: str) -> bool:
 
 def _row(study: Study) -> tuple[str | int, ...]:
     values = study.uid, study.accession_number, study.patient_id, study.modified_from or ""
-    return study.id, *map(_hashed, values)
-
-
-def _hashed(value: str) -> int:
-    return number_of(value) >> 1  # SQLite's integers are signed
+    return study.id, *map(hashed, values)

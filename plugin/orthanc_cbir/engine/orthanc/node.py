@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -36,6 +37,14 @@ class Node:
             url, maxsize=_MOST_IDLE, timeout=_TIMEOUT, **(tls if url.startswith("https") else {})
         )
         self._direct: re.Pattern[str] | None = None
+
+    @cached_property
+    def finds_by_uid(self) -> bool:
+        """Whether it has "extended find", as from 1.12.5, and is best asked by UIDs."""
+        with self.request_with_token("GET", "/system", None) as response:
+            if response.status != 200:
+                raise ArchiveDown(f"Orthanc answers with status {response.status}")
+            return bool(json_of(response).get("Capabilities", {}).get("HasExtendedFind"))
 
     def request_with_token(
         self, method: str, path: str, body: str | None

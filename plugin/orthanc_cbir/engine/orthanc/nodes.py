@@ -3,6 +3,7 @@
 import threading
 
 from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node
+from orthanc_cbir.engine.orthanc.uids import Uids
 from orthanc_cbir.engine.settings import Settings, SettingsError, check_node
 
 
@@ -11,6 +12,7 @@ class Nodes:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.uids = Uids()
         self._lock = threading.Lock()
         self._nodes: list[Node] = []
         self._replaced: set[str] = set()

@@ -1,7 +1,7 @@
 """Decides which hits may be shown to the caller."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,12 +69,15 @@ class HitFilter:
         self._authorised: dict[str, AuthorisedHit] = {}
         self._request, self._caller, self._freshness = request, caller, freshness
         self._exclusions, self._cases = exclusions, cases
-        self._conditions = list(map(LabelCondition.of, request.labels))
+        self._conditions = [LabelCondition.of(each, cases.lexicon) for each in request.labels]
         self._deadline = time.monotonic() + seconds
         self._readable_in_a_row = 0
 
     def is_budget_spent(self) -> bool:
         return time.monotonic() > self._deadline or self._caller.checks > MOST_CHECKS
+
+    def look_ahead(self, coming: Iterator[Hit]) -> None:
+        self._caller.expect(hit.instance for hit in coming)
 
     def __call__(self, hit: Hit) -> HitDecision:
         request, exclusions = self._request, self._exclusions

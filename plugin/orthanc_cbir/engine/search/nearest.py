@@ -53,10 +53,10 @@ def close_from(
     """The least similarity that is close for this query. None if that cannot be told."""
     pictured = [(case, image) for case in nearest if (image := image_of(generation, case.hit))]
     landmarks = []
-    for case, image in pictured[:LANDMARKS]:
-        study = case.authorised.study
-        is_known = identifies(study.patient_id)
-        own = archive.studies_of_patient(study.patient) if is_known else [study.id]
+    first = [(case.authorised.study, image) for case, image in pictured[:LANDMARKS]]
+    patients = archive.resources([s.patient for s, _ in first if identifies(s.patient_id)])
+    for study, image in first:
+        own = patients[study.patient]["Studies"] if study.patient in patients else [study.id]
         landmarks.append(Landmark(*image, {*map(number_of, own), *query.excluded_studies}))
     closeness = Closeness(generation.index, query.like, landmarks)
     return closeness.threshold([(case.hit, *image) for case, image in pictured])

@@ -149,6 +149,7 @@ class Searcher:
                 replace(query, filter=replace(request.filter, studies=studies)),
                 wanted,
                 hit_filter=hit_filter,
+                look_ahead=hit_filter.look_ahead,
                 library=updater.library if updater else None,
                 # A model knows labels by their keys.
                 labels=lambda hit: map(label_key, hit_filter.authorised(hit).counted_labels.names),

@@ -28,6 +28,7 @@ class CaseReader:
             index,
             excluded,
         )
+        self.lexicon = index.lexicon
         self._entry = cache(lambda study: index.get(study.id) or Entry())
         self.case, self._reported = cache(self._case), cache(self._read_reports)
         self.findings = cache(self._findings)
@@ -41,7 +42,7 @@ class CaseReader:
             yield from self.case(study).labels
             yield from (label for each in self.findings(study) for label in each.labels)
 
-        return self._reported(study).is_normal(recorded(), self._index.lexicon)
+        return self._reported(study).is_normal(recorded(), self.lexicon)
 
     def outcome(self, study: Study, finding: Finding | None) -> Outcome:
         """Return what a hit counts as. The labels of its finding outrank its study's."""
@@ -49,7 +50,7 @@ class CaseReader:
             return Outcome(is_normal=True)
         if recorded := (finding.labels if finding else ()) or self.case(study).labels:
             masked = map(self.masker(study).label, recorded)
-            return Outcome(most_specific(masked, self._index.lexicon))
+            return Outcome(most_specific(masked, self.lexicon))
         return Outcome([x for x in self._reported(study).conclusions if x not in self._excluded])
 
     def key_images(self, study: Study) -> list[KeyImage]:
@@ -91,7 +92,7 @@ class CaseReader:
     def _read_reports(self, study: Study) -> Reported:
         if self._is_current(study) and (known := self._entry(study).reported):
             return known
-        mask, lexicon = self.masker(study), self._index.lexicon
+        mask, lexicon = self.masker(study), self.lexicon
         return Reported.of(self.case(study), mask, lexicon, lambda text: read(mask(text), lexicon))
 
     def _findings(self, study: Study) -> list[Finding]:

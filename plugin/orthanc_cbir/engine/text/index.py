@@ -222,7 +222,7 @@ class TextIndex:
 
         With `or_noted`, a finding's labels or text count as a diagnosis.
         """
-        if each := [self._meeting(LabelCondition.of(label)) for label in labels]:
+        if each := [self._meeting(LabelCondition.of(label, self.lexicon)) for label in labels]:
             return reduce(np.intersect1d, each)
         return self._where("noted" if or_noted else "noted AND diagnosed")
 

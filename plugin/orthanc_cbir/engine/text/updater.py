@@ -21,7 +21,7 @@ from orthanc_cbir.engine.text.index import StudyDocument, TextIndex
 
 logger = logging.getLogger(__name__)
 
-_AT_A_TIME, _FETCHED, _DELETIONS_AT_A_TIME = 150, 25, 10_000
+_AT_A_TIME, _FETCHED, _DELETIONS_AT_A_TIME = 150, 50, 10_000
 _LABEL_SECONDS = 3.0
 
 
@@ -94,6 +94,7 @@ class TextIndexUpdater:
         if self._records.label_prefix is not None and time.monotonic() > self._labels_due:
             self._poll_labels()
         with self._deleted.taking(_DELETIONS_AT_A_TIME) as (deleted, _):
+            self._archive.nodes.uids.forget(deleted)
             for instance in deleted:
                 marked = self._records.store.studies_with_findings(instance)
                 self.studies_changed([*self.index.quoting(instance), *marked])
