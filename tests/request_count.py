@@ -9,6 +9,7 @@ def requests_during(pacs, work):
     try:
         start = len(pacs.log)
         work()
-        return re.findall(r"\(http\) ((?:GET|POST) /\S*)", pacs.log[start:])[1:]
+        # Orthanc 1.13 logs each again as it ends, with its time.
+        return re.findall(r"\(http\) ((?:GET|POST) /\S*)$", pacs.log[start:], re.MULTILINE)[1:]
     finally:
         pacs.http.put("/tools/log-level-http", content="default").raise_for_status()

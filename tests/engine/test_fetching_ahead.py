@@ -1,6 +1,7 @@
 """Without an access filter, Orthanc is asked by UIDs and in batches. Under one, nothing changes."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -54,6 +55,17 @@ def test_twenty_hits_take_three_requests_and_sixty_under_a_filter(engine, orthan
     assert found(engine, caller_of(orthanc), like) == hits
     assert len(requests) == 60
     assert all(re.fullmatch("GET /(studies|series|instances)/[^/]+", each) for each in requests)
+
+
+def test_tasks_that_each_ask_for_an_instance_share_their_requests(engine, orthanc):
+    files, requests = stored(engine, *patients(5))
+    orthanc.forbidden = {files[0].id}
+    caller = caller_of(orthanc)
+    assert not caller.together([partial(caller.instance, each.id) for each in files])[0]
+    orthanc.forbidden, caller = set(), unfiltered(engine)
+    requests.clear()
+    given = caller.together([partial(caller.instance, each.id) for each in files])
+    assert [each.id for each in given] == [each.id for each in files] and requests == [FIND] * 3
 
 
 def test_a_limit_on_finds_loses_nothing(engine, orthanc):

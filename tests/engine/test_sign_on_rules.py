@@ -15,7 +15,7 @@ def identify(needs, status, answer=None):
     response = SimpleNamespace(status=status, read=lambda: json.dumps(answer))
     node = SimpleNamespace(request=lambda *_: nullcontext(response))
     described = {"Node": [], "User": None, "Headers": {}, "Query": "", "Needs": needs}
-    caller = Caller(SimpleNamespace(at=lambda: node), json.dumps(described))
+    caller = Caller(SimpleNamespace(at=lambda: node, uids=None), json.dumps(described))
     try:
         caller.identify()
     except ApiError as error:

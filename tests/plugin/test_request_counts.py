@@ -1,8 +1,9 @@
-"""Without an access filter, a search asks a real Orthanc little, and by the routes that stay flat."""
+"""Without an access filter, a search asks a real Orthanc little, by routes that stay flat."""
 
 import re
 
 from benchmarks.growth import Archive
+from tests.pacs import eventually
 from tests.request_count import requests_during
 
 SLOW = re.compile("GET /instances/[^/]+$")
@@ -21,10 +22,11 @@ def test_a_search_for_twenty_diagnosed_cases_makes_at_most_25_requests(pacs):
     def show():
         pacs.http.get(f"/instances/{stored[0]['ID']}/cbir/thumbnail").raise_for_status()
 
+    def holds(work, most):
+        requests = requests_during(pacs, work)
+        assert 3 <= len(requests) <= most and not any(map(SLOW.match, requests)), requests
+        return True
+
     # The background's requests are in the log too, now and then.
-    searching, showing = (
-        min((requests_during(pacs, work) for _ in range(3)), key=len) for work in (search, show)
-    )
-    print(searching, showing)
-    assert 3 <= len(searching) <= 25 and len(showing) <= 4
-    assert not any(map(SLOW.match, searching + showing))
+    eventually(lambda: holds(search, 25), 20)
+    eventually(lambda: holds(show, 4), 20)

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -51,6 +51,10 @@ class Profile(NamedTuple):
         return cls(None if is_anonymous else name or identifier, identifier, permissions)
 
 
+class _NotFetched(Exception):
+    pass
+
+
 class Caller:
     """Reads Orthanc with the caller's own credentials. What is unknown or forbidden is None.
 
@@ -91,6 +95,7 @@ class Caller:
         self._seen: dict[tuple[str, str], Any] = {}
         self._fetched: dict[tuple[str, str], Any] = {}
         """The JSON of what was fetched ahead. None for what that did not give."""
+        self._breaks_off = False
 
     def identify(self) -> None:
         """Asks the authorization plugin who is calling, and raises unless they may use our routes.
@@ -131,6 +136,8 @@ class Caller:
 
     def instance(self, identifier: str) -> Instance | None:
         """The instance, if its series and study may be read as well."""
+        if self._breaks_off and ("instances", identifier) not in self._fetched:
+            raise _NotFetched(identifier)
         instance = self._check("instances", identifier, Instance.of)
         return instance if instance and self.series(instance.series) else None
 
@@ -142,12 +149,35 @@ class Caller:
         return list(filter(None, map(self.instance, series.instances)))
 
     def expect(self, instances: Iterable[str]) -> None:
-        """Fetch the next of these, with their series and studies, unless the first is at hand."""
+        """Fetch the next of these, unless the first is at hand. They are read only if need be."""
         coming = iter(() if self.is_filtered else instances)
         if (first := next(coming, None)) and ("instances", first) not in self._fetched:
-            found = self._fetch("instances", [first, *islice(coming, _AHEAD - 1)])
-            found = self._fetch("series", [each["ParentSeries"] for each in found])
-            self._fetch("studies", [each["ParentStudy"] for each in found])
+            self.fetch([first, *islice(coming, _AHEAD - 1)])
+
+    def fetch(self, instances: Iterable[str]) -> None:
+        """Fetch instances that are about to be asked for, with their series and studies."""
+        found = self._fetch("instances", instances)
+        found = self._fetch("series", [each["ParentSeries"] for each in found])
+        self._fetch("studies", [each["ParentStudy"] for each in found])
+
+    def together(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """Run tasks that change nothing, and fetch at once the first instance that each lacks.
+
+        A task is broken off where it asks for that one, and is run again afterwards.
+        """
+        done: dict[int, T] = {}
+        lacking: list[str] = []
+        self._breaks_off = not self.is_filtered
+        try:
+            for place, task in enumerate(tasks):
+                try:
+                    done[place] = task()
+                except _NotFetched as wanted:
+                    lacking += wanted.args
+        finally:
+            self._breaks_off = False
+        self.fetch(lacking)
+        return [done[place] if place in done else task() for place, task in enumerate(tasks)]
 
     def require_study(self, identifier: str) -> Study:
         return _required(self.study(identifier), "study")

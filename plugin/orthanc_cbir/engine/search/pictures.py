@@ -81,6 +81,7 @@ class PictureChooser:
     ) -> None:
         self._generation, self._reader, self._lexicon = generation, reader, lexicon
         self._estimates = estimates
+        self._estimated: dict[object, tuple[int, Box | None] | None] = {}
         self._caller, self._findings = reader.access.caller, reader.access.records.findings
 
     def stacks(self, studies: Iterable[Study], wanted: Filter) -> dict[int, list[Stack]]:
@@ -132,9 +133,16 @@ class PictureChooser:
         labels = self._ordered(scope, wish, self._reader.outcome(scope.study, None).labels)
         wanted = [label for label in labels if self._misfit(scope, wish, [label])[0]]
         for label in [wish.only] if wish.only else (wanted or labels)[:_MOST_ESTIMATED]:
-            found = self._estimates.of(label, number_of(scope.study.id), scope.stacks or ())
+            found = self._estimate(label, scope)
             if found and (picture := self._indexed(scope, Shows.ESTIMATE, *found)):
                 yield replace(picture, labels=(label,))
+
+    def _estimate(self, label: str, scope: Scope) -> tuple[int, Box | None] | None:
+        """Made once, since `Caller.together` may have a picture chosen twice."""
+        study, stacks = number_of(scope.study.id), scope.stacks or ()
+        if (key := (label, study, *(s.held.tobytes() for s in stacks))) not in self._estimated:
+            self._estimated[key] = self._estimates.of(label, study, stacks)
+        return self._estimated[key]
 
     def overviews(self, scope: Scope) -> Iterator[Picture]:
         for stack in scope.stacks or ():
@@ -163,7 +171,7 @@ class PictureChooser:
         def shared(wanted: Iterable[str]) -> int:
             return sum(len(terms & terms_of(each, lexicon)) for each in wanted)
 
-        met = sum(LabelCondition.of(each).is_met(labels) for each in wish.labels)
+        met = sum(LabelCondition.of(each, lexicon).is_met(labels) for each in wish.labels)
         wanted = [wish.only] if wish.only else [wish.text, *wish.labels]
         return -met - shared(wanted), -shared(own[:1])
 

@@ -183,14 +183,16 @@ class Searcher:
         tally = differential(nearest, reader, peers)
         shown = [*cases, *(tile.cases[0] for tile in tally.tiles)]
         cards = Cards(generation, chooser, request, like, shown)
+        tasks = [partial(cards.of_result, each) for each in cases]
+        for each in tally.tiles:
+            label = None if each is tally.normal else each.label
+            tasks.append(partial(cards.of_tile, each.cases[0], label))
+        chosen = caller.together(tasks)
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
-            hits=list(map(cards.of_result, cases)),
+            hits=chosen[: len(cases)],
             differential=tally,
-            tiles=[
-                cards.of_tile(each.cases[0], None if each is tally.normal else each.label)
-                for each in tally.tiles
-            ],
+            tiles=chosen[len(cases) :],
             pending=pipeline.reconciler.counts()[State.PENDING]
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
