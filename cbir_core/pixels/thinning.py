@@ -1,12 +1,12 @@
 """Chooses which slices of a thin stack are encoded.
 
 The patient is cut into slabs of one step each, wherever the stack begins, so a slice that comes or
-goes changes only its own surroundings.
+goes changes only its own surroundings. The choice depends on nothing but the slices, since a copy
+of a study is recognised by the pixels of its encoded ones.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from itertools import pairwise
 
 MODALITIES = ("CT", "MR", "PT")
@@ -25,29 +25,25 @@ def is_one_pass(depths: Sequence[float]) -> bool:
 
 
 def slab_of(depth: float, step: float) -> int:
-    return math.floor(round(depth / step + 0.5, 6))
+    return math.floor(round(depth / step, 6))
 
 
-def chosen(depths: Sequence[float], step: float, fixed: Set[int], preferred: Set[int]) -> set[int]:
-    """The places in `depths` to encode: those `fixed`, one in each slab, and one in each wide gap.
+def chosen(depths: Sequence[float], step: float) -> set[int]:
+    """The places to encode: the first of each slab, and the middle of each gap that is too wide.
 
-    The depths are those of one pass, in its order.
+    The depths are in the order of the slices' numbers, in which they mostly arrive too.
     """
-    slabs = defaultdict(list)
+    if not (step and is_one_pass(depths)):
+        return set(range(len(depths)))
+    firsts: dict[int, int] = {}
     for place, depth in enumerate(depths):
-        slabs[slab_of(depth, step)].append(place)
-
-    def nearest(places: Sequence[int], depth: float) -> int:
-        return min(places, key=lambda place: (place not in preferred, abs(depths[place] - depth)))
-
-    kept = set(fixed)
-    for slab, places in slabs.items():
-        if kept.isdisjoint(places):
-            kept.add(nearest(places, slab * step))
-    gaps = list(pairwise(sorted(kept)))
+        firsts.setdefault(slab_of(depth, step), place)
+    kept, gaps = set(firsts.values()), list(pairwise(firsts.values()))
     while gaps:
         first, last = gaps.pop()
         if last - first > 1 and abs(depths[last] - depths[first]) > WIDEST_GAP * step:
-            kept.add(middle := nearest(range(first + 1, last), (depths[first] + depths[last]) / 2))
+            centre = (depths[first] + depths[last]) / 2
+            _, middle = min((abs(depths[at] - centre), at) for at in range(first + 1, last))
+            kept.add(middle)
             gaps += (first, middle), (middle, last)
     return kept

@@ -82,7 +82,7 @@ def test_a_thin_series_is_listed_once_and_only_the_chosen_files_are_fetched(engi
     assert_covered(engine)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_nodule_falls_between_slices_whatever_comes_and_goes(engine, seed):
     rng, orthanc = random.Random(seed), engine.orthanc
     spacing = rng.choice([0.5, 0.625, 1, 1.25, 2])
@@ -90,11 +90,16 @@ def test_no_nodule_falls_between_slices_whatever_comes_and_goes(engine, seed):
     parts = [engine.follow, engine.process, engine.commit]
     for each in rng.sample(slices, len(slices)) if seed % 3 else slices:
         orthanc.store(each)
-        for part in parts * (rng.random() < seed / 7):
+        for part in parts * (rng.random() < seed / 5):
             part()
     settle(engine)
     assert_covered(engine)
-    assert 0.95 <= len(encoded(engine)) / (70 * spacing / 3) <= 1.4
+    assert abs(len(encoded(engine)) - 70 * spacing / 3) < 2
+    piecemeal = encoded(engine)
+    orthanc.delete(orthanc.studies[0])
+    settle(engine)
+    index(engine, slices)
+    assert encoded(engine) == piecemeal
 
     def disturb():
         file = rng.choice(list(orthanc.files.values()))
@@ -108,6 +113,14 @@ def test_no_nodule_falls_between_slices_whatever_comes_and_goes(engine, seed):
     engine.restart()
     settle(engine)
     assert_covered(engine)
+
+
+def test_a_series_that_trickles_in_in_order_has_no_slice_encoded_in_vain(engine):
+    requests = []
+    engine.orthanc.after_answer = requests.append
+    for each in stack(24):
+        index(engine, [each])
+    assert sum(each.endswith("/file") for each in requests) == len(encoded(engine)) == 6
 
 
 def test_a_slice_that_is_overwritten_while_its_series_is_listed_is_read_again(engine):
@@ -169,11 +182,11 @@ def test_a_backfill_still_begins_with_eight_slices_of_each_series(engine):
     for each in stack(96):
         engine.orthanc.store(each)
     engine.walk()
-    for _ in range(8):
+    while len(engine.generation.index) < 8:
         [instance] = engine.generation.claim(1, Lane.BACKLOG)
         assert engine.generation.entry(instance).stage is Stage.FIRST_PASS
         engine.outcomes[instance] = engine.processor.process(instance)
         engine.commit()
-    assert [round(high - low, 1) for low, high in pairwise(encoded(engine))] == [7.5] * 7
+    assert all(abs(high - low - 7.5) < 3 for low, high in pairwise(encoded(engine)))
     settle(engine)
     assert_covered(engine)

@@ -19,11 +19,10 @@ class Role(enum.IntEnum):
     CHOSEN = 1
     """It is in the queue, to be encoded."""
     WAITING = 2
-    """It is pending but not in the queue, until the chosen slice of its slab is encoded."""
+    """It is pending, and mostly not in the queue, until the chosen slice of its slab is encoded."""
     PASSED_OVER = 3
     UNDECIDED = 4
-    """Only within the transaction that adds it, as is the next."""
-    PREFERRED = 5
+    """Only within the transaction that adds it."""
 
 
 class Slice(NamedTuple):

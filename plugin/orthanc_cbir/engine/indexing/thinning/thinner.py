@@ -1,7 +1,7 @@
 """Gives each slice its role, whenever its series gains or loses one."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from cbir_core.index import Index, Transaction
@@ -34,10 +34,8 @@ class Thinner:
         entry = view.get(stored.id)
         if not (entry and entry.is_unread and (row := Slice.of(stored))):
             return
-        if AnnotationTables(transaction).watchers(stored.uid):  # whose findings wait for it
-            row = row._replace(role=Role.CHOSEN)
-        elif entry.stage is Stage.FIRST_PASS:
-            row = row._replace(role=Role.PREFERRED)
+        if AnnotationTables(transaction).watchers(stored.uid):
+            row = row._replace(role=Role.WAITING)  # but still queued, since findings wait for it
         view.put(stored.id, replace(entry, version=stored.version, study=study, number=row.number))
         table.put(stored.series, stored.id, row)
         self._unsettled.add(stored.series)
@@ -70,58 +68,50 @@ class Thinner:
         for instance, row in sorted(slices, key=lambda each: (each[1].number, each[1].depth)):
             stacks[row.stack][instance] = row
         for stack in stacks.values():
-            kept, needed = self._choose(list(stack.values()))
-            if needed != kept and not drop:
+            kept = thinning.chosen([row.depth for row in stack.values()], self.step_mm)
+            encoded = {at for at, row in enumerate(stack.values()) if row.role == Role.ENCODED}
+            if kept < encoded and not drop:
                 self.with_spares.add(series)
-            for instance, (role, stand_in) in self._roles(stack, needed if drop else kept).items():
+            if kept < encoded and drop:
+                encoded = kept
+            for instance, (role, stand_in) in self._roles(stack, kept, encoded).items():
                 if role != (row := stack[instance]).role:
                     table.put(series, instance, row._replace(role=role))
                     self._change_entry(transaction, instance, role, stand_in)
-                    if stand_in:
+                    if role is Role.PASSED_OVER:
                         space = stack[stand_in].frame_of_reference
                         self._annotations.image_indexed(transaction, row.uid, space)
 
-    def _choose(self, stack: Sequence[Slice]) -> tuple[set[int], set[int]]:
-        """The places of the slices to have encoded, and the same without those that are spare."""
-        step, depths = self.step_mm, [row.depth for row in stack]
-        if not (step and thinning.is_one_pass(depths)):
-            return set(range(len(stack))), set(range(len(stack)))
-        encoded, queued = _places(stack, Role.ENCODED), _places(stack, Role.CHOSEN)
-        kept = thinning.chosen(depths, step, encoded | queued, _places(stack, Role.PREFERRED))
-        return kept, thinning.chosen(depths, step, set(), encoded) if kept == encoded else kept
-
-    def _roles(self, stack: Mapping[str, Slice], kept: set[int]) -> dict[str, tuple[Role, str]]:
-        """Each slice's role and, if it is passed over, the one that stands for it."""
+    def _roles(
+        self, stack: Mapping[str, Slice], kept: set[int], encoded: set[int]
+    ) -> dict[str, tuple[Role, str]]:
+        """Each slice's role, and the one of its slab that stands for it, or will."""
         instances, step = list(stack), self.step_mm
-        encoded = kept & _places(stack.values(), Role.ENCODED)
         slabs = [thinning.slab_of(row.depth, step) if step else 0 for row in stack.values()]
-        stand_ins = {slabs[place]: instances[place] for place in encoded}
+        stand_ins = {slabs[place]: place for place in (*kept, *encoded)}
 
-        def role(place: int) -> tuple[Role, str]:
-            if place in kept:
-                return Role.ENCODED if place in encoded else Role.CHOSEN, ""
-            stand_in = stand_ins.get(slabs[place], "")
-            return Role.PASSED_OVER if stand_in else Role.WAITING, stand_in
+        def role(place: int) -> Role:
+            if place in encoded or place in kept:
+                return Role.ENCODED if place in encoded else Role.CHOSEN
+            return Role.PASSED_OVER if stand_ins[slabs[place]] in encoded else Role.WAITING
 
-        return {instance: role(place) for place, instance in enumerate(instances)}
+        return {i: (role(at), instances[stand_ins[slabs[at]]]) for at, i in enumerate(instances)}
 
     def _change_entry(
         self, transaction: Transaction, instance: str, role: Role, stand_in: str
     ) -> None:
         view = InstanceQueue(transaction)
-        before = view.get(instance)
-        assert before
+        before, other = view.get(instance), view.get(stand_in)
+        assert before and other
         if before.keys:
             self._index.remove(transaction, before.keys)
         entry = Entry(State.PENDING, "", before.version, before.study, before.number)
-        if stand_in and (other := view.get(stand_in)):
+        if role is Role.PASSED_OVER:
             shared = replace(entry, partition=other.partition, issuer=other.issuer)
             view.put(instance, replace(shared, state=State.INDEXED, reason=PASSED_OVER))
         elif role is Role.WAITING:
             view.put(instance, entry)
+            if before.stage is Stage.FIRST_PASS and other.stage is Stage.FILL_IN:
+                view.put(stand_in, replace(other, place=before.place))
         elif not before.place:
             view.enqueue(instance, entry, Lane.RETRY)
-
-
-def _places(stack: Iterable[Slice], role: Role) -> set[int]:
-    return {place for place, row in enumerate(stack) if row.role == role}
