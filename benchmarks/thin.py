@@ -18,6 +18,8 @@ from tests.shared import DATA
 
 THIN_MM, SLICES, PATIENTS, SIDE = 0.625, 32, 60, 512
 NODULE_HU, FIRST = 30, 10
+LUNG_MM = 35, 68
+"""Where a series may begin in the first chest, to have lung but not the real nodule."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def store_patient(pacs, chest, random, has_nodule):
     """Returns the study, the depth of each instance, and the nodule."""
     place = None
     while place is None:
-        start = random.uniform(0, len(chest.values) * chest.step_mm)
+        start = random.uniform(*LUNG_MM)
         warp = cv2.getRotationMatrix2D((256, 256), random.uniform(-9, 9), random.uniform(0.85, 1))
         middle = random.uniform(6, SLICES * THIN_MM - 6)
 
@@ -129,10 +131,9 @@ def card(hit, depths, nodule, width):
 
 
 def run(scratch, count=None):
-    random, real, patients, shares = np.random.default_rng(0), chests(), {}, []
+    random, chest, patients, shares = np.random.default_rng(0), chests()[0], {}, []
     with Pacs(scratch / "pacs") as pacs:
         for number in range(count or PATIENTS):
-            chest = real[number // 3 % len(real)]
             study, *rest = store_patient(pacs, chest, random, number % 3 > 0)
             patients[study] = *rest, SIDE * chest.pixel_mm
         for step in 3, 0:
