@@ -8,6 +8,8 @@ from pathlib import Path
 
 NAMES = [
     "indexing",
+    "thin",
+    "timings",
     "backfill",
     "spots",
     "scan",
@@ -62,10 +64,15 @@ def main() -> None:
     parser.add_argument("--orthanc", metavar="VERSION", help="growth: such as 1.10")
     parser.add_argument("--kills", type=int, metavar="N", default=100, help="kills: so many")
     parser.add_argument("--series", type=int, metavar="N", default=100, help="backfill: N series")
+    parser.add_argument("--slices", type=int, metavar="N", help="indexing: N in each series")
+    parser.add_argument("--rounds", type=int, metavar="N", help="indexing: so many")
+    parser.add_argument("--patients", type=int, metavar="N", help="thin: so many")
     add_series_options(parser)
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
     options["growth"] = arguments.studies, arguments.indexed, arguments.database, arguments.orthanc
+    options["indexing"] = arguments.slices, arguments.rounds
+    options["thin"] = (arguments.patients,)
     options["kills"] = (arguments.kills,)
     options["backfill"] = (arguments.series,)
     options["series"] = (

@@ -1,7 +1,8 @@
 """From the scores of images to the order of cases."""
 
+import copy
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,6 +92,14 @@ class CaseQueue:
         key = int(self._compared.candidates["key"][row := self._best_of(rows)])
         query_image = int(self._compared.visual[: liked[-1].images.stop, row].argmax())
         return RankedCase(-negated, float(similarity), case, self.best_study, key, query_image)
+
+    def following(self) -> Iterator[int]:
+        """Yield the best image of each case after the best, and leave the queue as it is."""
+        rest = copy.copy(self)
+        rest._queue = list(self._queue)
+        while len(rest) > 1:
+            rest.drop_case()
+            yield rest.best().key
 
     def drop_case(self) -> None:
         heapq.heappop(self._queue)

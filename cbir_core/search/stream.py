@@ -1,6 +1,5 @@
 """Goes down one order of an index's cases, and widens the search as more are wanted."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -9,7 +8,6 @@ import numpy as np
 
 from cbir_core.arrays import Arrays
 from cbir_core.index import Index
-from cbir_core.search.cases import CaseQueue
 from cbir_core.search.comparison import Comparison
 from cbir_core.search.filters import RowFilter
 from cbir_core.search.query import Hit, HitDecision, Query
@@ -126,7 +124,7 @@ def _by_similarity(
                 continue
             yield True
             best = cases.best()
-            stream.announce(chain([best.key], _following(cases)))
+            stream.announce(chain([best.key], cases.following()))
             similarity = min(max(best.similarity, 0.0), 1.0)
             decision = stream.offer(
                 best.key, best.case, best.study, best.score, similarity, best.query_image
@@ -139,15 +137,6 @@ def _by_similarity(
             return
         yield True
     yield False
-
-
-def _following(cases: CaseQueue) -> Iterator[int]:
-    """Yields the best image of each case after the best, and leaves the queue as it is."""
-    rest = copy.copy(cases)
-    rest._queue = list(cases._queue)
-    while len(rest) > 1:
-        rest.drop_case()
-        yield rest.best().key
 
 
 def _by_relevance(index: Index, query: Query, stream: HitStream) -> Iterator[bool]:

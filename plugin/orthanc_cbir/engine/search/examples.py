@@ -244,6 +244,7 @@ class ExampleResolver:
         reasons = [entry.reason for entry in entries.values() if entry.reason]
         room = min(_ENCODED_ON_THE_SPOT, self._most - len(chosen))
         fresh: list[tuple[str, int | None]] = [(i, None) for i in _round_robin(waiting)]
+        self._caller.fetch(instance for instance, _ in chosen)
         for instance, frame in [*chosen, *fresh[:_TRIED_ON_THE_SPOT]]:
             if frame is None and room <= 0:
                 break

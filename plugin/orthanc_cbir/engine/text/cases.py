@@ -1,6 +1,7 @@
 """Reads the cases of a search's hits, taking from the text index what it has read already."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from cbir_core.text.reading import Clause, read
@@ -63,7 +64,11 @@ class CaseReader:
         found = [k for k in entry.key_images if (may_read(k.source) if k.source else may_cite)]
         # One that names nothing is likelier to show the diagnosis than one of something else.
         found.sort(key=lambda key: (set(concluded).isdisjoint(key.labels), bool(key.labels)))
-        return [key for key in found[:_MOST_KEY_IMAGES] if may_read(key.instance)]
+        return [
+            replace(key, labels=[label for label in key.labels if label not in self._excluded])
+            for key in found[:_MOST_KEY_IMAGES]
+            if may_read(key.instance)
+        ]
 
     def hides_words(self, study: Study) -> bool:
         """Whether the index finds the study by words that are forbidden, withheld or withdrawn."""
