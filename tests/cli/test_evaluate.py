@@ -32,7 +32,7 @@ def test_a_folder_of_classes_gets_a_report(tmp_path, weights, monkeypatch):
     assert (result["images"], result["labels"]) == (48, 4)
     default, paper = result["methods"]["vgg16-fft"], result["methods"]["vgg16-fft-paper"]
     assert default["quality"]["precision_at"]["10"]["mean"] > 0.95
-    assert (default["cost"]["feature_bytes"], default["cost"]["code_bytes"]) == (5084, 192)
+    assert (default["cost"]["feature_bytes"], default["cost"]["code_bytes"]) == (5868, 192)
     assert default["marked"] is None
     assert list(default["rankings"]) == ["Looks", "Balanced", "Learnt"]
     assert default["rankings"]["Balanced"]["right_label_absent"] == 0
