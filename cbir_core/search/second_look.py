@@ -6,6 +6,7 @@ seen in a window around the mark's density.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import cv2
@@ -32,6 +33,11 @@ _GOOD_ALONE = 0.45
 _NEARLY_AS_GOOD = 0.05
 _WINDOW, _WINDOW_STEP = 48, 8
 """In greys: about 150 HU. It moves in steps, so that like marks see the same pictures."""
+_CLEARER = 1.1
+"""So many times better must a neighbouring slice have the mark's greys, to be shown instead."""
+
+SliceChoice = Callable[[Hit, Sequence[Picture]], int]
+"""Given the pictures of a hit with a box and then of slices beside it, says which to look at."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +48,19 @@ class Pixels:
     """The picture with the mark, as the network sees it."""
     is_ct: bool
     pictures: Callable[[Sequence[Hit]], Iterable[tuple[Hit, Picture]]]
-    """For each case its hit's picture, or none, or also others of it that the caller may see."""
+    """For each hit the picture that it is shown on, or none."""
     patches: Callable[[Sequence[Picture]], Floats | None]
     """(pictures, side, side, values), or None if the network does not run."""
+    choose_slices: Callable[[Sequence[Hit], SliceChoice], None] = lambda *_: None
+    """Has each hit in a thin series shown on the chosen slice, which the index need not hold."""
 
 
 def looked_again(hits: Iterable[Hit], marked: MarkedExample, pixels: Pixels) -> Iterator[Hit]:
     """The same cases, with the leaders in a new order. Each place keeps its score."""
     hits = iter(hits)
     leaders = list(islice(hits, LEADERS))
-    best = {hit.case: hit for hit in leaders}
-    for hit in sorted(_rescored(leaders, marked, pixels), key=lambda hit: hit.score):
-        best[hit.case] = hit
+    pixels.choose_slices(leaders, partial(_clearest, marked))
+    best = {hit.case: hit for hit in (*leaders, *_rescored(leaders, marked, pixels))}
     ordered = sorted(best.values(), key=lambda hit: -hit.score)
     yield from (replace(hit, score=old.score) for hit, old in zip(ordered, leaders, strict=True))
     yield from hits
@@ -78,6 +85,15 @@ def _rescored(leaders: Sequence[Hit], marked: MarkedExample, pixels: Pixels) -> 
     ]
     usual, weight = np.median([cosine for _, cosine in found]), _WEIGHT / (1 + marked.weight)
     return [replace(hit, score=hit.score + weight * float(c - usual)) for hit, c in found]
+
+
+def _clearest(marked: MarkedExample, hit: Hit, pictures: Sequence[Picture]) -> int:
+    """Which slice best has the mark's greys in the hit's box. It takes no pass of the network."""
+    assert hit.region
+    places = marked.matcher.density.places(np.array(list(map(spots.greys, pictures))))
+    rows, columns = hit.framing.to_network(hit.region).slices(GRID, GRID)
+    fits = places[:, rows, columns].max(axis=(1, 2))
+    return int(fits.argmax()) if fits.max() > _CLEARER * fits[0] else 0
 
 
 def _window(mark: Features) -> Picture:

@@ -23,10 +23,10 @@ SIDE, RADIUS = 448, 11
 PLACES = {"query": (120, 130), "elsewhere": (330, 300), "below": (200, 350)}
 
 
-def scene(seed, nodule=None, motif="blobs"):
+def scene(seed, nodule=None, motif="blobs", radius=RADIUS):
     image = (picture(motif, seed, SIDE) // 3).astype(np.uint8)
     if nodule:
-        cv2.circle(image, nodule, RADIUS, 230, -1)
+        cv2.circle(image, nodule, radius, 230, -1)
     return open_image(io.BytesIO(cv2.imencode(".png", image)[1].tobytes())).frame(0)
 
 
@@ -118,6 +118,20 @@ def test_a_second_look_finds_the_lesion_and_does_without_a_picture(
     assert second["below"].region == first["below"].region
     assert second["elsewhere"].region != first["elsewhere"].region
     assert PLACES["elsewhere"] == centre(second["elsewhere"].region)
+
+
+def test_a_second_look_takes_the_slice_that_shows_the_lesion_clearly(index, described, cases):
+    at, chosen = PLACES["elsewhere"], []
+    grazed, whole = scene(1, at, radius=4), cases["elsewhere"][0]
+
+    def choose_slices(hits, choose):
+        [hit] = [h for h, name in zip(hits, studies(hits), strict=True) if name == "elsewhere"]
+        for slices in [grazed, scene(1, PLACES["below"]), whole], [whole, grazed, whole]:
+            chosen.append(choose(hit, list(map(METHOD.view.of, slices))))
+
+    pixels = Pixels(None, False, lambda _: [], None, choose_slices)
+    search(index, asked(described), 5, second_look=pixels)
+    assert chosen == [2, 0]
 
 
 def test_the_same_mr_sequence_comes_first(tmp_path, described, encoder, cases):

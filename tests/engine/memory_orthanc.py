@@ -355,12 +355,19 @@ class MemoryOrthanc(Node):
             "Series": map(self._series, dict.fromkeys(f.series for f in self.files.values())),
             "Instance": map(self._instance, self.files),
         }
+
+        def tags(resource):
+            study = resource.get("ParentStudy")
+            return (self._study(study)["MainDicomTags"] if study else {}) | resource[
+                "MainDicomTags"
+            ]
+
         found = [
             each
             for each in stored[query["Level"]]
             if set(query.get("Labels", ())) <= set(each.get("Labels", ()))
             and all(
-                matches(tag, each["MainDicomTags"].get(tag, ""), pattern)
+                matches(tag, tags(each).get(tag, ""), pattern)
                 for tag, pattern in query["Query"].items()
             )
         ]

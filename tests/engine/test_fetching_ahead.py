@@ -120,3 +120,13 @@ def test_no_uid_outlasts_its_study(engine, orthanc, while_down):
     engine.settle()
     kept = {uid for (uid,) in engine.archive.nodes.uids.database.query("SELECT uid FROM uids")}
     assert kept == {files[1].dataset.get(f"{n}InstanceUID") for n in ("Study", "Series", "SOP")}
+
+
+@pytest.mark.parametrize("find_limit", [None, 2])
+def test_series_that_were_never_read_are_found_by_their_studies(engine, orthanc, find_limit):
+    files, requests = stored(engine, *patients(5), image("namesake", "1.1"))
+    orthanc.find_limit = find_limit
+    engine.archive.nodes.uids.forget(each.series for each in files)
+    (studies := engine.cases.directory.view()).fetch([f.study for f in files[:5]], with_series=True)
+    assert all([s.id for s in studies.series(f.study)] == [f.series] for f in files[:5])
+    assert set(requests) == {FIND} and (find_limit or len(requests) == 2)

@@ -2,14 +2,30 @@
 
 import contextlib
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
+from cbir_core.pixels.framing import WHOLE
+from cbir_core.search import Example, Level, Query, search
 from orthanc_cbir.engine.indexing.queue import Lane, Stage, State
+from orthanc_cbir.engine.search.exclusions import QueryExclusions
+from orthanc_cbir.engine.search.freshness import Freshness
+from orthanc_cbir.engine.search.hit_filter import HitFilter
+from orthanc_cbir.engine.search.request import Search
+from orthanc_cbir.engine.search.second_look import SecondLooks
 from orthanc_cbir.engine.settings import Settings
-from tests.engine.memory_orthanc import MemoryOrthanc
-from tests.engine.stepped import UNSEARCHABLE, SteppedEngine, image
+from orthanc_cbir.engine.workers.files import Files
+from tests.engine.memory_orthanc import MemoryOrthanc, caller_of
+from tests.engine.stepped import (
+    UNSEARCHABLE,
+    HashingDecoders,
+    SteppedEngine,
+    digest_of,
+    features_of,
+    image,
+)
 
 
 def cut(number, depth, **tags):
@@ -190,3 +206,31 @@ def test_a_backfill_still_begins_with_eight_slices_of_each_series(engine):
     assert all(abs(high - low - 7.5) < 3 for low, high in pairwise(encoded(engine)))
     settle(engine)
     assert_covered(engine)
+
+
+@pytest.mark.parametrize("obstacle", [None, "forbidden", "overwritten", "level"])
+def test_a_second_look_lands_on_a_passed_over_slice_that_the_caller_may_read(engine, obstacle):
+    files, generation = index(engine, stack(15)), engine.generation
+    before, own, after = files[7], files[5], files[3]  # as a reader scrolls
+    if obstacle == "forbidden":
+        engine.orthanc.forbidden = {after.id}
+    if obstacle == "overwritten":
+        engine.orthanc.store(cut(4, 50))
+    caller, level = (
+        caller_of(engine.orthanc),
+        Level.INSTANCE if obstacle == "level" else Level.STUDY,
+    )
+    hit_filter = HitFilter(
+        *(Search([], level=level), caller, Freshness(generation, id, engine.cases.findings, None)),
+        QueryExclusions(engine.archive, generation.index, [], bool),
+        *(engine.cases.reader(caller), 3600),
+    )
+    like = Example(features_of([digest_of(own.content)]), ["CT"])
+    [hit] = search(generation.index, Query([like]), 1, hit_filter=hit_filter).hits
+    assert hit.instance == own.id
+    looks = SecondLooks(Files(engine.archive, engine.folder, id), HashingDecoders())
+    boxed = [replace(hit, region=WHOLE)]
+    looks._choose_slices(None, hit_filter, boxed, lambda _, pictures: len(pictures) - 1)
+    [(_, picture)] = looks._pictures(None, hit_filter, boxed)
+    shown = {None: after, "level": own}.get(obstacle, before)
+    assert (hit_filter.authorised(hit).instance.id, picture) == (shown.id, digest_of(shown.content))

@@ -17,7 +17,7 @@ from orthanc_cbir.engine.orthanc.node import ArchiveDown, Node, json_of
 from orthanc_cbir.engine.orthanc.nodes import Nodes
 from orthanc_cbir.engine.orthanc.resources import ChangePage, Instance, Series, Study
 from orthanc_cbir.engine.orthanc.structured_reports import KeyObjectNote, StructuredReport
-from orthanc_cbir.engine.orthanc.uids import in_bulk
+from orthanc_cbir.engine.orthanc.uids import by_uids, in_bulk
 
 _NOT_SERVING = (401, 403, 429, 502, 503, 504)
 """These are about the node or a proxy before it, whatever the token asked for."""
@@ -84,6 +84,15 @@ class Archive:
             if self.nodes.in_order()[0].finds_by_uid:
                 found = self.nodes.uids.find(identifiers, self._post)
         return found | in_bulk([each for each in identifiers if each not in found], self._post)
+
+    def series_of_studies(self, studies: Iterable[Study]) -> dict[str, Series]:
+        """Those that a few dozen studies list. They need never have been read before."""
+        wanted = {series: study.uid for study in studies for series in study.series}
+        found: dict[str, Any] = {}
+        if self.nodes.in_order()[0].finds_by_uid:
+            found = by_uids("Series", "StudyInstanceUID", wanted, self._post)
+        found |= self.resources([each for each in wanted if each not in found])
+        return {identifier: Series.of(each) for identifier, each in found.items()}
 
     def studies_of_patient(self, patient: str) -> list[str]:
         return list((self._get(f"/patients/{patient}") or {}).get("Studies", []))

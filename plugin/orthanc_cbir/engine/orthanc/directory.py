@@ -240,14 +240,10 @@ class Studies:
         with contextlib.suppress(ArchiveDown):
             studies = list(map(Study.of, self.archive.resources(wanted).values()))
             self._known |= {study.id: study for study in studies}
-            series = (
-                self.archive.resources([s for each in studies for s in each.series])
-                if with_series
-                else {}
-            )
+            series = self.archive.series_of_studies(studies) if with_series else {}
             for study in studies:
                 if all(each in series for each in study.series):
-                    self._series[study.id] = [Series.of(series[each]) for each in study.series]
+                    self._series[study.id] = [series[each] for each in study.series]
 
     def with_uid(self, uid: str) -> list[Study]:
         return self._find("StudyInstanceUID", uid, "")

@@ -6,7 +6,7 @@ and finds a list of UIDs at once. For earlier ones it is the other way round.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -60,14 +60,7 @@ class Uids:
         """Return the JSON of those that `/tools/find` gives. The others may yet be stored."""
         found: dict[str, Any] = {}
         for level, tag, missing in self._batches(identifiers):
-            # `LimitFindResults` cuts an answer short without saying so.
-            while missing:
-                query = {"Level": level, "Query": {tag: "\\".join(set(missing.values()))}}
-                options = {"Expand": True, "Limit": _NAMESAKES * len(missing)}
-                answer = post("/tools/find", json.dumps(query | options)) or []
-                if not (new := {r["ID"]: r for r in answer if missing.pop(r["ID"], None)}):
-                    break
-                found |= new
+            found |= by_uids(level, tag, missing, post)
         return found
 
     def _batches(self, identifiers: Iterable[str]) -> Iterator[tuple[str, str, dict[str, str]]]:
@@ -85,6 +78,23 @@ class Uids:
             if values and self.database:
                 return self.database.query(statement, json.dumps(values))
         return []
+
+
+def by_uids(
+    level: str, tag: str, wanted: Mapping[str, str], post: Callable[[str, str], Any]
+) -> dict[str, Any]:
+    """Return the JSON of resources, each given with its own UID or that of one above it."""
+    found: dict[str, Any] = {}
+    missing = {each: uid for each, uid in wanted.items() if _PLAIN.fullmatch(uid)}
+    # `LimitFindResults` cuts an answer short without saying so.
+    while missing:
+        query = {"Level": level, "Query": {tag: "\\".join(set(missing.values()))}}
+        options = {"Expand": True, "Limit": _NAMESAKES * len(missing)}
+        answer = post("/tools/find", json.dumps(query | options)) or []
+        if not (new := {r["ID"]: r for r in answer if missing.pop(r["ID"], None)}):
+            break
+        found |= new
+    return found
 
 
 def in_bulk(identifiers: Sequence[str], post: Callable[[str, str], Any]) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from cbir_core.search import Hit, HitDecision
+from cbir_core.search import Hit, HitDecision, Level
+from orthanc_cbir.engine.indexing.thinning.table import SliceTable
 from orthanc_cbir.engine.orthanc.caller import Caller
 from orthanc_cbir.engine.orthanc.resources import Instance, Series, Study
 from orthanc_cbir.engine.records.case import Case
@@ -115,6 +116,27 @@ class HitFilter:
 
     def authorised(self, taken: Hit) -> AuthorisedHit:
         return self._authorised[taken.finding or taken.instance]
+
+    def beside(self, taken: Sequence[Hit]) -> list[list[Instance]]:
+        """For each hit with a box, passed-over slices next to it that the caller may read."""
+        if self._request.level is Level.INSTANCE:  # two results could land on one slice
+            return [[] for _ in taken]
+        generation = self._freshness.generation
+        with generation.store.read() as transaction:
+            table = SliceTable(transaction)
+            near = [table.passed_over_beside(hit.instance) if hit.region else [] for hit in taken]
+        self._caller.fetch(instance for each in near for instance in each)
+
+        def is_current(stored: Instance) -> bool:
+            entry = generation.entry(stored.id)
+            return entry is not None and entry.version == stored.version
+
+        readable = (filter(None, map(self._caller.instance, each)) for each in near)
+        return [list(filter(is_current, each)) for each in readable]
+
+    def show(self, taken: Hit, instance: Instance) -> None:
+        """Have a hit shown on one of the slices `beside` it."""
+        self._authorised[taken.instance] = replace(self.authorised(taken), instance=instance)
 
     def _has_stand_in(self, image: Hit, study: str) -> bool:
         """Whether a finding on the image is searched in its place."""

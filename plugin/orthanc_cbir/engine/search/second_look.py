@@ -13,7 +13,7 @@ from cbir_core.arrays import Floats, Picture
 from cbir_core.features.view import View
 from cbir_core.pixels import PixelError
 from cbir_core.search import Hit
-from cbir_core.search.second_look import Pixels
+from cbir_core.search.second_look import Pixels, SliceChoice
 from orthanc_cbir.engine.errors import OperationalError
 from orthanc_cbir.engine.indexing.pipeline import Pipeline
 from orthanc_cbir.engine.orthanc.client import FileUnreadable
@@ -21,6 +21,7 @@ from orthanc_cbir.engine.orthanc.resources import Instance
 from orthanc_cbir.engine.search.examples import ResolvedExample
 from orthanc_cbir.engine.search.hit_filter import HitFilter
 from orthanc_cbir.engine.workers.decoders import Decoders
+from orthanc_cbir.engine.workers.decoding import DecodedFrame
 from orthanc_cbir.engine.workers.files import Files
 
 _LARGEST_FILE = 4 << 20
@@ -49,28 +50,45 @@ class SecondLooks:
             like[0].images[0].partition == "CT",
             partial(self._pictures, pipeline.method.view, hit_filter),
             partial(self._patches_of, pipeline),
+            partial(self._choose_slices, pipeline.method.view, hit_filter),
         )
+
+    def _choose_slices(
+        self, view: View, hit_filter: HitFilter, hits: Sequence[Hit], choose: SliceChoice
+    ) -> None:
+        def land(hit: Hit, beside: Sequence[Instance]) -> None:
+            instance = hit_filter.authorised(hit).instance
+            if beside and (own := self._frame(instance, hit.frame, view)):
+                slices = {instance: own.picture}
+                for each in beside:
+                    if (other := self._frame(each, 0, view)) and other.framing == own.framing:
+                        slices[each] = other.picture
+                hit_filter.show(hit, list(slices)[choose(hit, list(slices.values()))])
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(land, hits, hit_filter.beside(hits)))
 
     def _pictures(
         self, view: View, hit_filter: HitFilter, hits: Sequence[Hit]
     ) -> list[tuple[Hit, Picture]]:
-        """Only hits that the filter took, so no file is read that the caller may not see."""
+        """Only images that the filter gave, so no file is read that the caller may not see."""
 
         def seen(hit: Hit) -> list[tuple[Hit, Picture]]:
-            instance = hit_filter.authorised(hit).instance
-            if instance.size > _LARGEST_FILE:
-                return []
-            try:
-                return [(hit, self._decoded(instance, hit.frame, view))]
-            except (FileUnreadable, PixelError, OperationalError):
-                return []
+            frame = self._frame(hit_filter.authorised(hit).instance, hit.frame, view)
+            return [(hit, frame.picture)] if frame else []
 
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             return [each for found in pool.map(seen, hits) for each in found]
 
-    def _decode(self, instance: Instance, frame: int, view: View) -> Picture:
+    def _frame(self, instance: Instance, frame: int, view: View) -> DecodedFrame | None:
+        try:
+            return self._decoded(instance, frame, view) if instance.size <= _LARGEST_FILE else None
+        except (FileUnreadable, PixelError, OperationalError):
+            return None
+
+    def _decode(self, instance: Instance, frame: int, view: View) -> DecodedFrame:
         with self._files.fetched(instance) as source:
-            return self._decoders.decode(source, view, [frame]).frames[0].picture
+            return self._decoders.decode(source, view, [frame]).frames[0]
 
     def _patches_of(self, pipeline: Pipeline, pictures: Sequence[Picture]) -> Floats | None:
         keys = [(pipeline.method.name, hashlib.sha256(p.tobytes()).digest()) for p in pictures]

@@ -2,6 +2,7 @@
 
 import enum
 import json
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from cbir_core.index import Transaction
@@ -68,6 +69,20 @@ class SliceTable:
         return {
             unpacked(key[len(prefix) :]): Slice(*json.loads(row.decode())) for key, row in found
         }
+
+    def passed_over_beside(self, instance: str) -> list[str]:
+        """On either side of a slice, the passed-over one that is halfway to the next encoded."""
+        slices = self.of_series(series) if (series := self.series_of(instance)) else {}
+        if instance not in slices:
+            return []
+        stack = [each for each, row in slices.items() if row.stack == slices[instance].stack]
+        stack.sort(key=lambda each: slices[each].depth)
+        at = stack.index(instance)
+        runs = (
+            list(takewhile(lambda each: slices[each].role == Role.PASSED_OVER, side))
+            for side in (stack[:at][::-1], stack[at + 1 :])
+        )
+        return [run[(len(run) - 1) // 2] for run in runs if run]
 
     def series_after(self, series: str) -> str | None:
         start = packed(series) + b"\xff" * 21 if series else b""
