@@ -173,6 +173,7 @@ class Generation:
         with self.queue() as view:
             if view.note(_STEP) == str(float(self.slice_step_mm)):
                 return
+        self.note(_STEP, "")  # if this is cut short, the series may be at either step
         series: str | None = ""
         while not stopping.is_set():
             with self.store.read() as transaction:
