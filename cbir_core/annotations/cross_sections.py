@@ -1,7 +1,7 @@
 """Splits a segment or a structure into its lesions, and picks the largest cross-section of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,5 +49,7 @@ def largest_of_each_lesion(
             lesion += touching.tolist()
         most = max(sections[piece].area for piece in lesion)
         equals = sorted((p for p in lesion if sections[p].area >= 0.999 * most), key=depths.item)
-        largest.append(sections[equals[len(equals) // 2]])
+        chosen = sections[equals[len(equals) // 2]]
+        solid = tuple(sections[piece].mark.points for piece in lesion)
+        largest.append(replace(chosen, mark=replace(chosen.mark, solid=solid)))
     return sorted(largest, key=lambda section: -section.area)

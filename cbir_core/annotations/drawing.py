@@ -34,13 +34,13 @@ def _regions(strokes: list[Mark]) -> list[Mark]:
             del free[long], free[short]
             points = np.concatenate([long.points, short.points])
             regions.append(replace(long.with_words_of(short), shape=Shape.AXES, points=points))
-    corners = [(mark, mark.points) for mark in (*free, *paths)]
+    joined = _joined([*free, *paths]) if free else set()
     extents = [(region.centre, region.diameter / 2) for region in regions]
     diameters = []
     for line in free:
         if (place := _region_reached(line, extents)) is not None:
             regions[place] = regions[place].with_words_of(line)
-        elif not _ends_at(line, [points for mark, points in corners if mark is not line]):
+        elif line not in joined:
             diameters.append(line)
     return regions + diameters
 
@@ -86,9 +86,19 @@ def _region_reached(line: Mark, extents: Sequence[tuple[Points, float]]) -> int 
     return None
 
 
-def _ends_at(line: Mark, others: Sequence[Points]) -> bool:
-    """Whether an end touches a corner of another stroke, as in an angle or an arrow."""
-    if not others:
-        return False
-    gaps = np.linalg.norm(np.concatenate(others)[:, None] - line.points, axis=2)
-    return bool(gaps.min() <= _TOUCH * _length(line))
+def _joined(strokes: Sequence[Mark]) -> set[Mark]:
+    """The strokes that end on another, or that another ends on: angles, arrows, perpendiculars."""
+    starts = np.concatenate([stroke.points[:-1] for stroke in strokes])
+    steps = np.concatenate([np.diff(stroke.points, axis=0) for stroke in strokes])
+    owners = np.repeat(np.arange(len(strokes)), [len(stroke.points) - 1 for stroke in strokes])
+    squares = np.maximum((steps**2).sum(1), 1e-12)
+    sizes = np.array([stroke.diameter for stroke in strokes])[owners]
+    joined = set()
+    for place, stroke in enumerate(strokes):
+        offsets = stroke.points[[0, -1], None] - starts
+        shares = np.clip((offsets * steps).sum(2) / squares, 0, 1)
+        gaps = np.linalg.norm(offsets - shares[..., None] * steps, axis=2).min(0)
+        touches = (gaps <= _TOUCH * np.maximum(sizes, stroke.diameter)) & (owners != place)
+        if touches.any():
+            joined |= {stroke, *(strokes[other] for other in owners[touches])}
+    return joined

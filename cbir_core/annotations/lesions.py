@@ -2,12 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Protocol
+
+from cbir_core.pixels.framing import Box
 
 from .marks import Placed, Shape
 
 _LONGEST_MM, _LONGEST_SHARE = 100.0, 0.5
 """A larger mark must be called a lesion to count as one. The share holds if no scale is known."""
 _SAME_OVERLAP, _SAME_CONTAINED = 0.4, 0.7
+
+
+class Located(Protocol):
+    """A region of one frame."""
+
+    @property
+    def series(self) -> str: ...
+    @property
+    def image(self) -> str: ...
+    @property
+    def frame(self) -> int: ...
+    @property
+    def region(self) -> Box: ...
+    @property
+    def size_mm(self) -> tuple[float, float] | None: ...
+    @property
+    def depth(self) -> float | None: ...
 
 
 def one_for_each_lesion(placed: Mapping[int, Placed]) -> dict[int, Placed]:
@@ -26,11 +46,11 @@ def one_for_each_lesion(placed: Mapping[int, Placed]) -> dict[int, Placed]:
     return dict(sorted(kept.items()))
 
 
-def _picture(placed: Placed) -> tuple[str, int]:
+def _picture(placed: Located) -> tuple[str, int]:
     return placed.image, placed.frame
 
 
-def _area(placed: Placed) -> float:
+def _area(placed: Located) -> float:
     return placed.region.width * placed.region.height
 
 
@@ -50,8 +70,14 @@ def _is_same_lesion(larger: Placed, smaller: Placed) -> bool:
     are_separate = larger.mark.segment is not None and larger.mark.segment == smaller.mark.segment
     if are_separate or larger.series != smaller.series:
         return False
-    if larger.mark.lesion and larger.mark.lesion == smaller.mark.lesion:
-        return True
+    is_tracked = bool(larger.mark.lesion) and larger.mark.lesion == smaller.mark.lesion
+    return is_tracked or is_same_place(larger, smaller)
+
+
+def is_same_place(larger: Located, smaller: Located) -> bool:
+    """Whether two regions overlap as those of one lesion do, on one slice or on near ones."""
+    if larger.series != smaller.series:
+        return False
     shared = smaller.region.within(larger.region)
     overlap = shared.width * shared.height
     if _picture(larger) == _picture(smaller):

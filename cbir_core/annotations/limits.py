@@ -6,6 +6,7 @@ MAX_MARKS = 500
 """Graphics, measurements or lesions, and likewise the texts of a presentation state."""
 MAX_CROSS_SECTIONS = 10_000
 """Separate pieces of one segment or structure, over all its slices."""
+MAX_STRUCTURES = 1000
 MAX_CONTENT_ITEMS = 100_000
 MAX_LABELS, MAX_LABEL_CHARACTERS, MAX_TEXT_CHARACTERS = 16, 256, 2000
 """Of one finding. What is past these three is left off."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cbir_core.pixels.framing import Box
 
 from .limits import MAX_LABEL_CHARACTERS, MAX_LABELS, MAX_TEXT_CHARACTERS
+from .vocabulary import is_uninformative
 
 Points = NDArray[np.float64]
 """(n, 2) as column and row from the picture's corner, or (n, 3) in the patient's millimetres."""
@@ -29,6 +30,18 @@ class Shape(Enum):
     """An angle, an arrow's head or an open curve. It encloses nothing."""
 
 
+class LeftOut(StrEnum):
+    """Why something that an annotation holds is no finding."""
+
+    NOTHING = "it marks no region"
+    NO_LESION = "its names or codes tell of an organ, a margin or another purpose, not of a lesion"
+    NO_REGION = "it draws points, arrows, angles, perpendiculars or open curves"
+    EVERYWHERE = "a graphic is shown on more than three images"
+    EMPTY = "a lesion's segment or structure is empty"
+    LARGE = "a mark is too large for a lesion, and is not called one"
+    REPLACED = "a later report replaces it"
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mark:
     shape: Shape
@@ -39,7 +52,11 @@ class Mark:
     """Counted from 0."""
     frame_of_reference: str = ""
     grid: tuple[int, int] | None = None
-    """The columns and rows of a segmentation that is in no frame of reference."""
+    """The columns and rows of a segmentation."""
+    on_grid: Points | None = None
+    """The points in a segmentation's own pixels, for when its positions are made up."""
+    solid: tuple[Points, ...] = ()
+    """All cross-sections of its lesion, for an image that lies in another plane."""
     lesion: str = ""
     """If not empty, the marks that share it are cross-sections of one lesion."""
     segment: int | None = None
@@ -77,11 +94,11 @@ class Mark:
 
     @property
     def text(self) -> str:
-        return "; ".join(_distinct(self.notes))[:MAX_TEXT_CHARACTERS]
+        return joined_text(note for note in self.notes if not is_uninformative(note))
 
     @property
     def distinct_labels(self) -> tuple[str, ...]:
-        return _distinct(label[:MAX_LABEL_CHARACTERS] for label in self.labels)[:MAX_LABELS]
+        return joined_labels(self.labels)
 
     def with_words_of(self, other: "Mark") -> Self:
         return replace(
@@ -104,6 +121,17 @@ class Patient:
         return all(ours == theirs or not (ours and theirs) for ours, theirs in pairs)
 
 
+@dataclass(frozen=True)
+class SegmentNote:
+    """What a report says of a segment that another file holds."""
+
+    segmentation: str
+    """Its SOP Instance UID."""
+    segment: int
+    labels: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
 @dataclass
 class Annotation:
     """What one file marks. A reader fills it."""
@@ -112,6 +140,12 @@ class Annotation:
     marks: list[Mark] = field(default_factory=list)
     series: list[str] = field(default_factory=list)
     """The Series Instance UIDs of the images that it says it is about."""
+    images: list[str] = field(default_factory=list)
+    """The SOP Instance UIDs of those images, where no mark tells which is its own."""
+    segment_notes: list[SegmentNote] = field(default_factory=list)
+    replaces: list[str] = field(default_factory=list)
+    """The SOP Instance UIDs of its earlier versions."""
+    left_out: set[LeftOut] = field(default_factory=set)
     problem: str = ""
     """Why a part of it could not be read."""
 
@@ -130,6 +164,16 @@ class Placed:
     """Where the frame lies along its normal, in millimetres."""
     misfit: float = 0.0
     """How far the mark's furthest point is from the frame's plane, in millimetres."""
+
+
+def joined_text(texts: Iterable[str]) -> str:
+    return "; ".join(_distinct(part for text in texts for part in text.split("; ")))[
+        :MAX_TEXT_CHARACTERS
+    ]
+
+
+def joined_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    return _distinct(label[:MAX_LABEL_CHARACTERS] for label in labels)[:MAX_LABELS]
 
 
 def _distinct(texts: Iterable[str]) -> tuple[str, ...]:

@@ -29,12 +29,26 @@ def place(
         try:
             if not is_theirs:
                 yield None
+            elif "TotalPixelMatrixRows" in header and image.frame_count > 1:
+                yield Unreadable("Marks on the tiles of a slide are not read")
+            elif mark.on_grid is not None and _has_dummy_position(mark, header, planes):
+                yield _by_pixels(replace(mark, points=mark.on_grid), header, image.frame_count)
             elif mark.is_in_patient:
                 yield _by_position(mark, header, planes)
             else:
                 yield _by_pixels(mark, header, image.frame_count)
         except Unreadable as error:
             yield error
+
+
+def _has_dummy_position(mark: Mark, header: Dataset, planes: list[ImagePlane | None]) -> bool:
+    """Whether a segment has the grid of the image that it names, and is neither in nor above it."""
+    if mark.image != tags.text(header, "SOPInstanceUID") or mark.grid != _size(header):
+        return False
+    if not (mark.is_in_patient and (known := list(filter(None, planes)))):
+        return mark.is_in_patient
+    is_above = np.allclose(known[0].to_pixels(mark.points), np.asarray(mark.on_grid), atol=1)
+    return not (is_above or any(plane.distances(mark.centre) <= plane.reach for plane in known))
 
 
 def _by_pixels(mark: Mark, header: Dataset, frame_count: int) -> Placed:
@@ -64,7 +78,9 @@ def _by_position(mark: Mark, header: Dataset, planes: list[ImagePlane | None]) -
     *_, frame, plane = min(through)
     shape, points = mark.shape, plane.to_pixels(mark.points)
     misfit = float(plane.distances(mark.points).max())
-    if misfit > plane.reach and len(mark.points) != 6:
+    if misfit > plane.reach and len(mark.solid) > 1:
+        points = plane.to_pixels(np.concatenate([mark.points, *filter(plane.cuts, mark.solid)]))
+    elif misfit > plane.reach and len(mark.points) != 6:
         # Drawn in a reformatted plane, it cuts this one in a line. Take the lesion for a ball.
         rim = centre + np.array(plane.orientation[:3]) * mark.diameter / 2
         shape, points = Shape.CIRCLE, plane.to_pixels(np.array([centre, rim]))

@@ -31,6 +31,10 @@ class ImagePlane:
     def distances(self, points: Points) -> Points:
         return np.abs(points @ self.normal - self.depth)
 
+    def cuts(self, outline: Points) -> bool:
+        heights = outline @ self.normal - self.depth
+        return bool(heights.min() <= self.reach and heights.max() >= -self.reach)
+
     def to_patient(self, pixels: Points) -> Points:
         transform = ImageToReferenceTransformer(self.position, self.orientation, self.spacing)
         return np.asarray(transform(pixels), float)

@@ -12,7 +12,7 @@ from cbir_core.pixels import Unreadable, tags
 from .drawing import regions_drawn
 from .elements import Reference, items, noting_problem, points_of, references, shape_of
 from .limits import MAX_MARKS, check_count
-from .marks import Annotation, Mark, Points, Shape
+from .marks import Annotation, LeftOut, Mark, Points, Shape
 from .vocabulary import Meaning, meaning_of
 
 _MOST_PICTURES = 3
@@ -55,12 +55,15 @@ def read(header: Dataset, annotation: Annotation) -> None:
         pictures = references(item, "ReferencedImageSequence") or everywhere
         if not pictures:
             annotation.problem = "A graphic does not say which image it is drawn on"
+        if len(pictures) > _MOST_PICTURES:
+            annotation.left_out.add(LeftOut.EVERYWHERE)
         if not 0 < len(pictures) <= _MOST_PICTURES:
             continue
         picture = pictures[len(pictures) // 2]
         name = tags.text(item, "GraphicLayer")
         layer = f"{name} {layers.get(name, '')}"
         for graphic in _graphics(item):
+            annotation.left_out.add(LeftOut.NO_REGION)  # unless it turns out to be one
             with noting_problem(annotation):
                 for mark in _marks(header, graphic, picture):
                     graphics[picture].append(_Graphic(mark, _links(graphic), number, layer))
@@ -72,14 +75,19 @@ def read(header: Dataset, annotation: Annotation) -> None:
     check_count(sum(map(len, graphics.values())), MAX_MARKS, "graphics or texts")
     title = [tags.text(header, keyword) for keyword in ("ContentLabel", "ContentDescription")]
     for picture, drawn in graphics.items():
-        annotation.marks += _lesions(drawn, texts[picture], title)
+        if regions_drawn([each.mark for each in drawn]):
+            annotation.left_out.discard(LeftOut.NO_REGION)
+            if not (lesions := _lesions(drawn, texts[picture], title)):
+                annotation.left_out.add(LeftOut.NO_LESION)
+            annotation.marks += lesions
 
 
 def _lesions(graphics: Sequence[_Graphic], texts: Sequence[_Text], title: list[str]) -> list[Mark]:
     graphics = [each for each in graphics if meaning_of(each.layer) is not Meaning.OTHER_PURPOSE]
+    is_only_pair = len(graphics) == len(texts) == 1
     notes = defaultdict(list)
     for text in texts:
-        notes[_owner(text, graphics)].append(text.value)
+        notes[0 if is_only_pair else _owner(text, graphics)].append(text.value)
     marks = [replace(g.mark, notes=(*g.mark.notes, *notes[n])) for n, g in enumerate(graphics)]
     # The text of a Cobb angle or a ratio stands beside only one of its lines.
     has_other_purpose = meaning_of(*title, *(t.value for t in texts)) is Meaning.OTHER_PURPOSE

@@ -4,6 +4,7 @@ It walks the content tree itself, since OHIF writes items that highdicom refuses
 in three dimensions.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +25,7 @@ from .elements import (
     shape_of,
 )
 from .limits import MAX_CONTENT_ITEMS, MAX_CROSS_SECTIONS, MAX_MARKS, check_count
-from .marks import Annotation, Mark, Shape
+from .marks import Annotation, LeftOut, Mark, SegmentNote, Shape
 from .vocabulary import Meaning, is_label, meaning_of
 
 _NAME, _VALUE = "ConceptNameCodeSequence", "ConceptCodeSequence"
@@ -39,6 +40,9 @@ _ANGLE_UNITS = ("deg", "rad")
 # as a comment or, in earlier versions, as a finding or a finding site under a code of its own.
 _TOOL_PREFIX, _FREE_TEXT_SCHEMES = "cornerstone", ("CORNERSTONEJS", "CST4", "99CS")
 _TOOLS_WITHOUT_LESIONS = ("ArrowAnnotate", "Probe", "KeyImage", "UltrasoundDirectional")
+# The templates and titles of PS3.16 for the heart, the vessels and pregnancy.
+_ORGAN_TEMPLATE = re.compile(r"[35]\d{3}")
+_ORGAN_TITLE = re.compile(r"ob.?gyn|obstetri|fo?etal|cardi[oa]|vascular|ventricul", re.IGNORECASE)
 
 
 @dataclass
@@ -47,6 +51,8 @@ class _Group:
 
     coordinates: list[tuple[Dataset, Dataset]] = field(default_factory=list)
     """Each with the item that holds it."""
+    segments: list[tuple[str, int]] = field(default_factory=list)
+    """Each as its segmentation's UID and its number."""
     labels: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """What it is called. A finding site only tells where it is, and is among the details."""
@@ -59,19 +65,27 @@ class _Group:
 def read(header: Dataset, annotation: Annotation) -> None:
     for evidence in "CurrentRequestedProcedureEvidenceSequence", "PertinentOtherEvidenceSequence":
         annotation.series += series_uids(header, evidence, "ReferencedSeriesSequence")
-    groups = [group for group in _groups(header) if group.coordinates]
+    earlier = "PredecessorDocumentsSequence", "ReferencedSeriesSequence", "ReferencedSOPSequence"
+    annotation.replaces += (uid for uid, _ in references(header, *earlier))
+    check_count(len(annotation.replaces), MAX_MARKS, "earlier versions")
+    groups = [group for group in _groups(header) if group.coordinates or group.segments]
+    measures_organs = _measures_organs(header)
     check_count(len(groups), MAX_MARKS, "measurements")
     marks: list[Mark] = []
     for number, group in enumerate(groups):
         check_count(len(group.coordinates), MAX_CROSS_SECTIONS, "cross-sections of one lesion")
         meaning = meaning_of(*group.labels, *group.names, group.tool)
         is_pointer = group.tool.startswith(_TOOLS_WITHOUT_LESIONS)
-        if group.is_no_lesion or is_pointer or meaning in (Meaning.ANATOMY, Meaning.OTHER_PURPOSE):
+        is_other = group.is_no_lesion or meaning in (Meaning.ANATOMY, Meaning.OTHER_PURPOSE)
+        if is_pointer or is_other or (measures_organs and meaning is not Meaning.LESION):
+            annotation.left_out.add(LeftOut.NO_REGION if is_pointer else LeftOut.NO_LESION)
             continue
+        words = tuple(group.labels), (*group.names, *group.details)
+        annotation.segment_notes += (SegmentNote(*each, *words) for each in group.segments)
         own: list[Mark] = []
         for item, holder in group.coordinates:
             with noting_problem(annotation):
-                own += _marks(header, group, item, holder)
+                own += _marks(header, group, item, holder, annotation.left_out)
         outlines = [mark for mark in own if mark.shape not in (Shape.LINE, Shape.PATH)]
         if outlines:
             own = [max(outlines, key=lambda mark: mark.area)]
@@ -80,8 +94,17 @@ def read(header: Dataset, annotation: Annotation) -> None:
             replace(mark, lesion=str(number), is_named_lesion=mark.is_named_lesion or is_named)
             for mark in own
         )
-    check_count(len(marks), MAX_MARKS, "measurements")
+    check_count(len(marks) + len(annotation.segment_notes), MAX_MARKS, "measurements")
     annotation.marks += regions_drawn(marks)
+    if marks and not annotation.marks:
+        annotation.left_out.add(LeftOut.NO_REGION)
+
+
+def _measures_organs(header: Dataset) -> bool:
+    templates = items(header, "ContentTemplateSequence")
+    return bool(_ORGAN_TITLE.search(code_meaning(header, _NAME))) or any(
+        _ORGAN_TEMPLATE.fullmatch(tags.text(each, "TemplateIdentifier")) for each in templates
+    )
 
 
 def _groups(header: Dataset) -> list[_Group]:
@@ -109,7 +132,14 @@ def _take_in(group: _Group, item: Dataset, holder: Dataset) -> None:
     if kind in ("SCOORD", "SCOORD3D"):
         group.coordinates.append((item, holder))
     elif kind == "NUM":
-        group.has_area |= name in _AREAS
+        values = items(item, "MeasuredValueSequence")
+        group.has_area |= name in _AREAS and all(tags.number(v, "NumericValue") for v in values)
+    elif kind == "IMAGE":
+        group.segments += (
+            (tags.text(each, "ReferencedSOPInstanceUID"), number)
+            for each in items(item, "ReferencedSOPSequence")
+            if (number := tags.integer(each, "ReferencedSegmentNumber"))
+        )
     elif name == _TRACKING_IDENTIFIER and text.lower().startswith(_TOOL_PREFIX):
         group.tool = text.partition(":")[2]
     elif kind == "TEXT" and (name == _TRACKING_IDENTIFIER or not is_context):
@@ -126,18 +156,24 @@ def _take_in(group: _Group, item: Dataset, holder: Dataset) -> None:
             group.details.append(f"{code_meaning(item, _NAME)}: {coded}")
 
 
-def _marks(header: Dataset, group: _Group, item: Dataset, holder: Dataset) -> Iterator[Mark]:
+def _marks(
+    header: Dataset, group: _Group, item: Dataset, holder: Dataset, left_out: set[LeftOut]
+) -> Iterator[Mark]:
     measured = code_meaning(holder, _NAME) if tags.code(holder, "ValueType") == "NUM" else ""
     units = code_value(holder, "MeasuredValueSequence", "MeasurementUnitsCodeSequence")
     meaning = meaning_of(measured, *group.labels, *group.names)
     is_other = Meaning.OTHER_PURPOSE in (meaning, meaning_of(measured)) or units in _ANGLE_UNITS
     if is_other or meaning is Meaning.ANATOMY:
+        left_out.add(LeftOut.NO_LESION)
         return
     is_3d = tags.code(item, "ValueType") == "SCOORD3D"
     points = points_of(item, "GraphicData", 3 if is_3d else 2)
     # OHIF gives a rectangle's four corners, and an outline, without going back to the first point.
-    is_closed = group.has_area or "ROI" in group.tool or code_value(item, _NAME) == _IMAGE_REGION
+    is_closed = (
+        group.has_area or "Rectangle" in group.tool or code_value(item, _NAME) == _IMAGE_REGION
+    )
     if (shape := shape_of(tags.code(item, "GraphicType"), points, is_closed=is_closed)) is None:
+        left_out.add(LeftOut.NO_REGION)
         return
     image, frame = _selected_from(header, item)
     space = tags.text(item, "ReferencedFrameOfReferenceUID") if is_3d else ""

@@ -18,7 +18,7 @@ from cbir_core.pixels.layout import check_layout, layout_of
 from .cross_sections import CrossSection, largest_of_each_lesion
 from .elements import Reference, code_meaning, code_value, items, references, series_uids
 from .limits import MAX_CROSS_SECTIONS, check_count
-from .marks import Annotation, Mark, Shape
+from .marks import Annotation, LeftOut, Mark, Shape
 from .planes import ImagePlane, image_plane
 from .vocabulary import Meaning, is_label, is_uninformative, meaning_of
 
@@ -36,6 +36,7 @@ def read(file: DicomFile, annotation: Annotation) -> Iterator[None]:
         raise Unreadable("The Segment Sequence (0062,0002) is missing or damaged")
     described = {tags.integer(each, "SegmentNumber"): _described(each) for each in segments}
     lesions = {number: mark for number, mark in described.items() if mark}
+    annotation.left_out.add(LeftOut.EMPTY if lesions else LeftOut.NO_LESION)
     if not lesions:
         return
     if "TotalPixelMatrixRows" in header:
@@ -45,23 +46,29 @@ def read(file: DicomFile, annotation: Annotation) -> Iterator[None]:
     check_layout(layout)
     limits.check_frame_count(layout.number_of_frames)
     annotation.series += series_uids(header, "ReferencedSeriesSequence")
+    annotation.images += (uid for uid, _ in _sources(header, 0))
     is_label_map = tags.code(header, "SegmentationType") == "LABELMAP"
     is_fractional = tags.code(header, "SegmentationType") == "FRACTIONAL"
     half = (tags.integer(header, "MaximumFractionalValue") or 255) / 2 if is_fractional else 0.5
     sections: dict[int, list[CrossSection]] = defaultdict(list)
+    # Some programs state a maximum of 255, and then write ones.
+    of_ones: dict[int, list[CrossSection]] = defaultdict(list)
+    peak = 0
     for index in range(layout.number_of_frames):
         number = None if is_label_map else _segment_number(header, index, list(described))
         if is_label_map or number in lesions:
             values, _ = decode_frame(file, file.pixels, layout, index)
+            peak = max(peak, int(values.max()))
+            least, found = (1.0, of_ones) if is_fractional and peak <= 1 else (half, sections)
             present = np.flatnonzero(np.bincount(values.ravel())) if is_label_map else [number]
             for each in sorted(lesions.keys() & set(present)):
-                mask = values == each if is_label_map else values >= half
-                sections[each] += _cross_sections(header, index, mask, lesions[each])
-                check_count(len(sections[each]), MAX_CROSS_SECTIONS, "pieces in one segment")
+                mask = values == each if is_label_map else values >= least
+                found[each] += _cross_sections(header, index, mask, lesions[each])
+                check_count(len(found[each]), MAX_CROSS_SECTIONS, "pieces in one segment")
             yield
     measures = tags.functional_groups(header, 0, "PixelMeasuresSequence")[0]
     step = abs(tags.number(measures, "SpacingBetweenSlices") or 0)
-    for pieces in sections.values():
+    for pieces in (of_ones if is_fractional and peak <= 1 else sections).values():
         largest = largest_of_each_lesion(pieces, step)
         annotation.marks += (
             each.mark for n, each in enumerate(largest) if n == 0 or each.area >= _SPECK_PIXELS
@@ -74,7 +81,9 @@ def _described(segment: Dataset) -> Mark | None:
     name, description = tags.text(segment, "SegmentLabel"), tags.text(segment, "SegmentDescription")
     meaning = meaning_of(kind, name)
     is_abnormal = code_value(segment, "SegmentedPropertyCategoryCodeSequence") in _ABNORMAL
-    is_abnormal &= meaning is not Meaning.OTHER_PURPOSE and meaning_of(kind) is not Meaning.ANATOMY
+    # Editors hand the category of one segment on to the next.
+    is_organ = meaning_of(name if is_uninformative(kind) else kind) is Meaning.ANATOMY
+    is_abnormal &= meaning is not Meaning.OTHER_PURPOSE and not is_organ
     is_named = is_abnormal or meaning is Meaning.LESION
     # Viewers call what is painted "Segment 1", of the type "Tissue", until it is named.
     if not (is_named or (is_uninformative(kind) and is_uninformative(name))):
@@ -87,7 +96,7 @@ def _described(segment: Dataset) -> Mark | None:
         segment=tags.integer(segment, "SegmentNumber"),
         is_named_lesion=is_named,
         labels=(kind,) if is_labelled else (),
-        notes=tuple(text for text in (name, description, site) if not is_uninformative(text)),
+        notes=(name, description, site),
     )
 
 
@@ -106,18 +115,26 @@ def _cross_sections(
         return
     count, _, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     check_count(count, MAX_CROSS_SECTIONS, "pieces in one segment")
-    plane, (image, frame) = image_plane(header, index), _source(header, index)
+    plane, sources = image_plane(header, index), _sources(header, index)
+    if not plane and len(sources) == tags.integer(header, "NumberOfFrames"):
+        sources = [sources[index]]
+    image, frame = sources[0] if len(sources) == 1 else ("", None)
     space = tags.text(header, "FrameOfReferenceUID") if plane else ""
     if not (image or space):
         raise Unreadable("The segmentation names neither its images nor a frame of reference")
-    mark = replace(described, image=image, frame=frame, frame_of_reference=space)
+    mark = replace(
+        described,
+        image=image,
+        frame=frame,
+        frame_of_reference=space,
+        grid=(mask.shape[1], mask.shape[0]),
+    )
     for left, top, width, height, area in np.asarray(statistics[1:], float):
         low, high = np.array([left, top]), np.array([left + width, top + height])
         corners = np.array([low, (high[0], low[1]), high, (low[0], high[1])])
-        if plane:
-            placed = replace(mark, points=plane.to_patient(corners))
-        else:
-            placed = replace(mark, points=corners, grid=(mask.shape[1], mask.shape[0]))
+        placed = replace(
+            mark, points=plane.to_patient(corners) if plane else corners, on_grid=corners
+        )
         yield CrossSection(placed, area, _depth(plane, index, frame), low, high)
 
 
@@ -128,9 +145,8 @@ def _depth(plane: ImagePlane | None, index: int, frame: int | None) -> float:
     return 1000.0 * (index + 1) if frame is None else -float(frame)
 
 
-def _source(header: Dataset, index: int) -> Reference:
-    derivation = tags.functional_groups(header, index, "DerivationImageSequence")[0]
-    found = references(derivation, "SourceImageSequence") or references(
-        header, "ReferencedSeriesSequence", "ReferencedInstanceSequence"
-    )
-    return found[0] if len(found) == 1 else ("", None)
+def _sources(header: Dataset, index: int) -> list[Reference]:
+    """The images that a frame names or, failing that, the whole segmentation."""
+    places = tags.functional_groups(header, index, "DerivationImageSequence")
+    named = next(filter(None, (references(each, "SourceImageSequence") for each in places)), None)
+    return named or references(header, "ReferencedSeriesSequence", "ReferencedInstanceSequence")

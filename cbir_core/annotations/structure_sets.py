@@ -10,8 +10,8 @@ from cbir_core.pixels import Unreadable, tags
 
 from .cross_sections import CrossSection, largest_of_each_lesion
 from .elements import code_meaning, items, noting_problem, points_of, references, series_uids
-from .limits import MAX_CROSS_SECTIONS, check_count
-from .marks import Annotation, Mark, Shape
+from .limits import MAX_CROSS_SECTIONS, MAX_STRUCTURES, check_count
+from .marks import Annotation, LeftOut, Mark, Shape
 from .vocabulary import Meaning, is_label, meaning_of
 
 _TYPES_TO_JUDGE_BY_NAME = ("", "NONE", "UNDEFINED", "ORGAN", "CONTROL")
@@ -24,6 +24,7 @@ def read(header: Dataset, annotation: Annotation) -> Iterator[None]:
     structures = items(header, "StructureSetROISequence")
     if "StructureSetROISequence" not in header:
         raise Unreadable("The Structure Set ROI Sequence (3006,0020) is missing")
+    check_count(len(structures), MAX_STRUCTURES, "structures")
     spaces = "ReferencedFrameOfReferenceSequence"
     annotation.series += series_uids(
         header, spaces, "RTReferencedStudySequence", "RTReferencedSeriesSequence"
@@ -37,10 +38,14 @@ def read(header: Dataset, annotation: Annotation) -> Iterator[None]:
             check_count(len(contours), MAX_CROSS_SECTIONS, "contours in one structure")
             with noting_problem(annotation):
                 largest = largest_of_each_lesion(_cross_sections(contours, described))
+                if not largest:
+                    annotation.left_out.add(LeftOut.EMPTY)
                 annotation.marks += (
                     each.mark for n, each in enumerate(largest) if n == 0 or each.area >= _SPECK_MM2
                 )
             yield
+        else:
+            annotation.left_out.add(LeftOut.NO_LESION)
 
 
 def _by_number(header: Dataset, keyword: str) -> dict[int, Dataset]:

@@ -10,33 +10,54 @@ _LESION = re.compile(
     r"|sarcom|sarkom|lymphom|gliom|glioblast|meningi?e?om|adenom|schwannom|neurinom|melanom|angiom"
     r"|lipom|myom|fibrom|ha?ematom|ha?emorrhag|abs[cz]ess|infar[ck]t|aneurysm|polyp|o?edema|necros"
     r"|thromb|embol|calcification|opacit|consolidation|fra[ck]tur|raumforderung|rundherd|lymphadeno"
-    r"|\b(i?gtv[a-z]{0,4}|mass(es|e|a)?|masa|mets?|[ckz]yst(s|e|en)?|herd|knoten|ggo|ggn|hcc|gbm)\b"
+    r"|suspicious|suspe[ck]t|malignan|\w{3}omas?\b|\bi?gtv"
+    r"|\b(mass(es|e|a)?|masa|mets?|[ckz]yst(s|e|en)?|herd|knoten|focus|foci|(pi|bi|li|ti) ?rads"
+    r"|gg[on]|[hrs]cc|gbm|[dl]cis|i[dl]c|n?sclc|gist|fnh|ipmn|avm)\b"
 )
 _OTHER_PURPOSE = re.compile(
     r"°|cardio ?thora|herz ?thorax|[ck]alibr|beinlange|(leg|limb) length|mechanical axis"
     r"|\b(tumou?r bed|midline shift|mass effect|crown rump|no (lesion|tumou?r|nodule|mass)s?)\b"
-    r"|\b(cobb|lld|distance (to|from)|[pci]tv[a-z]{0,4}|prv|isodose|couch)\b"
+    r"|\bno[nt]? (suspicious|malignan)"
+    r"|\b(cobb|lld|distance (to|from)|[pci]tv\w*|prv|isodose|couch)\b"
+    r"|\b(planning|clinical|internal) (target|tumou?r)|\bperi ?tumou?ral (ring|margin)"
 )
 # These also describe lesions, as in "cerebellopontine angle tumour".
 _LIKELY_OTHER_PURPOSE = re.compile(
     r"winkel|\b(angle|angulo|angolo|deg|degrees?|ctr|ratio|scale|normal|background|blood pool"
-    r"|reference (region|roi|tissue))\b"
+    r"|reference (region|roi|tissue)|perpendicular)\b"
 )
 _ANATOMY = re.compile(
     r"\b(body|external|skin|organ|brain|brainstem|ventricles?|atrium|heart|cardiac|thorax|thoracic"
     r"|lungs?|liver|spleen|kidneys?|pancreas|gallbladder|bladder|prostate|uterus|endometrium|ovary"
     r"|thyroid|breast|stomach|bowel|colon|rectum|o?esophagus|trachea|aorta|aortic|artery|vein|duct"
     r"|cord|canal|spine|vertebra|femur|femoral|tibia|humerus|leg|bone|muscle|fat|cbd|ivc|bpd"
+    r"|muscles|psoas|iliopsoas|gluteus|paraspinal|erector|diaphragm|adrenals?|glands?|parotids?"
+    r"|submandibular|larynx|pharynx|mandible|oral cavity|tongue|eyes?|lens|orbit|optic|nerve|chiasm"
+    r"|cochlea|pituitary|hippocampus|thalamus|putamen|caudate|cerebellum|callosum"
+    r"|(white|gr[ae]y) matter"
+    r"|duodenum|jejunum|ileum|sigmoid|appendix|ureter|urethra|cervix|testis|ovaries|vesicles?|renal"
+    r"|portal|cava|carotid|bronchus|airways?|ribs?|skull|pelvis|sacrum|sternum|disc|tendon|cartilage"
+    r"|chest ?wall|myocardium|septum|septal|\w*ventricular|atrial|valve|annulus|lv|rv|lvot|ivs"
+    r"|\w*diastolic|\w*systolic|fo?etal|fo?etus|biparietal|(head|abdominal) circumference|nuchal"
+    r"|gestational|yolk sac|amniotic|placenta|follicle|crl"
     r"|leber|milz|niere|lunge|herz|foie|poumon|higado|pulmon)\b"
 )
+_TARGET = re.compile(r"\btarget\b")
 # As radiotherapy names what is left of an organ, and the shells around a target.
 _DERIVED = re.compile(
-    r"[a-z]\s*(-|minus|sub|excl|without)[\s_.]*i?gtv|gtv.*\+\s*\d|gtv.*(?<![a-z])(ring|shell|exp)",
-    re.IGNORECASE,
+    r"\w (minus|sub|excl\w*|without|wo|ohne) (i?gtv|tumo|les|met)|gtv(.* )?(ring|shell|exp)"
 )
-_UNINFORMATIVE = re.compile(
-    r"((new )?(segment|segmentation|seg|roi|label|region|contour|structure"
-    r"|tissue|finding|target) ?)*"
+_WITH_MARGIN = re.compile(r"gtv.*\+\s*\d", re.IGNORECASE)
+_LESS_TUMOUR = re.compile(r"(.*)-[\s_.]*i?gtv", re.IGNORECASE)
+_LENGTH = re.compile(r"\d ?(mm|cm|px|pix)", re.IGNORECASE)
+_DEGREES = re.compile(r"(angle\W{0,4})?\d[\d.,]{0,12} ?(°|deg\w*)", re.IGNORECASE)
+# What programs call a mark until someone names it: its kind, its tool or its colour.
+_DEFAULT_WORD = re.compile(
+    r"new|my|default|unnamed|untitled|unknown|none|copy|of|segment(ation)?|seg|[rv]oi|label|region"
+    r"|contour|structure|tissue|finding|target|mask|object|annotation|measurement|group|text|tool"
+    r"|length|line|ruler|bidirectional|ellip(se|tical)|oval|circle|rectangle|polygon|polyline"
+    r"|planar|freehand|spline|livewire|brush|threshold"
+    r"|light|dark|red|green|blue|yellow|cyan|magenta|orange|purple|violet|pink|brown|white|black"
 )
 
 
@@ -49,19 +70,21 @@ class Meaning(Enum):
 
 def meaning_of(*names: str) -> Meaning:
     """A purpose outweighs a lesion, as in "PTV tumour", and a lesion an organ: "liver cyst"."""
-    words = " | ".join(map(_words, names))
+    words = " | ".join(_words(_without_direction(name[:2000])) for name in names)
     if _OTHER_PURPOSE.search(words) or any(map(_is_derived, names)):
         return Meaning.OTHER_PURPOSE
     if _LESION.search(words):
         return Meaning.LESION
     if _LIKELY_OTHER_PURPOSE.search(words):
         return Meaning.OTHER_PURPOSE
-    return Meaning.ANATOMY if _ANATOMY.search(words) else Meaning.UNKNOWN
+    if not _ANATOMY.search(words):
+        return Meaning.UNKNOWN
+    return Meaning.LESION if _TARGET.search(words) else Meaning.ANATOMY
 
 
 def is_uninformative(name: str) -> bool:
     """Whether it is a name that a program gives by itself, such as "Segment 1"."""
-    return bool(_UNINFORMATIVE.fullmatch(_words(name)))
+    return all(map(_DEFAULT_WORD.fullmatch, _words(name).split()))
 
 
 def is_label(code_meaning: str) -> bool:
@@ -70,7 +93,16 @@ def is_label(code_meaning: str) -> bool:
 
 
 def _is_derived(name: str) -> bool:
-    return bool(_DERIVED.search(name[:256]))
+    """A hyphen subtracts from an organ, as in "Lungs-GTV", and otherwise joins: "PET-GTV"."""
+    name = name[:256]
+    less = _LESS_TUMOUR.match(name)
+    is_remainder = less and _ANATOMY.search(_words(less[1]))
+    return bool(is_remainder or _WITH_MARGIN.search(name) or _DERIVED.search(_words(name)))
+
+
+def _without_direction(text: str) -> str:
+    """Degrees that stand with a length tell which way a ruler points."""
+    return _DEGREES.sub("", text) if _LENGTH.search(text) else text
 
 
 def _words(name: str) -> str:

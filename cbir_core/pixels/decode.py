@@ -137,9 +137,13 @@ def _unpack_bits(
     """Unpacks a 1-bit frame.
 
     A 1-bit frame may start inside a byte (PS3.5 8.1.1); pydicom then reads one byte too few.
+    Some writers start each on a new byte all the same, which the data's length gives away.
     """
     count = layout.bits_per_frame
-    first_byte, skip = divmod(index * count, 8)
+    frames, padded = layout.number_of_frames, count + -count % 8
+    is_padded = element.length > 2 * -(-frames * count // 16)
+    is_padded &= element.length - frames * padded // 8 in (0, 1)
+    first_byte, skip = divmod(index * (padded if is_padded else count), 8)
     file.stream.seek(element.offset + first_byte)
     packed = np.frombuffer(file.stream.read((skip + count + 7) // 8), np.uint8)
     bits = np.unpackbits(packed, bitorder="little")

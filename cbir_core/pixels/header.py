@@ -55,6 +55,7 @@ def read_header(file: Bounded) -> DicomFile:
     start = file.read(SNIFF_BYTES)
     file.seek(SNIFF_BYTES if has_preamble(start) else 4 if start.startswith(b"DICM") else 0)
     meta = FileMetaDataset(_read_group(file, 2, implicit=False))
+    _read_group(file, 2, implicit=False)  # an older one, which a converter has left behind
     _read_group(file, 0, implicit=True)
     syntax = uid.UID(tags.text(meta, "TransferSyntaxUID")) or _guess_syntax(file)
 
@@ -81,7 +82,14 @@ def read_header(file: Bounded) -> DicomFile:
 def _read_group(file: Bounded, group: int, *, implicit: bool) -> Dataset:
     if _peek(file, 2) != group.to_bytes(2, "little"):
         return Dataset()
-    return _read_until(HeaderReader(file), lambda tag, *_: tag.group != group, implicit=implicit)
+    seen: list[BaseTag] = []
+
+    def at_end(tag: BaseTag, *_: object) -> bool:
+        seen.append(tag)
+        begins_again = tag <= seen[0] and tag < seen[-2:][0]
+        return tag.group != group or begins_again
+
+    return _read_until(HeaderReader(file), at_end, implicit=implicit)
 
 
 def _read_until(

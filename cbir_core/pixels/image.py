@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import BinaryIO
 
 from pydicom import Dataset
 
-from . import kinds, limits, mosaic
+from . import kinds, limits, mosaic, slides
 from .calibration import calibration_of
 from .decode import decode_frame
 from .errors import NotSearchable, Unreadable, failing_as
@@ -147,7 +147,10 @@ class _DicomImage(Image):
         self._refuse_video()
         check_layout(layout)
         with failing_as("The pixel data, or the tags that describe it, are damaged"):
-            stored, bits = decode_frame(file, file.pixels, layout, index)
+            decode = partial(decode_frame, file, file.pixels, layout)
+            stored, bits = decode(index)
+            if index == 0 and kinds.is_whole_slide(file.header):
+                stored = slides.whole_level(file.header, self.frame_count, lambda n: decode(n)[0])
             if stored.dtype.kind == "f" and not layout.photometric_interpretation.startswith(
                 "MONO"
             ):

@@ -4,7 +4,7 @@ import re
 
 from pydicom import Dataset
 
-from . import tags
+from . import slides, tags
 from .localisers import LOCALISER, is_localiser_file
 
 MAX_VOLUME_FRAMES = 1024
@@ -123,17 +123,24 @@ def skip_reason(header: Dataset, frame_count: int) -> str | None:
 
 def sample_frames(header: Dataset, frame_count: int) -> list[int]:
     """The middle frame of each of a bounded number of equal stretches."""
+    if is_whole_slide(header):
+        return [0]
     count = min(frame_count, MAX_VOLUME_FRAMES if _is_volume(header) else MAX_LOOP_FRAMES)
     return [(2 * step + 1) * frame_count // (2 * count) for step in range(count)]
 
 
+def is_whole_slide(header: Dataset) -> bool:
+    """Whether its first frame stands for all its tiles, put together."""
+    return sop_class(header) == _WHOLE_SLIDE and slides.is_small_level(header)
+
+
 def _slide_reason(header: Dataset, frame_count: int) -> str | None:
-    """Of a slide's flavours (PS3.3 C.8.12.4.1.1), only the thumbnail shows just the tissue."""
+    """Of a slide's flavours (PS3.3 C.8.12.4.1.1), the thumbnail and levels show just the tissue."""
     flavours = _image_type(header)
     if flavours & {"LABEL", "OVERVIEW"} or tags.code(header, "SpecimenLabelInImage") == "YES":
         return "Slide labels, and overviews that may show the label, are not searched"
-    if "THUMBNAIL" not in flavours or frame_count > 1:
-        return "Whole-slide tiles are not searched, only the slide's thumbnail"
+    if not (is_whole_slide(header) or ("THUMBNAIL" in flavours and frame_count <= 1)):
+        return "Whole-slide tiles are not searched, only the slide's thumbnail and small levels"
     return None
 
 

@@ -69,6 +69,7 @@ def lines(*ends):
         (lines(square(30, 50, 20)), BOX),
         ([graphic("INTERPOLATED", square(30, 50, 20))], BOX),
         (lines(ACROSS), BOX),
+        ([*lines(ACROSS), note("4.0 cm, 12°", 52, 60)], BOX),
         (lines(DOWN, ACROSS), (30, 55, 20, 10)),
         (lines(ACROSS, [(30, 58), (30, 62)], [(50, 58), (50, 62)]), BOX),
         (lines(square(30, 50, 20), ACROSS, [(50, 60), (80, 90)]), BOX),
@@ -88,6 +89,9 @@ def test_a_graphic_is_one_finding(objects, box):
         lines(ACROSS, [(47, 58), (50, 60), (47, 62)]),
         [*lines(ACROSS, [(30, 90), (50, 99)]), note("23.5°", 55, 99)],
         lines([(60, 5), (62, 120)]),
+        lines(ACROSS, [(38, 60), (38, 40)]),
+        lines([(60, 60), (30, 60), (54, 42)], [(45, 60), (42, 51)]),
+        [*lines(square(30, 50, 20)), note("Right adrenal", 120, 5)],
         lines([(5, 90), (120, 90)], [(40, 70), (60, 70)], [(62, 78), (100, 78)]),
         [*lines(ACROSS), note("Calibration 25 mm", 52, 60)],
         [*lines(square(30, 50, 20)), note("Spleen", 52, 60)],
@@ -199,6 +203,7 @@ def test_a_report_in_three_dimensions_marks_the_largest_cross_section():
         ("EllipticalROI", "ELLIPSE", [DOWN + ACROSS], (30, 55, 20, 10)),
         ("RectangleROI", "POLYLINE", [[(30, 50), (50, 50), (30, 70), (50, 70)]], BOX),
         ("PlanarFreehandROI", "POLYLINE", [square(30, 50, 20)], BOX),
+        ("PlanarFreehandROI", "POLYLINE", [[(30, 50), (36, 58), (44, 60), (55, 70)]], None),
         ("ArrowAnnotate", "POINT", [ACROSS], None),
         ("CobbAngle", "POLYLINE", [square(30, 50, 20)[:4]], None),
         ("Calibration", "POLYLINE", [ACROSS], None),
@@ -295,6 +300,9 @@ def test_a_structure_set_gives_its_gross_tumours(names_images):
     [
         (Meaning.LESION, "GTVp, GTV-1, GTV_Lung, Liver cyst, Läsion 2, Lebermetastase, LungNodule"),
         (Meaning.LESION, "Lésion n°1, Cerebellopontine angle tumour"),
+        (Meaning.LESION, "GTVnodal, MR-GTV, Lung target 2, Suspicious area, Hamartoma, DCIS"),
+        (Meaning.ANATOMY, "Psoas R, Head Circumference, LV Internal Diastolic Dimension"),
+        (Meaning.OTHER_PURPOSE, "Brain minus tumour, Parotid_L-GTV, CTVprimary, GTVring, 31 deg"),
         (Meaning.ANATOMY, "Lung_L, Spleen length, SpinalCord, Aorta"),
         (Meaning.OTHER_PURPOSE, "PTV_tumour, Lungs - GTV, GTV+5mm, Tumor bed, CTR 0.52, Cobb"),
         (Meaning.UNKNOWN, "12 mm, Target 1, RectangleROI, Diameter, RUL"),
@@ -304,6 +312,74 @@ def test_what_names_mean(meaning, names):
     assert {name: meaning_of(name) for name in names.split(", ")} == dict.fromkeys(
         names.split(", "), meaning
     )
+
+
+@pytest.mark.parametrize("name", ["Segment_3", "RectangleROI", "Light blue", "Label", "42"])
+def test_a_name_that_a_program_gave_is_no_text(name):
+    [found] = lesions(drawn(*lines(ACROSS), note(name, 52, 60)))
+    assert found.mark.text == ""
+
+
+def test_the_only_text_belongs_to_the_only_graphic():
+    state = drawn(*lines(ACROSS))
+    state.GraphicAnnotationSequence.append(drawn(note("Cyst", 125, 2)).GraphicAnnotationSequence[0])
+    assert [each.mark.text for each in lesions(state)] == ["Cyst"]
+
+
+@pytest.mark.parametrize(("label", "expected"), [(None, []), ("Myxoma", [(0, *BOX)])])
+def test_a_report_on_the_heart_marks_only_what_it_calls_a_lesion(label, expected):
+    source = build.ohif_report(FIRST, ohif_group(FIRST, "Length", "POLYLINE", ACROSS, label=label))
+    source.ContentTemplateSequence = [item(TemplateIdentifier="5200")]
+    assert boxes(source) == expected
+
+
+def painted(*segments, kind="BINARY"):
+    masks = np.zeros((5, SIDE, SIDE), np.uint8)
+    masks[1, 50:70, 30:50] = 1
+    return build.segmentation(IMAGES, masks, *segments, kind=kind)
+
+
+def test_a_fractional_segment_of_ones_is_whole():
+    source = painted(kind="FRACTIONAL")
+    source.PixelData = np.frombuffer(source.PixelData, np.uint8).clip(0, 1).tobytes()
+    assert source.MaximumFractionalValue == 255 and boxes(source) == [(1, *BOX)]
+
+
+def test_a_made_up_position_yields_to_the_image_that_a_frame_names():
+    source = painted()
+    source.PerFrameFunctionalGroupsSequence[0].PlanePositionSequence = [
+        item(ImagePositionPatient=[0, 0, 0])
+    ]
+    assert boxes(source) == [(1, *BOX)]
+
+
+def test_an_organ_is_no_lesion_whatever_its_category():
+    assert boxes(painted(("Kidney", build.ABNORMAL, codes.SCT.Tissue))) == []
+
+
+def test_a_segment_on_a_sagittal_grid_keeps_its_shape():
+    sagittal = build.slices(
+        20,
+        FrameOfReferenceUID=FIRST.FrameOfReferenceUID,
+        ImageOrientationPatient=[0, 1, 0, 0, 0, 1],
+        PixelSpacing=[build.STEP, build.SPACING],
+        SliceThickness=build.SPACING,
+    )
+    for number, image in enumerate(sagittal):
+        image.ImagePositionPatient = in_patient([(30.5 + number, 0.5)], 0)[0].tolist()
+    masks = np.zeros((20, SIDE, SIDE), np.uint8)
+    masks[:, 1:4, 50:56] = 1
+    source = build.segmentation(sagittal, masks)
+    del source.ReferencedSeriesSequence, source.SourceImageSequence
+    for frame in source.PerFrameFunctionalGroupsSequence:
+        del frame.DerivationImageSequence
+    [box] = boxes(source)
+    assert box[0] == 2 and box[1:] == pytest.approx((30, 50, 20, 6), abs=1)
+
+
+def test_too_many_structures_are_refused():
+    with pytest.raises(TooLarge, match="limit of 1,000 structures"):
+        read(build.structure_set(IMAGES, *[("Rib", "ORGAN", [])] * 1001))
 
 
 def test_a_damaged_graphic_fails_alone():

@@ -3,6 +3,7 @@
 import copy
 import itertools
 
+import numpy as np
 import pytest
 
 from orthanc_cbir.engine.errors import ApiError
@@ -10,6 +11,7 @@ from orthanc_cbir.engine.indexing.queue import State
 from orthanc_cbir.engine.records.findings import of_study, open_finding
 from tests import annotations as build
 from tests.annotations import graphic, in_patient, square
+from tests.pixels.build import item
 
 IMAGES = build.slices(3, SliceThickness=8)
 """They overlap, so that a position lies in more than one."""
@@ -163,3 +165,82 @@ def test_a_name_that_only_its_own_study_has_is_masked(engine, orthanc):
     orthanc.store(source)
     [finding] = findings(engine)
     assert "cyst" in finding.text and "Quigley" not in finding.text
+
+
+def segmentation():
+    masks = np.zeros((3, 128, 128), np.uint8)
+    masks[1, 64:80, 32:48] = 1
+    return build.segmentation(IMAGES, masks)
+
+
+def test_one_lesion_has_the_words_of_the_sources_that_the_caller_may_read(engine, orthanc):
+    image, _ = orthanc.store(IMAGE), orthanc.store(segmentation())
+    other = orthanc.store(state(square(31, 63, 18), StudyInstanceUID="1.9"))
+    [finding] = findings(engine)
+    assert (finding.labels, finding.text) == (("Nodule",), "Cyst; Left lower")
+    orthanc.forbidden.add(other.study)
+    [(listed, _)] = of_study(engine.access(), image.study)
+    assert listed.text == "Left lower" and open_finding(engine.access(), listed.id)[0] == listed
+    assert engine.reader().findings(engine.archive.study(image.study)) == []
+
+
+def test_a_report_gives_its_words_to_a_segment_while_that_is_stored(engine, orthanc):
+    segments, report = segmentation(), by_position()
+    cited = item(ReferencedSOPInstanceUID=segments.SOPInstanceUID, ReferencedSegmentNumber=1)
+    report.ContentSequence[0].ContentSequence[0].ContentSequence = [
+        build.content("IMAGE", None, ReferencedSOPSequence=[cited]),
+        build.content("TEXT", ("121106", "DCM", "Comment"), TextValue="Carcinoid"),
+    ]
+    orthanc.store(IMAGE), orthanc.store(report)
+    assert findings(engine) == []
+    stored = orthanc.store(segments)
+    assert [set(each.text.split("; ")) for each in findings(engine)] == [
+        {"Carcinoid", "Left lower"}
+    ]
+    orthanc.delete(stored.id)
+    assert findings(engine) == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_report_gives_none_while_its_successor_is_stored(engine, orthanc, order):
+    old, new = by_position(), build.ohif_report(IMAGE)
+    series = item(ReferencedSOPSequence=[item(ReferencedSOPInstanceUID=old.SOPInstanceUID)])
+    new.PredecessorDocumentsSequence = [item(ReferencedSeriesSequence=[series])]
+    orthanc.store(IMAGE)
+    files = []
+    for source in [old, new][::order]:
+        files.append(orthanc.store(source))
+        found = findings(engine)
+    earlier, later = files[::order]
+    assert found == [] and engine.generation.entry(earlier.id).reason.endswith("replaces it")
+    orthanc.delete(later.id)
+    assert len(findings(engine)) == 1
+
+
+def test_a_structure_with_stale_references_is_placed_by_its_frame_of_reference(engine, orthanc):
+    former = build.slices(3, FrameOfReferenceUID=IMAGE.FrameOfReferenceUID)
+    image = orthanc.store(IMAGE)
+    orthanc.store(build.structure_set(former, ("GTV", "GTV", [(1, OUTLINE)])))
+    assert [each.instance for each in findings(engine)] == [image.id]
+
+
+def test_a_segmentation_may_name_its_images_at_the_top_level_alone(engine, orthanc):
+    source = segmentation()
+    del source.ReferencedSeriesSequence
+    del source.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence
+    same = {name: IMAGE[name].value for name in ("FrameOfReferenceUID", "StudyInstanceUID")}
+    files = list(map(orthanc.store, [*IMAGES, *build.slices(4, **same), source]))
+    assert [each.instance for each in findings(engine)] == [files[1].id]
+
+
+def test_an_annotation_without_a_finding_is_listed_with_its_reason(engine, orthanc):
+    sources = {
+        "not of a lesion": build.structure_set(IMAGES, ("Liver", "ORGAN", [(1, OUTLINE)])),
+        "open curves": state([(30, 60), (50, 60), (35, 70)]),
+        "too large": build.presentation_state([IMAGE], graphic("POLYLINE", square(5, 5, 110))),
+        "no region": build.ohif_report(IMAGE),
+    }
+    files = {reason: orthanc.store(source) for reason, source in sources.items()}
+    orthanc.store(IMAGE)
+    assert findings(engine) == []
+    assert all(reason in engine.generation.entry(f.id).reason for reason, f in files.items())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
+from cbir_core.annotations import LeftOut
 from cbir_core.index import EncodedInstance
 from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.indexing.queue import State
@@ -42,6 +43,13 @@ class AnnotatedFinding:
     size_mm: tuple[float, float] | None
     labels: tuple[str, ...]
     text: str
+    series: str = ""
+    depth: float | None = None
+    """Where its frame lies along its normal, in millimetres."""
+
+    @property
+    def image(self) -> str:
+        return self.instance
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,11 @@ class Annotated:
     """Whether a mark has only a position, so that a nearer slice may yet come."""
     problem: str = ""
     """Why a part of it could not be read."""
+    left_out: Set[LeftOut] = frozenset()
+    name: str = ""
+    """Its patient and its UID. The next two name other annotations in the same way."""
+    cites: Set[str] = frozenset()
+    replaces: Set[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """The findings to search and show: those that people saved, and those read from annotations."""
 
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
+from cbir_core.annotations import is_same_place, joined_labels, joined_text
 from cbir_core.index import StoreError
 from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.indexing.annotations.tables import AnnotationTables
@@ -35,11 +37,20 @@ class Finding:
     """As written. These two are masked before anyone is shown them."""
     source: str | None = None
     """The instance that it was read from, or None if a person saved it."""
+    parts: Sequence["Finding"] = ()
+    """If several annotations mark its lesion: what each says alone, the largest first."""
 
 
 def may_read(caller: Caller, finding: Finding) -> bool:
-    """Whether Orthanc lets the caller read the finding's image, and its source if it has one."""
-    return all(map(caller.instance, filter(None, [finding.instance, finding.source])))
+    """Whether Orthanc lets the caller read the finding's image, and all its sources."""
+    needed = (name for each in finding.parts or [finding] for name in (each.instance, each.source))
+    return all(map(caller.instance, filter(None, needed)))
+
+
+def readable_part(caller: Caller, finding: Finding) -> Finding | None:
+    """Return the finding as it would be without the sources that the caller may not read."""
+    parts = [each for each in finding.parts or [finding] if may_read(caller, each)]
+    return _joined(parts) if parts else None
 
 
 @dataclass(frozen=True)
@@ -57,18 +68,23 @@ class FindingSource:
             instance = self.archive.instance(record.anchor.instance)
             return saved(record) if instance and instance.version == record.anchor.file else None
         found = self._annotations(lambda tables: tables.get(finding))
-        return _annotated(found) if found else None
+        lesions = self._lesions(found.study) if found else []
+        return next((f for f in lesions if finding in (p.id for p in f.parts or [f])), None)
 
     def of_study(self, study: str) -> list[Finding]:
         """Return them as they were last followed. Orthanc is not asked: each start reads all."""
         shown = (r for r in self.store.linked(study, Kind.FINDING) if study in r.placement.shown)
-        annotated = self._annotations(lambda tables: tables.of_study(study)) or ()
-        return [*map(saved, shown), *map(_annotated, annotated)]
+        return [*map(saved, shown), *self._lesions(study)]
 
     def studies(self) -> set[str]:
         """Return all that have a finding."""
         annotated = self._annotations(AnnotationTables.studies) or ()
         return {*self.store.studies_with_findings(), *annotated}
+
+    def _lesions(self, study: str) -> list[Finding]:
+        return list(
+            _one_for_each_lesion(tuple(self._annotations(lambda t: t.of_study(study)) or ()))
+        )
 
     def _annotations(self, question: Callable[[AnnotationTables], T]) -> T | None:
         """A damaged index has none. It is about to be replaced, and must not hold up the text's."""
@@ -95,5 +111,27 @@ def saved(record: Record) -> Finding:
     )
 
 
+@functools.lru_cache(64)
+def _one_for_each_lesion(found: tuple[AnnotatedFinding, ...]) -> list[Finding]:
+    """Join what several annotations mark. Each has already told its own lesions apart."""
+    lesions: list[list[AnnotatedFinding]] = []
+    for each in sorted(found, key=lambda f: (-round(f.region.width * f.region.height, 7), f.id)):
+        same = (parts for parts in lesions if is_same_place(parts[0], each))
+        if parts := next((p for p in same if all(f.source != each.source for f in p)), None):
+            parts.append(each)
+        else:
+            lesions.append([each])
+    return [_joined(list(map(_annotated, parts))) for parts in lesions]
+
+
+def _joined(parts: Sequence[Finding]) -> Finding:
+    if len(parts) == 1:
+        return parts[0]
+    labels = joined_labels(label for each in parts for label in each.labels)
+    text = joined_text(each.text for each in parts)
+    return replace(parts[0], labels=labels, text=text, parts=tuple(parts))
+
+
 def _annotated(found: AnnotatedFinding) -> Finding:
-    return Finding(**{each.name: getattr(found, each.name) for each in fields(Finding)})
+    names = {each.name for each in fields(Finding)} - {"parts"}
+    return Finding(**{name: getattr(found, name) for name in names})

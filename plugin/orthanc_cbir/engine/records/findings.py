@@ -10,7 +10,7 @@ from cbir_core.pixels import NotSearchable
 from cbir_core.pixels.framing import Box
 from orthanc_cbir.engine.errors import ApiError, bad_request, unknown
 from orthanc_cbir.engine.records.access import Access, require_revision
-from orthanc_cbir.engine.records.finding_source import Finding, may_read, saved
+from orthanc_cbir.engine.records.finding_source import Finding, may_read, readable_part, saved
 from orthanc_cbir.engine.records.follow import anchor_on
 from orthanc_cbir.engine.records.names import claimants
 from orthanc_cbir.engine.records.record import (
@@ -51,8 +51,10 @@ def open_finding(access: Access, identifier: str) -> tuple[Finding, Record | Non
             record
         ):
             raise ApiError(409, "FindingWithheld", f"{why}, so it is withheld.")
-    elif (finding := access.records.findings.get(identifier)) and may_read(access.caller, finding):
-        return finding, None
+    elif (finding := access.records.findings.get(identifier)) and (
+        part := readable_part(access.caller, finding)
+    ):
+        return part, None
     raise unknown("finding")
 
 
@@ -64,7 +66,9 @@ def of_study(access: Access, study: str) -> list[tuple[Finding, Record | None]]:
         (saved(r), r) for r in followed if study in r.placement.shown
     ]
     found += ((each, None) for each in access.records.findings.of_study(study) if each.source)
-    return [(finding, record) for finding, record in found if may_read(access.caller, finding)]
+    return [
+        (part, record) for each, record in found if (part := readable_part(access.caller, each))
+    ]
 
 
 def save(access: Access, sent: FindingSubmission) -> Record:

@@ -1,5 +1,6 @@
 """Reads an annotation, and finds the images that it marks among those of its patient."""
 
+import contextlib
 import functools
 import hashlib
 from collections import defaultdict
@@ -8,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir_core.annotations import Annotation, Mark, Placed, one_for_each_lesion
+from cbir_core.annotations import Annotation, LeftOut, Mark, Placed, one_for_each_lesion
 from cbir_core.pixels import PixelError, Unreadable
 from cbir_core.pixels.geometry import plane_from
 from cbir_core.text.masking import Masker
@@ -37,10 +38,16 @@ class AnnotationReader:
     def read(self, stored: Instance, study: str, reason: str) -> Annotated:
         """`reason` is why the instance is no picture. Raises `PixelError` if it cannot be read."""
         annotation = self._parsed(stored)
-        if not annotation.marks or (own := self._archive.study(study)) is None:
-            return Annotated(stored, study, reason, problem=annotation.problem)
+        is_empty = not (annotation.marks or annotation.segment_notes or annotation.replaces)
+        if is_empty or (own := self._archive.study(study)) is None:
+            return Annotated(
+                stored, study, reason, problem=annotation.problem, left_out=annotation.left_out
+            )
+        cited = {note.segmentation for note in annotation.segment_notes}
+        files = _PatientFiles(self._archive, self._studies_of_patient(own))
+        annotation, absent = self._with_segments(annotation, files)
         place = functools.partial(self._place, annotation)
-        search = _ImageSearch(self._archive, annotation, self._studies_of_patient(own), place)
+        search = _ImageSearch(self._archive, annotation, files, place)
         search.run()
         findings = [
             _finding(stored, number, placed, *search.images[number])
@@ -48,11 +55,32 @@ class AnnotationReader:
         ]
         findings = [each if each.study == study else _masked(each, own) for each in findings]
         problem = annotation.problem or next(iter(search.refused.values()), "")
-        missing = len(annotation.marks) - len(search.placed) - len(search.refused)
+        missing = absent + len(annotation.marks) - len(search.placed) - len(search.refused)
         is_by_position = not search.awaited <= {mark.image for mark in annotation.marks}
         return Annotated(
-            stored, study, reason, findings, missing, search.awaited, is_by_position, problem
+            *(stored, study, reason, findings, missing, search.awaited, is_by_position, problem),
+            left_out={LeftOut.LARGE} if search.placed else annotation.left_out,
+            name=f"{own.patient} {stored.uid}",
+            cites={f"{own.patient} {uid}" for uid in cited},
+            replaces={f"{own.patient} {uid}" for uid in annotation.replaces if uid != stored.uid},
         )
+
+    def _with_segments(self, report: Annotation, files: "_PatientFiles") -> tuple[Annotation, int]:
+        """Add the segments that it describes, in its words alone, and count those not stored."""
+        marks, series, images, absent = report.marks[:], report.series[:], report.images[:], 0
+        for note in report.segment_notes:
+            if not (found := files.with_uid(note.segmentation)):
+                absent += 1
+                continue
+            with contextlib.suppress(PixelError):  # for which the segmentation itself is listed
+                other = self._parsed(found[0])
+                marks += (
+                    replace(mark, labels=note.labels, notes=note.notes)
+                    for mark in other.marks
+                    if mark.segment == note.segment and report.patient.may_be(other.patient)
+                )
+                series, images = other.series + series, other.images or images
+        return replace(report, marks=marks, series=series, images=images), absent
 
     def _parse(self, stored: Instance) -> Annotation:
         with self._files.fetched(stored) as source:
@@ -76,6 +104,34 @@ class AnnotationReader:
             return [None] * len(marks)
 
 
+class _PatientFiles:
+    """Finds instances by their UIDs, among the studies that an annotation may mark."""
+
+    def __init__(self, archive: Archive, studies: list[str]) -> None:
+        self._archive, self.studies = archive, studies
+        self._study = functools.cache(archive.study)
+        self.series_of = functools.cache(archive.series_of_study)
+        self._instances_of = functools.cache(archive.instances_of_study)
+
+    def with_uid(self, uid: str) -> tuple[Instance, str] | None:
+        found = ((each, study) for study in self.studies for each in self._in_study(study, uid))
+        return next(found, None)
+
+    def _in_study(self, identifier: str, uid: str) -> Iterator[Instance]:
+        """A study's instances with the UID. Orthanc's own lookup would read the whole archive."""
+        if not (study := self._study(identifier)):
+            return
+        if (
+            identifier_of(study.patient_id, study.uid) != study.id
+        ):  # its tags were not stored as sent
+            yield from (each for each in self._instances_of(study.id) if each.uid == uid)
+            return
+        for series in self.series_of(study.id):
+            instance = identifier_of(study.patient_id, study.uid, series.uid, uid)
+            if instance in series.instances and (stored := self._archive.instance(instance)):
+                yield stored
+
+
 class _ImageSearch:
     """Looks for the image of each mark: by its UID, and then by its position in the patient."""
 
@@ -83,13 +139,11 @@ class _ImageSearch:
         self,
         archive: Archive,
         annotation: Annotation,
-        studies: list[str],
+        files: _PatientFiles,
         place: Callable[[Instance, Sequence[Mark]], list[Placed | Unreadable | None]],
     ) -> None:
-        self._archive, self._annotation, self._studies = archive, annotation, studies
-        self._place, self._study = place, functools.cache(archive.study)
-        self._series_of = functools.cache(archive.series_of_study)
-        self._instances_of = functools.cache(archive.instances_of_study)
+        self._archive, self._annotation, self._place = archive, annotation, place
+        self._files, self._studies, self._series_of = files, files.studies, files.series_of
         self._marks = dict(enumerate(annotation.marks))
         self.placed: dict[int, Placed] = {}
         self.images: dict[int, tuple[Instance, str]] = {}
@@ -105,37 +159,27 @@ class _ImageSearch:
         by_position = by_image.pop("", [])
         for uid, numbers in by_image.items():
             self.awaited.add(uid)
-            if found := self._image(uid):
+            if found := self._files.with_uid(uid):
                 self._try(*found, numbers)
-                by_position += (n for n in numbers if self._marks[n].frame_of_reference)
+            by_position += (n for n in numbers if self._marks[n].frame_of_reference)
         by_position = [number for number in by_position if number not in self.placed]
         self.awaited |= {self._marks[number].frame_of_reference for number in by_position}
-        for tier in self._tiers() if by_position else ():
+        for tier in self._tiers(by_position) if by_position else ():
             for series in tier:
                 self._try_series(series, by_position)
             if not (by_position := [n for n in by_position if n not in self.placed]):
                 break
 
-    def _image(self, uid: str) -> tuple[Instance, str] | None:
-        found = ((each, study) for study in self._studies for each in self._with_uid(study, uid))
-        return next(found, None)
+    def _tiers(self, numbers: list[int]) -> Iterator[list[Series]]:
+        """The series that the annotation names and, if none has its space, each study's others.
 
-    def _with_uid(self, identifier: str, uid: str) -> Iterator[Instance]:
-        """A study's instances with the UID. Orthanc's own lookup would read the whole archive."""
-        if not (study := self._study(identifier)):
-            return
-        if (
-            identifier_of(study.patient_id, study.uid) != study.id
-        ):  # its tags were not stored as sent
-            yield from (each for each in self._instances_of(study.id) if each.uid == uid)
-            return
-        for series in self._series_of(study.id):
-            instance = identifier_of(study.patient_id, study.uid, series.uid, uid)
-            if instance in series.instances and (stored := self._archive.instance(instance)):
-                yield stored
-
-    def _tiers(self) -> Iterator[list[Series]]:
-        """The series that the annotation names and, once those are there, each study's others."""
+        A measurement waits for the series that it names. A segment or structure does not, since
+        its references go stale whenever the images are given new UIDs.
+        """
+        if found := next(filter(None, map(self._files.with_uid, self._annotation.images)), None):
+            yield [each for each in self._series_of(found[1]) if each.id == found[0].series]
+            if not self._annotation.series:
+                return
         uids = dict.fromkeys(self._annotation.series)
         named = [
             series
@@ -147,7 +191,9 @@ class _ImageSearch:
         yield named
         spaces = {self._space(series) for series in named}
         wanted = {mark.frame_of_reference for mark in self._marks.values()}
-        if {series.uid for series in named} >= uids.keys() and not wanted - {""} <= spaces:
+        is_volume = all(self._marks[number].segment is not None for number in numbers)
+        has_named = {series.uid for series in named} >= uids.keys()
+        if (is_volume or has_named) and not wanted - {""} <= spaces:
             for study in self._studies:
                 others = (s for s in self._series_of(study) if s.uid not in uids)
                 yield sorted(others, key=lambda series: (-len(series.instances), series.uid))
@@ -209,4 +255,6 @@ def _finding(
         size_mm=placed.size_mm,
         labels=placed.mark.distinct_labels,
         text=placed.mark.text,
+        series=image.series,
+        depth=placed.depth,
     )

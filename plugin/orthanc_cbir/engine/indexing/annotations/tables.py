@@ -20,8 +20,8 @@ _SOURCES, _FINDINGS, _OF_STUDY, _WATCHERS = TABLES = (
 class AnnotationTables:
     """Reads and writes within one transaction.
 
-    An annotation watches names: the UIDs of images and frames of reference, and the identifiers of
-    the instances that it marks.
+    An annotation watches names: the UIDs of images and frames of reference, the identifiers of
+    the instances that it marks, and the names by which annotations cite and replace each other.
     """
 
     def __init__(self, transaction: Transaction) -> None:

@@ -1,14 +1,19 @@
 """Keeps each annotation's findings in step with it and with the images that it marks."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 
+from cbir_core.annotations import LeftOut
 from cbir_core.index import Transaction
 from orthanc_cbir.engine.indexing.annotations.tables import AnnotationTables
 from orthanc_cbir.engine.indexing.outcomes import Annotated, AnnotatedFinding
 from orthanc_cbir.engine.indexing.queue import Entry, InstanceQueue, Lane, State
+
+_IS, _CITES, _REPLACES = "is\t", "cites\t", "replaces\t"
+_CONCERNS = {_IS: _CITES, _REPLACES: _IS}
+"""When an annotation takes up or drops a name under a key, the watchers under its value care."""
 
 
 class AnnotationTracker:
@@ -52,7 +57,7 @@ class AnnotationTracker:
     def forget(self, transaction: Transaction, instance: str) -> None:
         """Drop the findings that were read from this instance, or lie on it."""
         tables = AnnotationTables(transaction)
-        self._changed |= tables.put(instance)
+        self._put(transaction, instance, (), set())
         self._outdated.discard(instance)
         for source in tables.watchers(instance):
             findings, watched = tables.of_source(source)
@@ -64,18 +69,41 @@ class AnnotationTracker:
         tables, view = AnnotationTables(transaction), InstanceQueue(transaction)
         source = outcome.stored.id
         findings = [each for each in outcome.findings if _is_on_indexed_image(view, each)]
+        left_out, missing = (
+            outcome.left_out,
+            outcome.missing + len(outcome.findings) - len(findings),
+        )
+        if outcome.name and tables.watchers(_REPLACES + outcome.name):
+            findings, left_out, missing = [], {LeftOut.REPLACED}, 0
         for finding in outcome.findings:
             _bring_forward(view, finding.instance)
         # An image that came while the annotation was being read had no watcher to tell yet.
-        is_newly_watching = not outcome.awaited <= tables.of_source(source)[1]
-        watched = {*outcome.awaited, *(finding.instance for finding in findings)}
-        self._changed |= tables.put(source, findings, watched)
-        missing = outcome.missing + len(outcome.findings) - len(findings)
+        awaited = {*outcome.awaited, *(_CITES + name for name in outcome.cites)}
+        is_newly_watching = not awaited <= tables.of_source(source)[1]
+        watched = {*awaited, *(finding.instance for finding in findings)}
+        watched |= {_REPLACES + name for name in outcome.replaces}
+        self._put(transaction, source, findings, watched | ({_IS + outcome.name} - {_IS}))
         state = State.FAILED if outcome.problem else State.SKIPPED
-        reason = outcome.problem or _reason(outcome.reason, len(findings), missing)
+        reason = outcome.problem or _reason(outcome.reason, len(findings), missing, left_out)
         view.put(source, Entry(state, reason, outcome.stored.version, outcome.study))
         if source in self._outdated or (is_newly_watching and (missing or outcome.is_by_position)):
             self._queue_again(transaction, source)
+
+    def _put(
+        self,
+        transaction: Transaction,
+        source: str,
+        findings: Sequence[AnnotatedFinding],
+        watched: set[str],
+    ) -> None:
+        """Store them, and queue the annotations that cite this one or that it replaces."""
+        tables = AnnotationTables(transaction)
+        changed = watched ^ tables.of_source(source)[1]
+        self._changed |= tables.put(source, findings, watched)
+        for own, theirs in _CONCERNS.items():
+            names = (theirs + name.removeprefix(own) for name in changed if name.startswith(own))
+            for other in tables.watchers(*names) - {source}:
+                self._queue_again(transaction, other)
 
     def _queue_again(self, transaction: Transaction, source: str) -> None:
         """Behind the arrivals, so that it is not read again after each image of a series."""
@@ -97,10 +125,12 @@ def _bring_forward(view: InstanceQueue, image: str) -> None:
         view.enqueue(image, entry or Entry(State.PENDING), Lane.BACKLOG)
 
 
-def _reason(no_picture: str, findings: int, missing: int) -> str:
+def _reason(no_picture: str, findings: int, missing: int, left_out: Set[LeftOut]) -> str:
     parts = [no_picture]
     if findings:
         parts.append(f"Findings read from it: {findings}")
     if missing:
         parts.append(f"Marks whose image is not among this patient's indexed images: {missing}")
+    if not (findings or missing):
+        parts.append(f"It gives no finding: {'; '.join(sorted(left_out or [LeftOut.NOTHING]))}")
     return ". ".join(parts)
