@@ -1,7 +1,7 @@
 // Requests to Orthanc, wherever a proxy has put it.
 
+import { inPlainWords } from "./ask/refusals.js";
 import { checkLogin, givenToken, login, logins, ROOT, site } from "./login.js";
-import { inPlainWords } from "./refusals.js";
 
 const PASSING = ["Busy", "NotIndexedYet"];
 const MOST_TRIES = 8;

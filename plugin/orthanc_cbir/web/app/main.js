@@ -1,23 +1,23 @@
 // Ties the parts together, and draws the page from the state.
 
-import { Comparison } from "./comparison.js";
-import { showDifferential } from "./differential.js";
+import { watchForFiles } from "./ask/dropping.js";
+import { rememberCase } from "./ask/examples.js";
+import { focusFilters, showFilters, suggestFrom, watchFilters } from "./ask/filters.js";
+import { QueryPane } from "./ask/query.js";
+import { hold } from "./ask/uploads.js";
+import { showDifferential } from "./browse/differential.js";
+import { Results } from "./browse/results.js";
+import { showSummary } from "./browse/summary.js";
+import { Comparison } from "./compare/comparison.js";
+import { HitPane } from "./compare/hit.js";
 import { byId } from "./dom.js";
-import { watchForFiles } from "./dropping.js";
-import { rememberCase } from "./examples.js";
-import { focusFilters, showFilters, suggestFrom, watchFilters } from "./filters.js";
-import { HitPane } from "./hit.js";
 import { retryFailed } from "./loading.js";
-import { QueryPane } from "./query.js";
-import { Results } from "./results.js";
 import { watchShortcuts } from "./shortcuts.js";
 import { watchLogin } from "./signed-in.js";
 import { ask as askState, go, remark, remarks, search, searchAgain, start, state, watchState } from "./state.js";
-import { StatusView } from "./status.js";
-import { showSummary } from "./summary.js";
+import { StatusView } from "./status/status.js";
 import { offerTakeaway } from "./takeaway/dialog.js";
 import { togglePin } from "./takeaway/pins.js";
-import { hold } from "./uploads.js";
 import { watchKeyboard } from "./viewer/keyboard.js";
 
 /** The search whose words are in the box. */

@@ -2,11 +2,11 @@
 // The one owner of the search's state. Every change goes through the address, and the page is drawn from what is read back.
 
 import { readAddress, writeAddress } from "./address.js";
-import { refusalOf } from "./examples.js";
-import { isFiltered } from "./filters.js";
+import { refusalOf } from "./ask/examples.js";
+import { isFiltered } from "./ask/filters.js";
+import { upload } from "./ask/uploads.js";
+import { Search } from "./browse/search.js";
 import { retryFailed } from "./loading.js";
-import { Search } from "./search.js";
-import { upload } from "./uploads.js";
 
 /** @import { State } from "./address.js" */
 

@@ -1,12 +1,12 @@
 // @ts-check
 // The picture on a card, with its reason.
 
-import { closeUp, wholePicture } from "../closeups.js";
 import { element } from "../dom.js";
 import { millimetres } from "../format.js";
-import { thumbnail } from "../thumbnails.js";
-import { windowed } from "../windowed.js";
+import { closeUp, wholePicture } from "./closeups.js";
 import { kindOf, reasonLine, sliceOf, styledAs } from "./reasons.js";
+import { thumbnail } from "./thumbnails.js";
+import { windowed } from "./windowed.js";
 
 /** @typedef {import("./reasons.js").Picture & { Tags: { Modality: string } }} Result */
 

@@ -3,7 +3,7 @@
 
 import { element } from "../dom.js";
 
-/** @import { Region } from "../closeups.js" */
+/** @import { Region } from "./closeups.js" */
 /** @import { Note } from "../findings/requests.js" */
 /** @typedef {"Match" | "Finding" | "KeyImage" | "Estimate" | "Overview" | "Chosen"} Shows The engine's reasons, and the reader's own choice */
 /**

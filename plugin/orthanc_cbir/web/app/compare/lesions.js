@@ -2,8 +2,8 @@
 // Lists where an open case shows its lesions: its findings, key images and estimates. Saves new findings in it.
 
 import { get } from "../api.js";
+import { closeUp, wholePicture } from "../browse/closeups.js";
 import { kindOf, reasonFor, sliceOf, styledAs } from "../browse/reasons.js";
-import { closeUp, wholePicture } from "../closeups.js";
 import { button, byId, element, fill, notice } from "../dom.js";
 import { askToSave } from "../findings/dialog.js";
 import { findingsOf, save } from "../findings/requests.js";

@@ -4,8 +4,8 @@
 import { kindOf, reasonFor, sliceOf } from "../browse/reasons.js";
 import { byId } from "../dom.js";
 import { sameSlice } from "../viewer/frame.js";
-import { middleOf } from "../zoom.js";
 import { LesionList } from "./lesions.js";
+import { middleOf } from "./zoom.js";
 
 /** @import { Picture } from "../browse/reasons.js" */
 /** @typedef {Picture & { Study: string, Diagnosis: { Labels: string[], CountedAs?: string[] } }} Result */

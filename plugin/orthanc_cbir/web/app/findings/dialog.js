@@ -2,7 +2,7 @@
 // The dialog that saves, changes or erases a finding. It stays open until that is done, so that no failure goes unseen.
 
 import { isOutage } from "../api.js";
-import { isSameNote } from "../diagnoses.js";
+import { isSameNote } from "../diagnose/diagnoses.js";
 import { button, byId, element, fill, notice } from "../dom.js";
 import { labelsIn, noteOf } from "../format.js";
 import { change, erase, read, save } from "./requests.js";

@@ -1,7 +1,7 @@
 // @ts-check
 // The findings of the query's study, and the button that saves the mark as one.
 
-import { closeUp } from "../closeups.js";
+import { closeUp } from "../browse/closeups.js";
 import { button, byId, element, fill, notice } from "../dom.js";
 import { load } from "../loading.js";
 import { permissions } from "../permissions.js";

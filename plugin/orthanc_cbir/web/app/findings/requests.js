@@ -5,7 +5,7 @@ import { get, post, request } from "../api.js";
 import { noteOf } from "../format.js";
 import { queued, THUMBNAIL } from "../queue.js";
 
-/** @typedef {import("../closeups.js").Region} Region */
+/** @typedef {import("../browse/closeups.js").Region} Region */
 /** @typedef {{ Labels: string[], Text: string }} Note */
 /** @typedef {{ instance: string, frame: number, region: Region }} Mark */
 /**

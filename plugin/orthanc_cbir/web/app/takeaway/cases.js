@@ -2,8 +2,8 @@
 // Fetches the query and the pinned cases as they may be handed out. The engine checks the reader's right to each.
 
 import { get, post } from "../api.js";
+import { contentOf } from "../ask/uploads.js";
 import { queued, THUMBNAIL } from "../queue.js";
-import { contentOf } from "../uploads.js";
 import { loadFrame } from "../viewer/frame.js";
 
 /** @import { Note } from "../findings/requests.js" */

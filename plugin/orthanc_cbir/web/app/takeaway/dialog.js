@@ -1,12 +1,12 @@
 // @ts-check
 // The dialog of the pinned cases, from which they are printed, saved as a table or copied.
 
+import { leadingImage } from "../ask/examples.js";
+import { upload } from "../ask/uploads.js";
 import { button, byId, element, fill, notice } from "../dom.js";
-import { leadingImage } from "../examples.js";
 import { counted } from "../format.js";
 import { load, retryFailed } from "../loading.js";
 import { search, state, watchState } from "../state.js";
-import { upload } from "../uploads.js";
 import { caseAt } from "./cases.js";
 import { setPins } from "./pins.js";
 import { sheet } from "./sheet.js";

@@ -4,8 +4,8 @@
 // With a `size`, it names a copy of at most that many pixels a side, and with `around` a close-up of that region.
 
 import { request } from "../api.js";
+import { contentOf } from "../ask/uploads.js";
 import { queued } from "../queue.js";
-import { contentOf } from "../uploads.js";
 
 export const CACHE_BYTES = 320 << 20;
 const PADDING = 0;

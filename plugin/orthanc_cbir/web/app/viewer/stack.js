@@ -1,8 +1,8 @@
 // The slices that one viewer scrolls through.
 
 import { get } from "../api.js";
+import { slicesWith } from "../ask/uploads.js";
 import { AHEAD, ON_SCREEN, queued } from "../queue.js";
-import { slicesWith } from "../uploads.js";
 import { CACHE_BYTES, cachedFrame, loadFrame, sameSlice } from "./frame.js";
 
 export class Stack {

@@ -1,9 +1,9 @@
 // What stands above the cards: how many there are, and what the reader should know about them.
 
-import { button, byId, fill, notice } from "./dom.js";
-import { noun, refusalOf } from "./examples.js";
-import { isFiltered } from "./filters.js";
-import { counted, date, joined } from "./format.js";
+import { noun, refusalOf } from "../ask/examples.js";
+import { isFiltered } from "../ask/filters.js";
+import { button, byId, fill, notice } from "../dom.js";
+import { counted, date, joined } from "../format.js";
 
 const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";

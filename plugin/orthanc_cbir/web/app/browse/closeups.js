@@ -2,10 +2,10 @@
 // Close-ups of regions, and the whole slices beside them.
 // They are painted from real values, in the query's window, and fetched when they come into sight.
 
-import { element, placeRegion } from "./dom.js";
-import { load } from "./loading.js";
-import { THUMBNAIL } from "./queue.js";
-import { loadFrame, paint, windowLike } from "./viewer/frame.js";
+import { element, placeRegion } from "../dom.js";
+import { load } from "../loading.js";
+import { THUMBNAIL } from "../queue.js";
+import { loadFrame, paint, windowLike } from "../viewer/frame.js";
 
 /** @typedef {number[]} Region x, y, width and height, in fractions of the picture */
 /** @typedef {{ centre: number, width: number }} Windowing */

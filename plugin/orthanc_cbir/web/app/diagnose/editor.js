@@ -1,12 +1,12 @@
 // @ts-check
 // The form for one case's diagnosis. It holds the reader's text until that is saved or cancelled, wherever they go meanwhile.
 
-import { isOutage } from "./api.js";
+import { isOutage } from "../api.js";
+import { button, element, fill, notice } from "../dom.js";
+import { labelsIn, noteOf } from "../format.js";
 import { EMPTY, isSameNote, read, write } from "./diagnoses.js";
-import { button, element, fill, notice } from "./dom.js";
-import { labelsIn, noteOf } from "./format.js";
 
-/** @import { Note } from "./findings/requests.js" */
+/** @import { Note } from "../findings/requests.js" */
 /** @typedef {{ record: any, versions: any[], tag: string }} Found What `read` gives */
 /**
  * @typedef {object} Listener

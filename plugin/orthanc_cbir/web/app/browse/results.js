@@ -1,14 +1,14 @@
 // The cards, one for each case.
 
-import { matchPictures, slicePictures } from "./browse/pictures.js";
-import { normalLine } from "./browse/reasons.js";
-import { writtenDiagnosis } from "./diagnoses.js";
-import { button, byId, element, fill, highlighted } from "./dom.js";
-import { wholeNote } from "./findings/requests.js";
-import { ageAndSex, date, description, joined, noteOf, number, readLabels } from "./format.js";
+import { writtenDiagnosis } from "../diagnose/diagnoses.js";
+import { button, byId, element, fill, highlighted } from "../dom.js";
+import { wholeNote } from "../findings/requests.js";
+import { ageAndSex, date, description, joined, noteOf, number, readLabels } from "../format.js";
+import { nameOf, writtenTags } from "../studies.js";
+import { pinButton } from "../takeaway/pins.js";
+import { matchPictures, slicePictures } from "./pictures.js";
+import { normalLine } from "./reasons.js";
 import { MOST_RESULTS } from "./search.js";
-import { nameOf, writtenTags } from "./studies.js";
-import { pinButton } from "./takeaway/pins.js";
 
 /** Rewrites those words of a card that masking changes. */
 function describe(card, { Tags, Diagnosis, FindingNote }) {

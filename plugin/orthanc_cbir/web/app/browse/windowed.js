@@ -1,9 +1,9 @@
 // CT cards in the query's window. A blank canvas lets the stored one show.
 
-import { element } from "./dom.js";
-import { load } from "./loading.js";
-import { THUMBNAIL } from "./queue.js";
-import { cachedFrame, loadFrame, paint } from "./viewer/frame.js";
+import { element } from "../dom.js";
+import { load } from "../loading.js";
+import { THUMBNAIL } from "../queue.js";
+import { cachedFrame, loadFrame, paint } from "../viewer/frame.js";
 
 const SIZE = 256;
 const MOST_LOADING = 3;

@@ -1,10 +1,10 @@
 // @ts-check
 // What the page calls each example of a search.
 
-import { ageAndSex, date, description, joined } from "./format.js";
+import { ageAndSex, date, description, joined } from "../format.js";
 import { upload } from "./uploads.js";
 
-/** @import { Example } from "./address.js" */
+/** @import { Example } from "../address.js" */
 
 /** What the card said of each hit that became an example, for when the hit is gone. @type {Map<string, string>} */
 const cases = new Map();

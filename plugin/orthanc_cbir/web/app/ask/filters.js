@@ -1,6 +1,6 @@
 // The filter form, to and from the filters as the address spells them.
 
-import { byId, element, fill, notice } from "./dom.js";
+import { byId, element, fill, notice } from "../dom.js";
 import { isHalfTyped, problemOf, readRange, writeRange } from "./ranges.js";
 
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];

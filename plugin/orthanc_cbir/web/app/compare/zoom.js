@@ -1,12 +1,12 @@
 // @ts-check
 // Zooms an opened case to its match, and the query to its mark, at one scale.
 
-import { sliceOf } from "./browse/reasons.js";
-import { sameSlice } from "./viewer/frame.js";
+import { sliceOf } from "../browse/reasons.js";
+import { sameSlice } from "../viewer/frame.js";
 
-/** @typedef {import("./viewer/viewer.js").Viewer} Viewer */
-/** @typedef {import("./closeups.js").Region} Region */
-/** @typedef {import("./browse/reasons.js").Picture} Result */
+/** @typedef {import("../viewer/viewer.js").Viewer} Viewer */
+/** @typedef {import("../browse/closeups.js").Region} Region */
+/** @typedef {import("../browse/reasons.js").Picture} Result */
 
 const VIEW_TIMES_REGION = 3.5;
 const LEAST_VIEW_PIXELS = 112;

@@ -1,16 +1,16 @@
 // One case, beside the query.
 
-import { kindOf, normalLine, reasonAndDoubt, sliceOf, styledAs } from "./browse/reasons.js";
-import { CaseMarking } from "./compare/marking.js";
-import { byId, element, fill } from "./dom.js";
-import { wholeNote } from "./findings/requests.js";
-import { ageAndSex, date, description, joined, millimetres, noteOf } from "./format.js";
-import { Report } from "./report.js";
-import { nameOf, writtenTags } from "./studies.js";
-import { pinButton } from "./takeaway/pins.js";
+import { kindOf, normalLine, reasonAndDoubt, sliceOf, styledAs } from "../browse/reasons.js";
+import { Report } from "../diagnose/report.js";
+import { byId, element, fill } from "../dom.js";
+import { wholeNote } from "../findings/requests.js";
+import { ageAndSex, date, description, joined, millimetres, noteOf } from "../format.js";
+import { nameOf, writtenTags } from "../studies.js";
+import { pinButton } from "../takeaway/pins.js";
+import { SeriesChoice } from "../viewer/series.js";
+import { Viewer } from "../viewer/viewer.js";
+import { CaseMarking } from "./marking.js";
 import { viewerLinks } from "./viewer-links.js";
-import { SeriesChoice } from "./viewer/series.js";
-import { Viewer } from "./viewer/viewer.js";
 
 export class HitPane {
   /** @type {any} */

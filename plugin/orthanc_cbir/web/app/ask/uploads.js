@@ -1,8 +1,8 @@
 // @ts-check
 // Files from outside the archive. They are held by this tab, and the address only names them.
 
-import { post } from "./api.js";
-import { counted } from "./format.js";
+import { post } from "../api.js";
+import { counted } from "../format.js";
 
 /** @typedef {{ file: string, frame: number }} Slice */
 /**

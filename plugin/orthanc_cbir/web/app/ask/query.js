@@ -1,18 +1,18 @@
 // The query: its examples, and a viewer on one of them.
 
-import { windowCloseUps } from "./closeups.js";
-import { button, byId, element, fill, iconButton } from "./dom.js";
+import { windowCloseUps } from "../browse/closeups.js";
+import { thumbnail } from "../browse/thumbnails.js";
+import { windowCards } from "../browse/windowed.js";
+import { button, byId, element, fill, iconButton } from "../dom.js";
+import { FindingsPanel } from "../findings/panel.js";
+import { ageAndSex, date, joined, millimetres } from "../format.js";
+import { nameOf, writtenTags } from "../studies.js";
+import { sameSlice } from "../viewer/frame.js";
+import { WindowMemory } from "../viewer/memory.js";
+import { SeriesChoice } from "../viewer/series.js";
+import { Viewer } from "../viewer/viewer.js";
 import { leadingImage, noun } from "./examples.js";
-import { FindingsPanel } from "./findings/panel.js";
-import { ageAndSex, date, joined, millimetres } from "./format.js";
-import { nameOf, writtenTags } from "./studies.js";
-import { thumbnail } from "./thumbnails.js";
 import { upload } from "./uploads.js";
-import { sameSlice } from "./viewer/frame.js";
-import { WindowMemory } from "./viewer/memory.js";
-import { SeriesChoice } from "./viewer/series.js";
-import { Viewer } from "./viewer/viewer.js";
-import { windowCards } from "./windowed.js";
 
 const FEW_IMAGES = 5;
 const VERDICTS = { More: "More like", Less: "Not like" };

@@ -1,14 +1,14 @@
 // @ts-check
 // The query between the closest cases of two diagnoses.
 
-import { kindOf, reasonLine, sliceOf, styledAs } from "./browse/reasons.js";
-import { closeUp, wholePicture } from "./closeups.js";
-import { button, element, fill, notice } from "./dom.js";
-import { leadingImage } from "./examples.js";
-import { ageAndSex, counted, isSameLabel, joined } from "./format.js";
-import { retryFailed } from "./loading.js";
-import { Search } from "./search.js";
-import { go, search, state } from "./state.js";
+import { leadingImage } from "../ask/examples.js";
+import { closeUp, wholePicture } from "../browse/closeups.js";
+import { kindOf, reasonLine, sliceOf, styledAs } from "../browse/reasons.js";
+import { Search } from "../browse/search.js";
+import { button, element, fill, notice } from "../dom.js";
+import { ageAndSex, counted, isSameLabel, joined } from "../format.js";
+import { retryFailed } from "../loading.js";
+import { go, search, state } from "../state.js";
 
 /**
  * @typedef {object} Result
@@ -17,7 +17,7 @@ import { go, search, state } from "./state.js";
  * @property {boolean} PatientKnown
  * @property {string} Instance
  * @property {number} Frame
- * @property {import("./browse/reasons.js").Shows} Shows
+ * @property {import("../browse/reasons.js").Shows} Shows
  * @property {string | null} Finding
  * @property {number[] | null} Region
  * @property {number} Similarity

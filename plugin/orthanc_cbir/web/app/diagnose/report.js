@@ -1,14 +1,14 @@
 // A case's diagnosis and reports: reading them, recording one, and going back to an earlier one.
 
-import { isOutage } from "./api.js";
+import { isOutage } from "../api.js";
+import { button, byId, element, fill, notice } from "../dom.js";
+import { date, joined, moment, readLabels } from "../format.js";
+import { load, retryFailed } from "../loading.js";
+import { permissions } from "../permissions.js";
+import { search, state, watchState } from "../state.js";
+import { writtenTags } from "../studies.js";
 import { EMPTY, erase, isEmpty, read, restore } from "./diagnoses.js";
-import { button, byId, element, fill, notice } from "./dom.js";
 import { DiagnosisEditor } from "./editor.js";
-import { date, joined, moment, readLabels } from "./format.js";
-import { load, retryFailed } from "./loading.js";
-import { permissions } from "./permissions.js";
-import { search, state, watchState } from "./state.js";
-import { writtenTags } from "./studies.js";
 import { showUnsaved, tellOfFailure } from "./unsaved.js";
 import { authorship, earlierVersions, eraser } from "./versions.js";
 

@@ -1,11 +1,11 @@
 // @ts-check
 // Reads and writes a case's diagnosis. `found` is { record, versions, tag }: what is shown, what was given over time, and the ETag.
 
-import { get, request } from "./api.js";
-import { queued, THUMBNAIL } from "./queue.js";
+import { get, request } from "../api.js";
+import { queued, THUMBNAIL } from "../queue.js";
 
-/** @import { Failure } from "./api.js" */
-/** @import { Note } from "./findings/requests.js" */
+/** @import { Failure } from "../api.js" */
+/** @import { Note } from "../findings/requests.js" */
 /** @typedef {Note & { Highlights?: number[][] }} Excerpt */
 /** @typedef {Note & { Revision: string, Masked: Note, Author: string | null, Time: string | null, EnteredBy: string | null }} Version */
 /** @typedef {{ record: any, versions: Version[], tag: string }} Found */

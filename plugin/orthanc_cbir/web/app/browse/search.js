@@ -1,9 +1,9 @@
 // One query and the pages of its answer.
 
-import { post } from "./api.js";
-import { labelsIn } from "./format.js";
-import { load } from "./loading.js";
-import { contentOf, sampleOf, upload } from "./uploads.js";
+import { post } from "../api.js";
+import { contentOf, sampleOf, upload } from "../ask/uploads.js";
+import { labelsIn } from "../format.js";
+import { load } from "../loading.js";
 
 export const MOST_RESULTS = 1000;
 // Pages grow, since each costs a whole search and only the first has to be quick.

@@ -1,12 +1,12 @@
 // The administrator's view.
 
-import { get, post, request } from "./api.js";
-import { button, byId, element, fill, notice } from "./dom.js";
-import { counted, date, description, duration, isSameLabel, joined, number } from "./format.js";
-import { permissions } from "./permissions.js";
-import { search } from "./state.js";
-import { nameOf } from "./studies.js";
-import { explorerLinker } from "./viewer-links.js";
+import { get, post, request } from "../api.js";
+import { explorerLinker } from "../compare/viewer-links.js";
+import { button, byId, element, fill, notice } from "../dom.js";
+import { counted, date, description, duration, isSameLabel, joined, number } from "../format.js";
+import { permissions } from "../permissions.js";
+import { search } from "../state.js";
+import { nameOf } from "../studies.js";
 
 const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;

@@ -1,9 +1,9 @@
 // @ts-check
 // Who wrote a diagnosis and when, its earlier versions, and the way to erase them all.
 
+import { button, element, notice } from "../dom.js";
+import { counted, moment } from "../format.js";
 import { isEmpty } from "./diagnoses.js";
-import { button, element, notice } from "./dom.js";
-import { counted, moment } from "./format.js";
 
 /** @import { Version } from "./diagnoses.js" */
 

@@ -1,9 +1,9 @@
 // @ts-check
 // Links to the viewers, where the page's login lets them work.
 
-import { request } from "./api.js";
-import { button, byId, element, notice } from "./dom.js";
-import { givenToken, hasToken, ROOT, site } from "./login.js";
+import { request } from "../api.js";
+import { button, byId, element, notice } from "../dom.js";
+import { givenToken, hasToken, ROOT, site } from "../login.js";
 
 const NAMES = { Ohif: "OHIF", Stone: "Stone", Explorer2: "Explorer 2", Explorer: "Explorer" };
 const TAKE_STUDY_TOKENS = ["Ohif", "Stone"];

@@ -1,8 +1,8 @@
 // @ts-check
 // Tells of diagnoses that are being edited but are out of sight, and opens them again.
 
-import { button, byId, element, fill, notice } from "./dom.js";
-import { ageAndSex, date, description, joined } from "./format.js";
+import { button, byId, element, fill, notice } from "../dom.js";
+import { ageAndSex, date, description, joined } from "../format.js";
 
 /** @import { DiagnosisEditor } from "./editor.js" */
 

@@ -1,10 +1,10 @@
 // @ts-check
 // Keeps the query and an open case comparable: one level, one window and one scale.
 
-import { sliceOf } from "./browse/reasons.js";
-import { byId } from "./dom.js";
-import { sameSlice } from "./viewer/frame.js";
-import { StackLink } from "./viewer/link.js";
+import { sliceOf } from "../browse/reasons.js";
+import { byId } from "../dom.js";
+import { sameSlice } from "../viewer/frame.js";
+import { StackLink } from "../viewer/link.js";
 import { LesionZoom } from "./zoom.js";
 
 export class Comparison {
@@ -14,7 +14,7 @@ export class Comparison {
   #link;
 
   /**
-   * @param {import("./query.js").QueryPane} query
+   * @param {import("../ask/query.js").QueryPane} query
    * @param {import("./hit.js").HitPane} hit
    */
   constructor(query, hit) {

@@ -1,15 +1,15 @@
 // @ts-check
 // Above the cards: the diagnoses of the nearest cases, as a tally.
 
-import { smallPicture } from "./browse/pictures.js";
-import { kindOf, reasonLine, sliceOf, styledAs } from "./browse/reasons.js";
+import { filtersFor, showSideBySide } from "../compare/side-by-side.js";
+import { button, element, fill } from "../dom.js";
+import { counted, joined } from "../format.js";
+import { ask, search, state } from "../state.js";
 import { closeUp } from "./closeups.js";
-import { button, element, fill } from "./dom.js";
-import { counted, joined } from "./format.js";
-import { filtersFor, showSideBySide } from "./side-by-side.js";
-import { ask, search, state } from "./state.js";
+import { smallPicture } from "./pictures.js";
+import { kindOf, reasonLine, sliceOf, styledAs } from "./reasons.js";
 
-/** @import { Counted } from "./side-by-side.js" */
+/** @import { Counted } from "../compare/side-by-side.js" */
 /** @typedef {{ Differential: Counted[], Normal: Counted | null, NearestCases: number, UndiagnosedCases: number }} Tally */
 
 const SHOWN_AT_FIRST = 6;

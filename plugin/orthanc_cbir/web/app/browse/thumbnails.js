@@ -1,10 +1,10 @@
 // Small pictures, fetched when they come into sight.
 
-import { request } from "./api.js";
-import { element, placeRegion } from "./dom.js";
-import { load } from "./loading.js";
-import { queued, THUMBNAIL } from "./queue.js";
-import { loadFrame, paint } from "./viewer/frame.js";
+import { request } from "../api.js";
+import { element, placeRegion } from "../dom.js";
+import { load } from "../loading.js";
+import { queued, THUMBNAIL } from "../queue.js";
+import { loadFrame, paint } from "../viewer/frame.js";
 
 const MOST_KEPT = 1200;
 const kept = new Map();

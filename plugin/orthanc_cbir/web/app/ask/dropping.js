@@ -1,7 +1,7 @@
 // @ts-check
 // Files and folders that the reader picks, pastes or drops.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 import { MOST_FILES } from "./uploads.js";
 
 /**
