@@ -1,5 +1,6 @@
 """Keeps, of the marks of one annotation, one for each lesion."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
@@ -82,7 +83,13 @@ def is_same_place(larger: Located, smaller: Located) -> bool:
     overlap = shared.width * shared.height
     if _picture(larger) == _picture(smaller):
         return overlap >= _SAME_OVERLAP * _area(larger)
-    if larger.depth is None or smaller.depth is None or larger.size_mm is None:
+    if larger.depth is None or smaller.depth is None or not (larger.size_mm and overlap):
         return False
-    is_within_reach = abs(larger.depth - smaller.depth) <= max(larger.size_mm) / 2
-    return is_within_reach and overlap >= _SAME_CONTAINED * _area(smaller)
+    # The smaller's middle must lie in an ellipsoid, whose depth is the mean of the larger's sides.
+    outer, inner = larger.region, smaller.region
+    offset = math.hypot(
+        (inner.x - outer.x + (inner.width - outer.width) / 2) / outer.width,
+        (inner.y - outer.y + (inner.height - outer.height) / 2) / outer.height,
+        (larger.depth - smaller.depth) / math.sqrt(math.prod(larger.size_mm)),
+    )
+    return offset <= 0.5 and overlap >= _SAME_CONTAINED * _area(smaller)

@@ -48,27 +48,28 @@ def read(file: DicomFile, annotation: Annotation) -> Iterator[None]:
     annotation.series += series_uids(header, "ReferencedSeriesSequence")
     annotation.images += (uid for uid, _ in _sources(header, 0))
     is_label_map = tags.code(header, "SegmentationType") == "LABELMAP"
-    is_fractional = tags.code(header, "SegmentationType") == "FRACTIONAL"
-    half = (tags.integer(header, "MaximumFractionalValue") or 255) / 2 if is_fractional else 0.5
+    least = 1.0
+    if tags.code(header, "SegmentationType") == "FRACTIONAL":
+        # Some programs state a maximum of 255, and then write ones.
+        for index in range(layout.number_of_frames):
+            if decode_frame(file, file.pixels, layout, index)[0].max() > 1:
+                least = (tags.integer(header, "MaximumFractionalValue") or 255) / 2
+                break
+            yield
     sections: dict[int, list[CrossSection]] = defaultdict(list)
-    # Some programs state a maximum of 255, and then write ones.
-    of_ones: dict[int, list[CrossSection]] = defaultdict(list)
-    peak = 0
     for index in range(layout.number_of_frames):
         number = None if is_label_map else _segment_number(header, index, list(described))
         if is_label_map or number in lesions:
             values, _ = decode_frame(file, file.pixels, layout, index)
-            peak = max(peak, int(values.max()))
-            least, found = (1.0, of_ones) if is_fractional and peak <= 1 else (half, sections)
             present = np.flatnonzero(np.bincount(values.ravel())) if is_label_map else [number]
             for each in sorted(lesions.keys() & set(present)):
                 mask = values == each if is_label_map else values >= least
-                found[each] += _cross_sections(header, index, mask, lesions[each])
-                check_count(len(found[each]), MAX_CROSS_SECTIONS, "pieces in one segment")
+                sections[each] += _cross_sections(header, index, mask, lesions[each])
+                check_count(len(sections[each]), MAX_CROSS_SECTIONS, "pieces in one segment")
             yield
     measures = tags.functional_groups(header, 0, "PixelMeasuresSequence")[0]
     step = abs(tags.number(measures, "SpacingBetweenSlices") or 0)
-    for pieces in (of_ones if is_fractional and peak <= 1 else sections).values():
+    for pieces in sections.values():
         largest = largest_of_each_lesion(pieces, step)
         annotation.marks += (
             each.mark for n, each in enumerate(largest) if n == 0 or each.area >= _SPECK_PIXELS

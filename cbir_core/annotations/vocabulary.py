@@ -8,23 +8,24 @@ from enum import Enum, auto
 _LESION = re.compile(
     r"lesion|lesao|lasion|laesi|tumou?r|tumeur|nodul[eoi]|metasta|neoplas|carcinom|karzinom|cancer"
     r"|sarcom|sarkom|lymphom|gliom|glioblast|meningi?e?om|adenom|schwannom|neurinom|melanom|angiom"
-    r"|lipom|myom|fibrom|ha?ematom|ha?emorrhag|abs[cz]ess|infar[ck]t|aneurysm|polyp|o?edema|necros"
+    r"|lipom|myom(?!etr)|fibrom(?!usc)|ha?ematom|ha?emorrhag|abs[cz]ess|infar[ck]t|aneurysm|polyp"
     r"|thromb|embol|calcification|opacit|consolidation|fra[ck]tur|raumforderung|rundherd|lymphadeno"
-    r"|suspicious|suspe[ck]t|malignan|\w{3}omas?\b|\bi?gtv"
+    r"|o?edema|necros|suspicious|suspe[ck]t|malignan|\w{3}(?<!str|zyg|ost)omas?\b|\bi?gtv"
     r"|\b(mass(es|e|a)?|masa|mets?|[ckz]yst(s|e|en)?|herd|knoten|focus|foci|(pi|bi|li|ti) ?rads"
     r"|gg[on]|[hrs]cc|gbm|[dl]cis|i[dl]c|n?sclc|gist|fnh|ipmn|avm)\b"
 )
 _OTHER_PURPOSE = re.compile(
     r"°|cardio ?thora|herz ?thorax|[ck]alibr|beinlange|(leg|limb) length|mechanical axis"
-    r"|\b(tumou?r bed|midline shift|mass effect|crown rump|no (lesion|tumou?r|nodule|mass)s?)\b"
-    r"|\bno[nt]? (suspicious|malignan)"
+    r"|\b(tumou?r bed|midline shift|mass effect|crown rump|tumorbett|resection cavity)\b"
+    r"|\b(no[nt]?|without|keine?) ?(suspicious|malignan|lesion|tumou?r|nodule|i?gtv)"
+    r"|\b(tumou?r|lesion) free|\b(no|[lr]v|myocardial|muscle|fat|lean) mass(es)?\b"
     r"|\b(cobb|lld|distance (to|from)|[pci]tv\w*|prv|isodose|couch)\b"
     r"|\b(planning|clinical|internal) (target|tumou?r)|\bperi ?tumou?ral (ring|margin)"
 )
 # These also describe lesions, as in "cerebellopontine angle tumour".
 _LIKELY_OTHER_PURPOSE = re.compile(
     r"winkel|\b(angle|angulo|angolo|deg|degrees?|ctr|ratio|scale|normal|background|blood pool"
-    r"|reference (region|roi|tissue)|perpendicular)\b"
+    r"|reference (region|roi|tissue)|perpendicular|clips?|fiducials?)\b"
 )
 _ANATOMY = re.compile(
     r"\b(body|external|skin|organ|brain|brainstem|ventricles?|atrium|heart|cardiac|thorax|thoracic"
@@ -39,13 +40,15 @@ _ANATOMY = re.compile(
     r"|portal|cava|carotid|bronchus|airways?|ribs?|skull|pelvis|sacrum|sternum|disc|tendon|cartilage"
     r"|chest ?wall|myocardium|septum|septal|\w*ventricular|atrial|valve|annulus|lv|rv|lvot|ivs"
     r"|\w*diastolic|\w*systolic|fo?etal|fo?etus|biparietal|(head|abdominal) circumference|nuchal"
-    r"|gestational|yolk sac|amniotic|placenta|follicle|crl"
+    r"|gestational|yolk sac|amniotic|placenta|follicle|crl|hc|ac|fl|nt|ofd|afi|myometrium"
+    r"|(lvid|ivs|lvpw|rvid)[ds]?|e[ds]v|tapse|ao|zygoma|stroma"
     r"|leber|milz|niere|lunge|herz|foie|poumon|higado|pulmon)\b"
 )
-_TARGET = re.compile(r"\btarget\b")
+_TARGET = re.compile(r"\btarget\b(?! (vol|dose|vessel))")
 # As radiotherapy names what is left of an organ, and the shells around a target.
 _DERIVED = re.compile(
-    r"\w (minus|sub|excl\w*|without|wo|ohne) (i?gtv|tumo|les|met)|gtv(.* )?(ring|shell|exp)"
+    r"\w( ?minus| sub| excl\w*| without| wo| ohne) (i?gtv|tumo|les|met)"
+    r"|gtv(.* )?(ring|shell|exp|(?<!no )margin|plus (mm|cm))"
 )
 _WITH_MARGIN = re.compile(r"gtv.*\+\s*\d", re.IGNORECASE)
 _LESS_TUMOUR = re.compile(r"(.*)-[\s_.]*i?gtv", re.IGNORECASE)
@@ -56,7 +59,8 @@ _DEFAULT_WORD = re.compile(
     r"new|my|default|unnamed|untitled|unknown|none|copy|of|segment(ation)?|seg|[rv]oi|label|region"
     r"|contour|structure|tissue|finding|target|mask|object|annotation|measurement|group|text|tool"
     r"|length|line|ruler|bidirectional|ellip(se|tical)|oval|circle|rectangle|polygon|polyline"
-    r"|planar|freehand|spline|livewire|brush|threshold"
+    r"|planar|freehand|spline|livewire|brush|threshold|scissors|sphere|pen(cil)?|paint|closed"
+    r"|layer|class|item|labelmap|foreground|measure|distance|gr[ae]y|lime|teal"
     r"|light|dark|red|green|blue|yellow|cyan|magenta|orange|purple|violet|pink|brown|white|black"
 )
 

@@ -54,8 +54,9 @@ def read_header(file: Bounded) -> DicomFile:
     file.seek(0)
     start = file.read(SNIFF_BYTES)
     file.seek(SNIFF_BYTES if has_preamble(start) else 4 if start.startswith(b"DICM") else 0)
-    meta = FileMetaDataset(_read_group(file, 2, implicit=False))
-    _read_group(file, 2, implicit=False)  # an older one, which a converter has left behind
+    first = _read_group(file, 2, implicit=False)
+    meta = FileMetaDataset(_read_group(file, 2, implicit=False))  # a converter left it behind
+    meta.update(first)
     _read_group(file, 0, implicit=True)
     syntax = uid.UID(tags.text(meta, "TransferSyntaxUID")) or _guess_syntax(file)
 
@@ -85,8 +86,8 @@ def _read_group(file: Bounded, group: int, *, implicit: bool) -> Dataset:
     seen: list[BaseTag] = []
 
     def at_end(tag: BaseTag, *_: object) -> bool:
+        begins_again = group == 2 and tag in seen and tag != seen[-1]
         seen.append(tag)
-        begins_again = tag <= seen[0] and tag < seen[-2:][0]
         return tag.group != group or begins_again
 
     return _read_until(HeaderReader(file), at_end, implicit=implicit)

@@ -24,14 +24,17 @@ def is_small_level(header: Dataset) -> bool:
 def whole_level(header: Dataset, count: int, tile: Callable[[int], NDArray[Any]]) -> NDArray[Any]:
     """Return the first focal plane and optical path. Where no tile lies, there is only glass."""
     first, (rows, columns) = tile(0), _size(header)
+    if count == 1:
+        return first[:rows, :columns]
     whole = np.full((rows, columns, *first.shape[2:]), first.max(), first.dtype)
     across, filled = -(-columns // first.shape[1]), set()
     for index in range(count):
         top, left = index // across * first.shape[0], index % across * first.shape[1]
         place = tags.functional_groups(header, index, "PlanePositionSlideSequence")[0]
         if "RowPositionInTotalImagePixelMatrix" in place:
-            top = tags.integer(place, "RowPositionInTotalImagePixelMatrix") - 1
-            left = tags.integer(place, "ColumnPositionInTotalImagePixelMatrix") - 1
+            # Some writers count from 0.
+            top = (tags.integer(place, "RowPositionInTotalImagePixelMatrix") or 1) - 1
+            left = (tags.integer(place, "ColumnPositionInTotalImagePixelMatrix") or 1) - 1
         if 0 <= top < rows and 0 <= left < columns and (top, left) not in filled:
             filled.add((top, left))
             part = tile(index)[: rows - top, : columns - left]

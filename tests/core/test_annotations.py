@@ -305,6 +305,11 @@ def test_a_structure_set_gives_its_gross_tumours(names_images):
         (Meaning.OTHER_PURPOSE, "Brain minus tumour, Parotid_L-GTV, CTVprimary, GTVring, 31 deg"),
         (Meaning.ANATOMY, "Lung_L, Spleen length, SpinalCord, Aorta"),
         (Meaning.OTHER_PURPOSE, "PTV_tumour, Lungs - GTV, GTV+5mm, Tumor bed, CTR 0.52, Cobb"),
+        (Meaning.ANATOMY, "Anterior fibromuscular stroma, Myometrium, Zygoma_L, LVIDd, HC 21 cm"),
+        (Meaning.ANATOMY, "Breast target volume, Renal artery target vessel"),
+        (Meaning.OTHER_PURPOSE, "LV mass, Muscle mass, Non-tumor liver, Tumour-free liver, Clip 2"),
+        (Meaning.OTHER_PURPOSE, "Lung_not_GTV, LungsminusGTV, GTV_margin, GTV plus 5mm, Tumorbett"),
+        (Meaning.LESION, "Myoma, Fibroma, Osteoma, Pancreatic body mass, Non-mass enhancement"),
         (Meaning.UNKNOWN, "12 mm, Target 1, RectangleROI, Diameter, RUL"),
     ],
 )
@@ -314,7 +319,9 @@ def test_what_names_mean(meaning, names):
     )
 
 
-@pytest.mark.parametrize("name", ["Segment_3", "RectangleROI", "Light blue", "Label", "42"])
+@pytest.mark.parametrize(
+    "name", ["Segment_3", "RectangleROI", "Light blue", "Layer 2", "Label", "42"]
+)
 def test_a_name_that_a_program_gave_is_no_text(name):
     [found] = lesions(drawn(*lines(ACROSS), note(name, 52, 60)))
     assert found.mark.text == ""
@@ -343,6 +350,32 @@ def test_a_fractional_segment_of_ones_is_whole():
     source = painted(kind="FRACTIONAL")
     source.PixelData = np.frombuffer(source.PixelData, np.uint8).clip(0, 1).tobytes()
     assert source.MaximumFractionalValue == 255 and boxes(source) == [(1, *BOX)]
+
+
+def test_faint_noise_before_a_fractional_segment_is_not_counted_as_pieces():
+    masks = np.zeros((5, SIDE, SIDE))
+    masks[:, ::2, ::2] = 1 / 255
+    masks[0, 50:70, 30:50] = 1
+    for number, ordered in (0, masks), (4, masks[::-1]):
+        assert boxes(build.segmentation(IMAGES, ordered, kind="FRACTIONAL")) == [(number, *BOX)]
+
+
+@pytest.mark.parametrize(
+    ("larger", "smaller", "count"),
+    [
+        (square(30, 50, 20), square(37, 57, 6), 1),
+        (square(30, 50, 20), square(30, 50, 3), 2),
+        ([(30, 50), (70, 50), (70, 51), (30, 51), (30, 50)], square(49, 49.5, 2), 2),
+    ],
+)
+def test_a_mark_on_a_near_slice_is_another_lesion_if_it_lies_beside_it(larger, smaller, count):
+    images = build.slices()
+    images[4].ImagePositionPatient = in_patient([(0.5, 0.5)], 10 / build.STEP)[0].tolist()
+    regions = (
+        build.region("POLYLINE", larger, images[0]),
+        build.region("POLYLINE", smaller, images[4]),
+    )
+    assert len(lesions(build.report(images, *map(build.planar_group, regions)), images)) == count
 
 
 def test_a_made_up_position_yields_to_the_image_that_a_frame_names():

@@ -201,6 +201,26 @@ def test_a_report_gives_its_words_to_a_segment_while_that_is_stored(engine, orth
     assert findings(engine) == []
 
 
+def test_a_report_on_two_readers_segmentations_of_one_lesion_adds_no_second(engine, orthanc):
+    sources, report = [segmentation(), segmentation()], by_position()
+    report.ContentSequence[0].ContentSequence[0].ContentSequence = [
+        build.content("IMAGE", None, ReferencedSOPSequence=[cited])
+        for each in sources
+        for cited in [item(ReferencedSOPInstanceUID=each.SOPInstanceUID, ReferencedSegmentNumber=1)]
+    ]
+    for source in IMAGE, *sources, report:
+        orthanc.store(source)
+    assert [len(each.parts) for each in findings(engine)] == [3]
+
+
+def test_an_id_still_opens_its_lesion_when_a_larger_mark_has_joined_it(engine, orthanc):
+    orthanc.store(IMAGE), orthanc.store(segmentation())
+    [before] = findings(engine)
+    orthanc.store(state(square(31, 63, 18)))
+    [joined] = findings(engine)
+    assert open_finding(engine.access(), before.id)[0] == joined
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_report_gives_none_while_its_successor_is_stored(engine, orthanc, order):
     old, new = by_position(), build.ohif_report(IMAGE)

@@ -17,6 +17,24 @@ def test_of_two_meta_headers_the_first_counts():
     assert_twins(true[:end] + older[132:older_end] + true[end:], true)
 
 
+def test_a_meta_header_out_of_order_still_tells_the_transfer_syntax():
+    true = encode(dataset(ramp(), syntax=uid.DeflatedExplicitVRLittleEndian))
+    syntax, length = true.index(b"\2\0\x10\0UI"), true[132:144]
+    assert_twins(true[:132] + true[144:syntax] + length + true[syntax:], true)
+
+
+def test_a_thumbnail_of_one_frame_is_shown_whatever_place_it_states():
+    place = item(RowPositionInTotalImagePixelMatrix=0, ColumnPositionInTotalImagePixelMatrix=0)
+    thumbnail = dataset(
+        ramp(),
+        SOPClassUID=uid.VLWholeSlideMicroscopyImageStorage,
+        TotalPixelMatrixRows=4000,
+        TotalPixelMatrixColumns=4000,
+        PerFrameFunctionalGroupsSequence=[item(PlanePositionSlideSequence=[place])],
+    )
+    assert_twins(thumbnail, dataset(ramp()))
+
+
 def test_frames_of_one_bit_may_each_start_on_a_byte():
     masks = np.random.default_rng(0).integers(0, 2, (6, 9, 9), np.uint8)
     plain, padded = (dataset(masks, BitsAllocated=1, BitsStored=1, HighBit=0) for _ in range(2))

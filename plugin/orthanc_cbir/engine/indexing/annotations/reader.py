@@ -68,14 +68,16 @@ class AnnotationReader:
     def _with_segments(self, report: Annotation, files: "_PatientFiles") -> tuple[Annotation, int]:
         """Add the segments that it describes, in its words alone, and count those not stored."""
         marks, series, images, absent = report.marks[:], report.series[:], report.images[:], 0
+        cited = [(note.segmentation, note.segment) for note in report.segment_notes]
         for note in report.segment_notes:
             if not (found := files.with_uid(note.segmentation)):
                 absent += 1
                 continue
             with contextlib.suppress(PixelError):  # for which the segmentation itself is listed
                 other = self._parsed(found[0])
+                own = cited.index((note.segmentation, note.segment))  # each file counts from 1
                 marks += (
-                    replace(mark, labels=note.labels, notes=note.notes)
+                    replace(mark, segment=own, labels=note.labels, notes=note.notes)
                     for mark in other.marks
                     if mark.segment == note.segment and report.patient.may_be(other.patient)
                 )
