@@ -35,7 +35,7 @@ def test_every_route_has_a_rule_and_viewers_may_only_read_and_search(pacs):
             expected = "all|view"
         elif method == "delete":
             expected = "all|cbir-erase|admin-permissions"
-        elif path == "/cbir/reports":
+        elif path.startswith("/cbir/reports"):
             expected = "all|cbir-report|admin-permissions"
         else:
             expected = "all|cbir-diagnose|admin-permissions"
