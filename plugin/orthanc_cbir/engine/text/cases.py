@@ -73,10 +73,11 @@ class CaseReader:
     def hides_words(self, study: Study) -> bool:
         """Whether the index finds the study by words that are forbidden, withheld or withdrawn."""
         entry, case = self._entry(study), self.case(study)
+        findings = self.findings(study) if entry.findings else []
         return not (
             case.archived.complete
             and entry.revisions <= case.revisions
-            and (not entry.findings or entry.findings <= {each.id for each in self.findings(study)})
+            and entry.findings <= {part.id for each in findings for part in each.parts or [each]}
         )
 
     def best_texts(self, study: Study, wanted: Sequence[Clause]) -> list[str]:

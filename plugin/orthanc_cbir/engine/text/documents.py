@@ -58,7 +58,7 @@ def document_of(
     entry = Entry(
         stamp=stamp if archived.complete else "",
         revisions=case.revisions,
-        findings={each.id for each in findings},
+        findings={part.id for each in findings for part in each.parts or [each]},
         reported=reported,
         reports=masked[archived.text],
         report_instances=list(archived.instances),
