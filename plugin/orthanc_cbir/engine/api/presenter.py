@@ -77,6 +77,8 @@ class Presenter:
             Pending=page.pending,
             Complete=page.complete,
             More=page.more,
+            Total=page.total.at_least if page.total and page.total.is_exact else None,
+            TotalAtLeast=page.total.at_least if page.total else None,
             MarkMatched=page.mark_matched,
             PatientKnown=page.knows_patient,
             TextMatched=page.text_matched,

@@ -32,7 +32,7 @@ def routes(searcher: Searcher, presenter: Presenter, metrics: Counter[str]) -> A
     def search(request: SearchRequest, caller: TheCaller) -> SearchAnswer:
         """Find the cases most like the examples, among those that the caller may read."""
         began = time.monotonic()
-        page = searcher.search(caller, request.parsed())
+        page = searcher.search(caller, request.parsed(), request.CountUpTo)
         answer = presenter.answer(request, page, caller.viewers)
         metrics.update(searches=1, search_milliseconds=round(1000 * (time.monotonic() - began)))
         return answer

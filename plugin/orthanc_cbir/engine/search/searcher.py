@@ -28,6 +28,7 @@ from orthanc_cbir.engine.search.nearest import Case, close_from, one_for_each_pa
 from orthanc_cbir.engine.search.pictures import PictureChooser
 from orthanc_cbir.engine.search.request import Search
 from orthanc_cbir.engine.search.second_look import SecondLooks
+from orthanc_cbir.engine.search.total import CaseCounter, Total
 from orthanc_cbir.engine.search.words import WordSearch
 from orthanc_cbir.engine.settings import Settings
 from orthanc_cbir.engine.text.cases import CaseReader
@@ -55,6 +56,8 @@ class ResultPage:
     pending: int
     complete: bool
     more: bool
+    total: Total | None
+    """None with an example, which every case fits more or less."""
     mark_matched: bool | None
     """Whether any hit up to the end of this page has a box. None without a mark."""
     text_matched: bool | None
@@ -91,7 +94,7 @@ class Searcher:
         estimates = estimates_of(pipeline, self._texts.index)
         return PictureChooser(pipeline.generation, estimates, reader, self._settings.lexicon)
 
-    def search(self, caller: Caller, request: Search) -> ResultPage:
+    def search(self, caller: Caller, request: Search, count_up_to: int = 0) -> ResultPage:
         by_words = request.names_a_diagnosis or request.diagnosed
         words_are_current = not by_words or (
             self._texts.catch_up(_CATCH_UP_SECONDS)
@@ -137,6 +140,7 @@ class Searcher:
             updater,
         )
         deadline = time.monotonic() + self._settings.SearchSeconds
+        counter = CaseCounter(count_up_to)
 
         def run(request: Search, query: Query, wanted: int) -> tuple[SearchResult, HitFilter]:
             hit_filter = HitFilter(
@@ -157,7 +161,7 @@ class Searcher:
                 is_diagnosed=lambda hit: hit_filter.authorised(hit).is_diagnosed,
                 is_normal=lambda hit: reader.is_normal(hit_filter.authorised(hit).study),
                 second_look=self._second_looks.of(pipeline, liked, hit_filter),
-                out_of_budget=hit_filter.is_budget_spent,
+                out_of_budget=lambda: hit_filter.is_budget_spent() or counter.is_out_of_time(),
             )
             return result, hit_filter
 
@@ -179,7 +183,8 @@ class Searcher:
             least = close_from(generation, self._archive, query, nearest, self._settings.identifies)
             cases, nearest = ([case.judged(least) for case in each] for each in (cases, nearest))
         peers = partial(anatomies, generation, self._texts.index, query, request, patient_of)
-        saw_all = result.complete and len(query.relevance or ()) < MOST_MATCHES
+        has_every_match = len(query.relevance or ()) < MOST_MATCHES
+        saw_all = result.complete and has_every_match
         tally = differential(nearest, reader, peers)
         shown = [*cases, *(tile.cases[0] for tile in tally.tiles)]
         cards = Cards(generation, chooser, request, like, shown)
@@ -188,6 +193,9 @@ class Searcher:
             label = None if each is tally.normal else each.label
             tasks.append(partial(cards.of_tile, each.cases[0], label))
         chosen = caller.together(tasks)
+        total = None if like else counter.count(result, end + 1, hit_filter.is_budget_spent)
+        if total and not (words_are_current and has_every_match):
+            total = replace(total, is_exact=False)
         page = ResultPage(
             *(pipeline.method.name, result.ranking, like, unlike),
             hits=chosen[: len(cases)],
@@ -197,6 +205,7 @@ class Searcher:
             + pipeline.finding_counts()[State.PENDING],
             complete=words_are_current and (saw_all or len(result.hits) >= end),
             more=len(result.hits) > end,
+            total=total,
             mark_matched=any(hit.region for hit in result.hits[:end]) if is_marked else None,
             text_matched=words.are_in_any(
                 hit_filter.authorised(hit).study.id for hit in result.hits[:end]

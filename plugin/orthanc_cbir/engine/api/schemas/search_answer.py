@@ -140,6 +140,11 @@ class SearchAnswer(Answer):
     Complete: bool
     """False if the search spent its budget before the page was full."""
     More: bool
+    Total: int | None
+    """How many cases fit that the caller may read. Null with an example, and where the count
+    stopped at `CountUpTo` or at the end of its budget."""
+    TotalAtLeast: int | None
+    """How many were counted, also where `Total` is not known. Null with an example."""
     MarkMatched: bool | None
     """False if no result up to the end of this page has a `Region`. Null without a mark."""
     PatientKnown: bool

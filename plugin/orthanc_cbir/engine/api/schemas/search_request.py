@@ -18,6 +18,7 @@ E = TypeVar("E", bound=enum.Enum)
 
 MAX_EXAMPLES = 32
 MAX_RESULTS = 1000
+MAX_COUNTED = 5000
 MAX_FILES = 2500
 
 LevelName = Literal["Study", "Series", "Instance"]
@@ -195,6 +196,8 @@ class SearchRequest(Body):
     `Looks` is as if nothing were learnt. `Learnt` goes by the model, for building cohorts."""
     Limit: Annotated[int, Field(ge=1, le=MAX_RESULTS)] = 20
     Offset: Annotated[int, Field(ge=0, lt=MAX_RESULTS)] = 0
+    CountUpTo: Annotated[int, Field(ge=0, le=MAX_COUNTED)] = 140
+    """Without an example, so many cases are counted for `Total`. Each is checked like a result."""
     IncludeSamePatient: bool = False
     OnlySamePatient: bool = False
     """The patient's other studies alone."""
