@@ -1,5 +1,6 @@
 // The cards, one for each case.
 
+import { selectBox } from "../cohort/bar.js";
 import { writtenDiagnosis } from "../diagnose/diagnoses.js";
 import { button, byId, element, fill, highlighted } from "../dom.js";
 import { wholeNote } from "../findings/requests.js";
@@ -133,7 +134,7 @@ export class Results {
     );
     const judge = (kind, label) => button(label, () => this.#actions.judge(result, kind), ".quiet");
     const verdicts = element("div.verdicts", {}, judge("More", "More like this"), this.#canReject && judge("Less", "Not like this"), pinButton(result));
-    const card = element("li.card", {}, open, verdicts);
+    const card = element("li.card", {}, open, selectBox(result), verdicts);
     card.classList.toggle("far", result.Close === false);
     card.dataset.instance = result.Instance;
     return card;
