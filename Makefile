@@ -1,4 +1,4 @@
-# docs/commands.md describes the targets and their variables.
+# docs/reference/commands.md describes the targets and their variables.
 
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.cache/bin

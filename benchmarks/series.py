@@ -1,6 +1,6 @@
 """How often a card shows its case's lesion, among whole series in one real Orthanc.
 
-docs/methods.md has the method, under "Whole studies".
+docs/reference/methods.md has the method, under "Whole studies".
 """
 
 import statistics

@@ -14,7 +14,10 @@ from tests.pacs import COMMAND
 from tests.scenes import MOTIFS, scene
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+}
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def blocks(language, text):
@@ -59,17 +62,18 @@ def test_the_examples_are_valid_and_every_setting_is_described(tmp_path):
     sections = [example["Cbir"] for example in examples if "Cbir" in example]
     assert all(read_settings(section, tmp_path) for section in sections) and sections
     for name in Settings.model_fields:
-        assert f"`{name}`" in PAGES[ROOT / "docs/settings.md"]
-    _, section = PAGES[ROOT / "docs/commands.md"].split("## diagnoses import and export")
+        assert f"`{name}`" in PAGES[ROOT / "docs/reference/settings.md"]
+    _, section = PAGES[ROOT / "docs/reference/commands.md"].split("## diagnoses import and export")
+    section, _ = section.split("\n## ", 1)
     (table := tmp_path / "table.csv").write_text(*blocks("csv", section))
     assert [entry.row["Labels"] for entry in read_table(table)] == [["meningioma", "calcified"]]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = (page.parent / target).resolve() if target else page
         assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", PAGES[linked], re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -16,7 +16,7 @@ from cbir_core.search.query import Example, Hit
 LANDMARKS = 5
 """So many of a query's nearest cases tell what is usual around it."""
 _METHOD = "vgg16-fft"
-"""The one whose scale these numbers are on. docs/methods.md says how they were chosen."""
+"""The one whose scale these numbers are on. docs/reference/methods.md says how they were chosen."""
 _BASE, _SHARE = 0.15, 0.6
 """A close hit's similarity is at least the first, plus that share of the usual one."""
 _SLACK_IF_MARKED = 0.1

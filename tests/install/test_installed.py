@@ -113,7 +113,7 @@ class Existing(Pacs):
         etc.mkdir()
         (etc / "orthanc.json").write_text(json.dumps(own))
         shutil.copy(ORTHANCS / self.version / "root/etc/orthanc/python.json", etc)
-        [step] = re.findall(r"^sudo (sed .*)", (ROOT / "docs/deployment.md").read_text(), re.M)
+        [step] = re.findall(r"^sudo (sed .*)", (ROOT / "README.md").read_text(), re.M)
         run("sh", "-c", step.replace("/etc/orthanc/python.json", "python.json"), cwd=etc)
         (etc / "cbir.json").write_text(self.printed)
         variables = {"PATH": os.defpath, "HOME": os.devnull, **self.variables}

@@ -1,4 +1,4 @@
-"""The format of a lexicon's TOML files, which docs/reading.md describes."""
+"""The format of a lexicon's TOML files, which docs/reference/reading.md describes."""
 
 import tomllib
 from enum import StrEnum

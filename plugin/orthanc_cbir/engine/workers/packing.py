@@ -1,4 +1,4 @@
-"""A frame's values as they travel to the browser. docs/rest.md gives the layout."""
+"""A frame's values as they travel to the browser. docs/reference/rest.md gives the layout."""
 
 import json
 import zlib

@@ -7,7 +7,7 @@ import { keyOf } from "./frame.js";
 /** @typedef {number[]} Point x and y, in fractions of the picture */
 /** @typedef {{ from: Point, to: Point }} Ruler */
 /**
- * @typedef {object} Frame The keys are those of docs/rest.md
+ * @typedef {object} Frame The keys are those of docs/reference/rest.md
  * @property {number} Rows
  * @property {number} Columns
  * @property {number} StoredColumns
