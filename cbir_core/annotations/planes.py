@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from highdicom.spatial import ImageToReferenceTransformer, ReferenceToImageTransformer
 from pydicom import Dataset
 
 from cbir_core.pixels import tags
@@ -13,6 +12,7 @@ from .marks import Points
 
 _USUAL_THICKNESS_MM = 2.0
 _ROUNDING_MM = 0.1
+_FIRST_CENTRE = 0.5  # `position` is the centre of the first pixel, and marks count from its corner
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,18 @@ class ImagePlane:
         return bool(heights.min() <= self.reach and heights.max() >= -self.reach)
 
     def to_patient(self, pixels: Points) -> Points:
-        transform = ImageToReferenceTransformer(self.position, self.orientation, self.spacing)
-        return np.asarray(transform(pixels), float)
+        return (pixels - _FIRST_CENTRE) @ self._steps + np.array(self.position)
 
     def to_pixels(self, points: Points) -> Points:
         """Projects them onto the plane."""
-        transform = ReferenceToImageTransformer(self.position, self.orientation, self.spacing)
-        return np.asarray(transform(points)[:, :2], float)
+        return (points - np.array(self.position)) @ np.linalg.pinv(self._steps) + _FIRST_CENTRE
+
+    @property
+    def _steps(self) -> Points:
+        """The millimetres from one column to the next, and from one row to the next."""
+        between_rows, between_columns = self.spacing
+        directions = np.array(self.orientation, float).reshape(2, 3)
+        return directions * np.array([[between_columns], [between_rows]])
 
 
 def image_plane(header: Dataset, index: int) -> ImagePlane | None:

@@ -1,8 +1,6 @@
 """Which lesions an annotation marks, and where."""
 
 import io
-import subprocess
-import sys
 
 import highdicom as hd
 import numpy as np
@@ -12,6 +10,7 @@ from pydicom.sr.codedict import codes
 
 from cbir_core.annotations import Placed, one_for_each_lesion
 from cbir_core.annotations.placing import place
+from cbir_core.annotations.planes import ImagePlane
 from cbir_core.annotations.reading import read_annotation
 from cbir_core.annotations.vocabulary import Meaning, meaning_of
 from cbir_core.pixels import PixelError, TooLarge
@@ -450,7 +449,14 @@ def test_damage_anywhere_gives_marks_or_a_reason():
     assert 0 < refused < 100
 
 
-def test_a_decoder_imports_highdicom_only_for_an_annotation():
-    module = "orthanc_cbir.engine.workers.annotating"
-    script = f"import sys, {module}; assert 'highdicom' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_slanted_plane_converts_points_as_highdicom_does(seed):
+    random = np.random.default_rng(seed)
+    axes = np.linalg.qr(random.normal(size=(3, 3)))[0]
+    place = random.uniform(-300, 300, 3).tolist(), axes[:2].ravel().tolist(), [0.4, 1.3]
+    plane = ImagePlane(*place, normal=axes[2], reach=1)
+    pixels, points = random.uniform(0, 512, (9, 2)), random.uniform(-300, 300, (9, 3))
+    in_patient = hd.spatial.ImageToReferenceTransformer(*place)(pixels)
+    in_image = hd.spatial.ReferenceToImageTransformer(*place)(points)[:, :2]
+    assert np.allclose(plane.to_patient(pixels), in_patient)
+    assert np.allclose(plane.to_pixels(points), in_image)

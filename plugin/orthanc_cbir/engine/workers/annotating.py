@@ -1,4 +1,4 @@
-"""What a decoder does for an annotation. It imports the readers and highdicom at first use."""
+"""What a decoder does for an annotation. It imports the readers at first use."""
 
 from collections.abc import Iterator, Sequence
 
