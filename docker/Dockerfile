@@ -2,8 +2,8 @@
 FROM orthancteam/orthanc:26.8.1 AS base
 
 FROM base AS build
-# Empty for an image without PyTorch, which has every method but vgg16-dinov2.
-ARG EXTRAS=dinov2
+# The project's extras, with commas between them. dinov2 and gpu bring PyTorch.
+ARG EXTRAS=""
 # Empty for PyPI's torch, which is the CUDA build.
 ARG TORCH_INDEX_URL=https://download.pytorch.org/whl/cpu
 COPY . /source

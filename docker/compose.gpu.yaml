@@ -3,7 +3,7 @@ services:
   orthanc:
     build:
       args:
-        EXTRAS: dinov2,gpu
+        EXTRAS: ${CBIR_EXTRAS:-dinov2},gpu
         TORCH_INDEX_URL: ""
     deploy:
       resources:

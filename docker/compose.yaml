@@ -5,6 +5,8 @@ services:
     build:
       context: ..
       dockerfile: docker/Dockerfile
+      args:
+        EXTRAS: ${CBIR_EXTRAS:-}
     # With no image name, Compose never looks for this one in a registry.
     environment:
       ORTHANC_PASSWORD: ${ORTHANC_PASSWORD:?choose a password for the user "orthanc"}
