@@ -36,18 +36,19 @@ class ImagePlane:
         return bool(heights.min() <= self.reach and heights.max() >= -self.reach)
 
     def to_patient(self, pixels: Points) -> Points:
-        return (pixels - _FIRST_CENTRE) @ self._steps + np.array(self.position)
+        return np.asarray((pixels - _FIRST_CENTRE) @ self._steps + self.position, float)
 
     def to_pixels(self, points: Points) -> Points:
         """Projects them onto the plane."""
-        return (points - np.array(self.position)) @ np.linalg.pinv(self._steps) + _FIRST_CENTRE
+        from_first = (points - self.position) @ np.linalg.pinv(self._steps)
+        return np.asarray(from_first + _FIRST_CENTRE, float)
 
     @property
     def _steps(self) -> Points:
         """The millimetres from one column to the next, and from one row to the next."""
         between_rows, between_columns = self.spacing
         directions = np.array(self.orientation, float).reshape(2, 3)
-        return directions * np.array([[between_columns], [between_rows]])
+        return np.asarray(directions * [[between_columns], [between_rows]], float)
 
 
 def image_plane(header: Dataset, index: int) -> ImagePlane | None:

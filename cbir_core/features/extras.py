@@ -7,8 +7,12 @@ from typing import Literal
 
 from cbir_core.features.weights import WeightsError
 
-Extra = Literal["gpu", "dinov2"]
-_MODULES = {"gpu": ("torch", "torchvision"), "dinov2": ("torch", "torchvision", "timm")}
+Extra = Literal["gpu", "dinov2", "evaluate"]
+_MODULES = {
+    "gpu": ("torch", "torchvision"),
+    "dinov2": ("torch", "torchvision", "timm"),
+    "evaluate": ("jinja2", "matplotlib"),
+}
 _NEEDED_BY: dict[str, Extra] = {"vgg16-dinov2": "dinov2"}
 
 

@@ -10,9 +10,14 @@ from packaging.utils import canonicalize_name
 PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 
 
-def plain_install():
-    """The project's dependencies and theirs, by name."""
-    waiting = list(map(Requirement, tomllib.loads(PROJECT.read_text())["project"]["dependencies"]))
+def plain_install(**markers):
+    """The project's dependencies and theirs, by name. `markers` describe another Python."""
+
+    def needed(requirements, extra=""):
+        needs = map(Requirement, requirements or [])
+        return [n for n in needs if not n.marker or n.marker.evaluate({**markers, "extra": extra})]
+
+    waiting = needed(tomllib.loads(PROJECT.read_text())["project"]["dependencies"])
     found, seen = {}, set()
     while waiting:
         requirement = waiting.pop()
@@ -21,8 +26,7 @@ def plain_install():
         for extra in {"", *requirement.extras}:
             if (name, extra) not in seen:
                 seen.add((name, extra))
-                needs = map(Requirement, found[name].requires or [])
-                waiting += [n for n in needs if not n.marker or n.marker.evaluate({"extra": extra})]
+                waiting += needed(found[name].requires, extra)
     return found
 
 

@@ -5,12 +5,18 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from pydicom import uid
+from pydicom.encaps import encapsulate, get_frame
+from pydicom.pixels import get_decoder
 
 from cbir_core.features import gpu
+from cbir_core.pixels.errors import Unreadable
 from tests.install.libraries import plain_install
+from tests.pixels.build import assert_twins, compressed, dataset, frame
 from tests.test_layout import ROOT, imported
 
 PYDICOM_PLUGINS = {"pyjpegls", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg"}
@@ -29,9 +35,25 @@ def test_every_import_is_a_declared_dependency_and_every_dependency_is_used():
     assert not declared - set().union(*used.values()) - PYDICOM_PLUGINS
 
 
-def test_a_plain_install_has_no_torch_and_takes_at_most_1_3_gb():
+def test_a_plain_install_on_python_3_14_leaves_out_the_codec_that_needs_a_compiler():
+    assert "pyjpegls" in plain_install(python_version="3.13")
+    assert "pyjpegls" not in plain_install(python_version="3.14")
+
+
+def test_without_that_codec_jpeg_ls_gives_the_same_pixels_and_a_short_stream_fails(monkeypatch):
+    plain = dataset(np.random.default_rng(0).integers(0, 4096, (48, 64), np.uint16))
+    packed = compressed(dataset(plain.pixel_array), uid.JPEGLSLossless)
+    monkeypatch.delitem(get_decoder(uid.JPEGLSLossless)._available, "pyjpegls")
+    assert_twins(packed, plain)
+    stream = get_frame(packed.PixelData, 0)
+    packed.PixelData = encapsulate([stream[: len(stream) // 2] + b"\xff\xd9"])
+    with pytest.raises(Unreadable, match="cut short"):
+        frame(packed)
+
+
+def test_a_plain_install_has_no_extras_and_takes_at_most_1_3_gb():
     libraries = plain_install()
-    assert "openvino" in libraries and "torch" not in libraries
+    assert "openvino" in libraries and libraries.keys().isdisjoint({"matplotlib", "torch"})
     files = (file.locate() for library in libraries.values() for file in library.files)
     assert sum(file.stat().st_size for file in files if file.exists()) <= 1.3e9
 

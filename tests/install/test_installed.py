@@ -136,6 +136,21 @@ def test_orthanc_1_12_downloads_the_weights_into_its_data_folder(command, public
         assert list(pacs.folder.glob("db/cbir/downloads/**/model.safetensors"))
 
 
+@pytest.mark.parametrize("command", ["wheel"], indirect=True)
+def test_evaluate_names_its_extra_before_it_does_any_work(command, tmp_path):
+    done = subprocess.run([command, "evaluate", "."], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "pip install '.[evaluate]'" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["wheel"], indirect=True)
+def test_the_wheel_holds_every_file_of_the_packages(command, repository):
+    [packages] = command.parents[1].glob("lib/*/site-packages")
+    for package in repository / "cbir_core", repository / "plugin/orthanc_cbir":
+        files = [file.relative_to(package.parent) for file in package.rglob("*")]
+        assert files and not [file for file in files if not (packages / file).exists()]
+
+
 @pytest.mark.parametrize("command", ["git"], indirect=True)
 def test_orthanc_1_10_without_internet_or_extras_and_with_a_script_of_its_own(
     command, public, service, weights

@@ -8,6 +8,14 @@ import typer
 from orthanc_cbir.cli.errors import CommandError, reported
 
 
+def _require_extra() -> None:
+    from cbir_core.features import extras
+
+    with reported():
+        if not extras.is_installed("evaluate"):
+            raise CommandError(f"No report can be drawn, as {extras.how_to_install('evaluate')}.")
+
+
 def evaluate(
     folders: Annotated[
         list[Path],
@@ -34,6 +42,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Measure retrieval on labelled folders."""
+    _require_extra()
+
     from cbir_core import methods
     from cbir_core.evaluation import evaluate as evaluation
     from cbir_core.evaluation.collection import read_collection
