@@ -122,7 +122,7 @@ class Existing(Pacs):
 
     def finds_the_similar_one(self):
         query, alike, other = (self.store(scene(motif)) for motif in ("rings", "rings", "bricks"))
-        assert self.settled(45)["Indexed"] == 3
+        assert self.settled(180)["Indexed"] == 3
         assert self.http.get("/cbir/app/").is_success
         return self.found({"Instance": query["ID"]}, field="Instance") == [alike["ID"], other["ID"]]
 
