@@ -34,6 +34,8 @@ def page(browser):
 
         def on_console(message):
             expected = any(f"status of {n} " in message.text for n in page.expected_statuses)
+            # A case without a diagnosis answers 404.
+            expected |= "of 404 " in message.text and "/cbir/diagnoses/" in message.location["url"]
             if message.type == "error" and "/cbir/" in page.url and not expected:
                 errors.append(message.text)
 

@@ -92,6 +92,20 @@ def test_a_prior_opens_at_the_matching_level_scrolls_along_and_is_measured(page,
     expect(page.locator(".length")).to_have_count(0)
 
 
+def test_a_prior_goes_to_the_readers_level_whatever_was_searched(page, pacs, today):
+    visit(page, pacs, Series=today.series)
+    expect(page.locator("#query .position")).to_contain_text("/ 7")
+    press(page, "1 prior")
+    expect(page.locator("#basis")).to_contain_text("This patient only")
+    for steps, place, level in (["End"], 7, 3), (["Home", "ArrowDown", "ArrowDown"], 3, 1):
+        keys(page, "q", *steps)
+        expect_places(page, place)
+        page.locator("#results[aria-busy=false] .open").click()
+        expect(page.locator("#link-stacks")).to_have_attribute("aria-pressed", "true")
+        expect_places(page, place, level)
+        keys(page, "Escape")
+
+
 def test_a_prior_is_compared_in_firefox(firefox, pacs, today):
     firefox.driver.navigate(f"{pacs.url}/cbir/app/?Instance={today.ids[4]}&OnlySamePatient=true")
     firefox.expect("#query .position", "^5 /")

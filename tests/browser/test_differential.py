@@ -68,6 +68,7 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
 
     page.goto(f"{pacs.url}/cbir/app/?Instance={query}")
     expect(cards).to_have_count(7)
+    page.get_by_role("button", name="Filters").first.click()
     page.get_by_label("This patient only").check()
     expect(cards).to_have_count(1)
     expect(cards).to_have_attribute("data-instance", prior)
@@ -75,6 +76,7 @@ def test_from_the_tally_to_one_diagnosis_two_side_by_side_and_the_priors(pacs, p
 
     page.goto(f"{pacs.url}/cbir/app/?Instance={chest}")
     expect(page.locator("#notices")).to_contain_text("Nothing is close")
+    page.get_by_role("button", name="Filters").first.click()
     page.get_by_label("This patient only").check()
     expect(page.locator("#notices")).to_contain_text("only a placeholder")
 

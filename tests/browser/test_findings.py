@@ -93,6 +93,7 @@ def test_close_ups_sizes_and_the_opened_case(site, page):
     press(page, "All results")
     expect(page.locator("#query .windowing")).not_to_contain_text("×")
 
+    press(page, "Filters")
     page.get_by_label("Saved findings only").check()
     expect(page.locator("#count")).to_have_text("1 case")
     assert address(page)["Marked"] == "true"
@@ -143,7 +144,7 @@ def test_a_finding_is_saved_searched_with_changed_and_erased(pacs, site, page):
     expect(page.locator("#withheld-findings td")).to_have_count(3)
     pacs.delete(f"/cbir/findings/{withheld}")
     expect(page.locator("#problems")).to_contain_text("Graphic Type (0070,0023) is missing")
-    expect(page.locator("#finding-counts")).to_contain_text("Indexed2")
+    expect(page.locator("#finding-counts")).to_contain_text("Searchable2")
     press(page, "Back to the search")
     press(page, "Search with it")
     assert address(page) == {"Finding": finding["ID"]}

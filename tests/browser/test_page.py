@@ -222,7 +222,7 @@ def test_feedback_and_words_steer_the_search(site, page, visit):
     page.get_by_label("Words").fill("hamartoma")
     keys(page, "Enter")
     expect_cases(page, site.alike)
-    expect(page.locator(".similarity")).to_have_count(0)
+    press(page, "Filters")
     expect(page.get_by_label("studies too")).to_be_hidden()
 
 
@@ -274,11 +274,9 @@ def test_an_impossible_filter_is_pointed_out_and_can_be_cleared(page, visit):
     oldest = page.get_by_label("Age to")
     page.get_by_label("Age from").fill("70")
     oldest.fill("40")
-    press(page, "Filters")
     page.get_by_label("Diagnosed only").check()
     expect(page.locator("#filter-problems")).to_contain_text("“Age from” is above “Age to”")
     assert "Age" not in address(page) and address(page)["Diagnosed"] == "true"
-    press(page, "Filters")
     oldest.fill("200")
     press(page, "Clear filters")
     page.get_by_label("Age from").fill("200")
@@ -607,12 +605,13 @@ def test_a_busy_server_is_asked_again_and_failures_are_told(site, page, visit):
     press(page, "Try again")
     expect(page.locator(".card img:visible")).to_have_count(2)
     visit(AccessionNumber="absent")
-    expect(page.locator(".notice.error")).to_contain_text("There is no such")
+    expect(page.locator(".notice.error")).to_contain_text("The study that you searched with")
     expect_accessible(page)
 
 
 def test_a_stale_search_is_cancelled(site, page, visit):
     visit()
+    press(page, "Filters")
     page.route("**/cbir/search", lambda route: None, times=1)
     with page.expect_request("**/cbir/search"):
         page.get_by_label("studies too").check()
@@ -637,7 +636,7 @@ def test_the_status_view_and_indexing_that_is_behind(site, page, visit):
 
     visit(View="status")
     page.on("dialog", lambda dialog: dialog.accept())
-    press(page, "Reindex")
+    press(page, "Rebuild the index")
     expect(page.locator("#progress")).to_contain_text("Building a new index")
     expect(page.locator("#progress .stages")).to_contain_text("A few slices of every series")
     press(page, "Resume")

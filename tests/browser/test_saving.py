@@ -114,7 +114,7 @@ def test_no_finding_is_lost_or_doubled_and_a_reader_is_offered_no_writing(pacs, 
     expect(page.locator("#report")).to_contain_text("None has been recorded")
     expect(page.locator("#report button")).to_have_count(0)
     press(page, "Status")
-    expect(page.locator("#progress")).to_contain_text("Indexed")
+    expect(page.locator("#progress")).to_contain_text("Searchable")
     expect(page.locator("#status :is(button, input):visible")).to_have_count(1)
 
 
@@ -141,9 +141,9 @@ def test_status_explains_itself_and_keeps_up(pacs, page):
 
     try:
         press(page, "Pause")
-        press(page, "Reindex")
-        expect(page.locator("#progress")).to_contain_text("not answer yet. Indexing is paused")
-        press(page, "Cancel the reindex")
+        press(page, "Rebuild the index")
+        expect(page.locator("#progress")).to_contain_text("not use it yet. Indexing is paused")
+        press(page, "Stop the rebuild")
         expect(page.locator("#progress")).not_to_contain_text("new index")
         assert pacs.status()["Rebuild"] is None
     finally:

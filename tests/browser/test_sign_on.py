@@ -252,6 +252,13 @@ def test_a_change_of_user_with_no_logout_empties_the_page(site, tokens, page, ex
     expect(page.locator(".open")).to_have_count(0)
 
 
+def test_the_login_of_an_explorer_2_without_keycloak_is_found(site, tokens, page, explorer2):
+    explorer2.evaluate("token => localStorage.setItem('token', token)", tokens.of("external"))
+    page.goto(f"{site.pacs.url}/cbir/app/?Instance={site.query['ID']}")
+    expect(page.locator("#user")).to_have_text("Dr External")
+    expect(page.locator(".open")).to_have_count(1)
+
+
 def test_the_page_tells_an_outage_from_a_refusal(site, tokens, browser):
     with browser.new_context() as context:
         page = context.new_page()

@@ -53,7 +53,7 @@ def cases(pacs):
     return stored
 
 
-def test_pinned_cases_become_a_sheet_a_table_and_lines(pacs, cases, page):
+def test_pinned_cases_become_a_sheet_and_a_table(pacs, cases, page):
     query, *others = cases
     page.expected_statuses = {404}
     asked = f"Instance={query['ID']}&Modality=*&IncludeSamePatient=true"
@@ -75,9 +75,7 @@ def test_pinned_cases_become_a_sheet_a_table_and_lines(pacs, cases, page):
     assert [each.locator(".flag").count() for each in figures.all()] == [0, 0, 0, 1, 0]
     assert figures.nth(4).locator("canvas").evaluate("scan => scan.height") < 260  # of 480
     expect_accessible(page)
-    lines = page.get_by_label("Lines for a report").input_value()
-    assert "3 cases of other patients" in lines and "Meningioma (1)" in lines
-    assert "Glioma" not in lines
+    expect(page.locator("#takeaway")).not_to_contain_text("for a report")
 
     pdf = PdfDocument(page.pdf(display_header_footer=True, format="A4"))
     printed = " ".join([page.title(), *(each.get_textpage().get_text_bounded() for each in pdf)])

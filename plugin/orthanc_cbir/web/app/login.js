@@ -4,7 +4,9 @@
 
 export const ROOT = new URL("../../", import.meta.url);
 /** Explorer 2 keeps its Keycloak token under this key, and renews it while its tab is open. */
-const EXPLORER2_KEY = "vue-token";
+const KEYCLOAK_KEY = "vue-token";
+/** Without Keycloak, it keeps the token that it was opened with under this one. */
+const OPENED_WITH_KEY = "token";
 const KEYCLOAK_WAIT_MS = 3000;
 const GIVEN_KEY = `cbir-token ${ROOT.pathname}`;
 
@@ -97,13 +99,18 @@ async function userOf(token) {
  */
 async function isLoggedOut(token) {
   const { UserInfo } = await site();
-  if (!UserInfo || !token || token !== explorer2Token()) return false;
+  if (!UserInfo || !token || token !== stored(KEYCLOAK_KEY)) return false;
   const options = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(KEYCLOAK_WAIT_MS) };
   return fetch(UserInfo, { ...options, cache: "no-store" }).then(({ status }) => status === 401, () => false);
 }
 
 function explorer2Token() {
-  return attempt(() => localStorage.getItem(EXPLORER2_KEY)) || null;
+  return stored(KEYCLOAK_KEY) ?? stored(OPENED_WITH_KEY);
+}
+
+/** @param {string} key */
+function stored(key) {
+  return attempt(() => localStorage.getItem(key)) || null;
 }
 
 /** Moves a token out of the address, which gets copied and bookmarked, into the tab's own storage. */

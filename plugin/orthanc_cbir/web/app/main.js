@@ -96,7 +96,7 @@ function render() {
 }
 
 function draw() {
-  const options = { names: byId("names").checked, canReject: state.examples.length > 0, failed: Boolean(search?.failure) };
+  const options = { names: byId("names").checked, canReject: state.examples.length > 0, failure: search?.failure };
   const before = hit.result;
   const chosen = search?.results.find((result) => result.Study === state.hit) ?? null;
   byId("search").classList.toggle("comparing", Boolean(chosen));
@@ -114,7 +114,7 @@ function draw() {
 }
 
 watchKeyboard(query.viewer, hit.viewer);
-watchFilters((filters) => ask({ filters }), actions.unfilter);
+watchFilters((filters) => ask({ filters }), () => ask({ filters: {} }));
 watchForFiles(takeFiles, () => state.examples.length > 0);
 watchShortcuts({
   "/": () => words.select(),

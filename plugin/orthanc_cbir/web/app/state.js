@@ -39,6 +39,9 @@ export function start() {
     writeAddress({ ...readAddress(), pins: state.pins }, { replace: true });
     follow();
   });
+  // Reports arrive and diagnoses change at any time. A page that nobody is at asks for nothing.
+  document.addEventListener("visibilitychange", () => document.hidden || search?.refresh());
+  for (const kind of ["focus", "pointermove", "keydown"]) addEventListener(kind, () => search?.refreshIfOld());
   follow();
 }
 

@@ -40,8 +40,9 @@ export function rememberCase(value, { Tags }) {
  * @param {{ example: number, code: string, message: string }} failure
  */
 export function refusalOf(examples, { example: place, code, message }) {
-  const { key, value } = examples[place];
+  const { kind, key, value } = examples[place];
   const known = key === "File" ? upload(value)?.name : cases.get(value) && `The ${key === "Finding" ? "saved finding" : "case"} “${cases.get(value)}”`;
+  if (!known && code === "UnknownResource" && kind === "Also") return `The ${noun({ kind, key, value })} that you searched with is not in the archive. It may have been deleted, or you may not read it.`;
   if (!known && examples.length === 1) return message;
   const name = known || `Example ${place + 1}`;
   if (code === "UnknownResource") return `${name} is no longer in the archive, or you may not read it.`;

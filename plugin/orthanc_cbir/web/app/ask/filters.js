@@ -42,7 +42,7 @@ export function focusFilters() {
 }
 
 export function showFilters(filters) {
-  const active = Object.keys(filters).filter((name) => !SWITCHES.includes(name) || name === "Normal").length;
+  const active = Object.keys(filters).length;
   toggle.textContent = active ? `Filters (${active})` : "Filters";
   toggle.classList.toggle("active", active > 0);
   // Writing to a field would disturb whoever is typing in it.

@@ -1,6 +1,7 @@
 // The query: its examples, and a viewer on one of them.
 
 import { windowCloseUps } from "../browse/closeups.js";
+import { filesOf, isGone } from "../browse/search.js";
 import { thumbnail } from "../browse/thumbnails.js";
 import { windowCards } from "../browse/windowed.js";
 import { button, byId, element, fill, iconButton } from "../dom.js";
@@ -62,7 +63,7 @@ export class QueryPane {
   }
 
   /** `used` is empty until the search has answered. */
-  show(examples, used, { names, failed }) {
+  show(examples, used, { names, failure }) {
     const known = new Map(this.#examples.map((example, place) => [spelled(example), this.#used[place]]));
     const added = examples.findLastIndex((example) => !known.has(spelled(example)) && example.kind === "Also");
     const kept = examples.findIndex((example) => spelled(example) === spelled(this.#active));
@@ -72,10 +73,11 @@ export class QueryPane {
     this.#names = names;
     byId("query").classList.toggle("empty", !examples.length);
     byId("welcome").hidden = examples.length > 0;
-    if (!this.#slice(this.#place) && (failed || !this.#active)) {
+    if (!this.#slice(this.#place) && (failure || !this.#active)) {
       this.#opened = null;
       this.viewer.close("There is no image to show.");
     }
+    this.viewer.note("gone", isGone(failure) && failure.example === this.#place ? "No longer in the archive" : "");
     this.#draw();
   }
 
@@ -113,11 +115,13 @@ export class QueryPane {
     return fits ? { place: matched.place, slice: this.#sliceOf(matched.image, matched.place) } : { place: own, slice: this.#slice(own) };
   }
 
-  #sliceOf({ Instance, Frame }, place) {
-    const { value } = this.#examples[place];
-    if (Instance) return { instance: Instance, frame: Frame };
-    // The answer does not say which file of a dropped series an image is.
-    return upload(value)?.slices ? this.#slice(place) : { file: value, frame: Frame };
+  #sliceOf(image, place) {
+    const [example, used] = [this.#examples[place], this.#used[place]];
+    if (image.Instance) return { instance: image.Instance, frame: image.Frame };
+    if (!used || !upload(example.value)?.slices) return { file: example.value, frame: image.Frame };
+    // The answer names no file, so an image is known by its place, and only if all that were sent were used.
+    const files = filesOf(example, this.#examples).filter((_, sent) => !used.LeftOut.some(({ File }) => File === sent));
+    return files.length === used.Images.length ? { file: files[used.Images.indexOf(image)], frame: 0 } : this.#slice(place);
   }
 
   /** Beside an open case, says so if the image on the screen had no part in the search. */
@@ -187,10 +191,10 @@ export class QueryPane {
     return { kind: this.#active.kind, key: file ? "File" : "Instance", value: file ?? instance, frame, region };
   }
 
-  #replace(example) {
+  #replace(example, place = this.#place) {
     // Verdicts on hits answer the old question, not the new one.
     const stale = (other) => example.kind === "Also" && other.kind !== "Also";
-    this.#change(this.#examples.with(this.#place, example).filter((other) => !stale(other)));
+    this.#change(this.#examples.with(place, example).filter((other) => !stale(other)));
   }
 
   #showChips() {
@@ -216,7 +220,7 @@ export class QueryPane {
     // The reader's own image stays when its mark goes.
     const unmarked = example.kind === "Also" && slice && this.#region(place) && { kind: "Also", key: slice.file ? "File" : "Instance", value: slice.file ?? slice.instance, frame: slice.frame };
     const remove = unmarked
-      ? iconButton("×", `Remove the mark of example ${place + 1}`, () => this.#change(this.#examples.with(place, unmarked)))
+      ? iconButton("×", `Remove the mark of example ${place + 1}`, () => this.#replace(unmarked, place))
       : iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
     return element(`li.chip.${example.kind.toLowerCase()}`, {}, view, remove);
   }

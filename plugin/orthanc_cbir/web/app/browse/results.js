@@ -27,6 +27,8 @@ export class Results {
   #search = null;
   #names = false;
   #canReject = false;
+  /** The diagnosis that each result's card was drawn with. */
+  #drawnWith = new WeakMap();
   #actions;
   #ending;
   #naming;
@@ -62,6 +64,7 @@ export class Results {
     list.ariaBusy = "false";
     list.classList.toggle("marked", Boolean(search?.marked));
     list.append(...results.slice(list.children.length).map((result) => this.#card(result)));
+    for (const result of results) if (this.#drawnWith.get(result) !== result.Diagnosis) this.redraw(result);
     this.#setFarApart();
     if (fresh && focused >= 0) this.focus(0);
     const loading = results.length && search.more && !search.failure;
@@ -84,7 +87,10 @@ export class Results {
   }
 
   redraw(result) {
-    this.#list.children[this.#search.results.indexOf(result)]?.replaceWith(this.#card(result));
+    const place = this.#search?.results.indexOf(result) ?? -1;
+    const hadFocus = place === this.#focusedPlace();
+    this.#list.children[place]?.replaceWith(this.#card(result));
+    if (hadFocus) this.focus(place);
     this.#setFarApart();
   }
 
@@ -110,7 +116,8 @@ export class Results {
   }
 
   #card(result) {
-    const { Tags, Diagnosis, Similarity, FindingNote } = result;
+    const { Tags, Diagnosis, FindingNote } = result;
+    this.#drawnWith.set(result, Diagnosis);
     const name = element("span.name", { hidden: !this.#names });
     if (this.#names) this.#naming.observe(name);
     const labels = Diagnosis.Labels.join(" · ");
@@ -121,9 +128,7 @@ export class Results {
       this.#search.marked ? matchPictures(result) : slicePictures(result),
       result.SamePatient && element("span.badge", {}, "Same patient"),
       result.Close === false && element("span.badge.far", { title: "Less like the query than this archive’s images usually are like their neighbours" }, "Not close"),
-      element("span.line", {},
-        element("span.what", { title: description(Tags) }, description(Tags) || "No description"),
-        Similarity !== null && element("span.similarity", { title: "Visual similarity, from 0 to 1" }, Similarity.toFixed(2))),
+      element("span.what", { title: description(Tags) }, description(Tags) || "No description"),
       name,
       element("span.muted", {}, joined(ageAndSex(Tags), date(Tags.StudyDate))),
       noted && element("span.note", { title: noted }, noted),

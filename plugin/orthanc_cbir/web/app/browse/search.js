@@ -9,6 +9,7 @@ export const MOST_RESULTS = 1000;
 // Pages grow, since each costs a whole search and only the first has to be quick.
 const FIRST_PAGE = 30;
 const LONGEST_PAGE = 120;
+const FRESH_MS = 60_000;
 
 export class Search {
   results = [];
@@ -19,9 +20,12 @@ export class Search {
   /** @type {any} */
   failure = null;
   more = true;
+  /** Whether some of the results would no longer be found. */
+  isOutdated = false;
+  #askedAt = Date.now();
   #offset = 0;
   #loading = null;
-  #recounts = 0;
+  #refreshes = 0;
   #abort = new AbortController();
   #state;
   #changed;
@@ -63,20 +67,45 @@ export class Search {
     return this.#loading;
   }
 
-  /** Fetches the tally again, and leaves the cards as they are. */
-  recount() {
-    if (!this.#state.examples.length) return;
-    const [{ signal }, turn] = [this.#abort, ++this.#recounts];
-    const take = (tally) => {
-      this.tally = tally;
-      this.#changed();
-    };
-    load(async () => post("cbir/search", { ...(await bodyOf(this.#state)), Limit: 1 }, signal), {
-      wanted: () => !signal.aborted && turn === this.#recounts,
-      done: take,
-      // No tally is better than a wrong one.
-      failed: () => take(null),
+  /** Fetches the tally and each case's diagnosis again. The cases keep their places. */
+  refresh() {
+    if (!this.answer) return;
+    const [{ signal }, turn, asked] = [this.#abort, ++this.#refreshes, [...this.results]];
+    // The margin is for cases that new ones have pushed down.
+    const Limit = Math.min(this.#offset + FIRST_PAGE, MOST_RESULTS);
+    this.#askedAt = Date.now();
+    load(async () => post("cbir/search", { ...(await bodyOf(this.#state)), Limit }, signal), {
+      wanted: () => !signal.aborted && turn === this.#refreshes,
+      done: (answer) => {
+        this.tally = answer;
+        if (isGone(this.failure)) this.failure = null;
+        this.#revise(asked, answer);
+        this.#changed();
+      },
+      failed: (error) => {
+        // No tally is better than a wrong one.
+        this.tally = null;
+        if (isGone(error)) this.failure = error;
+        this.#changed();
+      },
     });
+  }
+
+  refreshIfOld() {
+    if (Date.now() - this.#askedAt > FRESH_MS) this.refresh();
+  }
+
+  /** A result gets a new `Diagnosis` only if that has changed, so that only then is it drawn again. */
+  #revise(results, { Results, Complete }) {
+    const found = new Map(Results.map((result) => [result.Study, result]));
+    this.isOutdated = Complete && results.some(({ Study }) => !found.has(Study));
+    for (const result of results) {
+      // What a program read is shown only while it is confirmed.
+      const now = found.get(result.Study) ?? { Diagnosis: { ...result.Diagnosis, ...(Complete && { ReadLabels: [], Normal: false }) } };
+      if (JSON.stringify(now.Diagnosis) === JSON.stringify(result.Diagnosis)) continue;
+      // An estimate's picture was chosen for the old diagnosis.
+      Object.assign(result, result.Shows === "Estimate" ? now : { Diagnosis: now.Diagnosis });
+    }
   }
 
   #load(rank) {
@@ -110,6 +139,9 @@ export class Search {
   }
 }
 
+/** Whether a search failed because an example is not in the archive. @param {any} failure */
+export const isGone = (failure) => failure?.code === "UnknownResource";
+
 async function bodyOf({ examples, text, filters, looksAlone }) {
   const { Labels, Diagnosed, Normal, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
   if (Labels) Filter.Labels = labelsIn(Labels);
@@ -129,7 +161,8 @@ async function bodyOf({ examples, text, filters, looksAlone }) {
   };
 }
 
-const filesOf = ({ value }, examples) => sampleOf(value, examples.filter(({ key }) => key === "File").length);
+/** The files that a search is given of a dropped series. */
+export const filesOf = ({ value }, examples) => sampleOf(value, examples.filter(({ key }) => key === "File").length);
 
 async function specimen(example, examples) {
   const { kind, key, value, frame, region } = example;

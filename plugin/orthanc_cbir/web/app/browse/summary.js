@@ -4,6 +4,8 @@ import { noun, refusalOf } from "../ask/examples.js";
 import { isFiltered } from "../ask/filters.js";
 import { button, byId, fill, notice } from "../dom.js";
 import { counted, date, joined } from "../format.js";
+import { showPriors } from "./priors.js";
+import { isGone } from "./search.js";
 
 const UNMATCHED = "Nothing matches the mark well, so no box is drawn. These are only the nearest cases in the archive.";
 const LEARNT = "Learning from this archive’s diagnoses shaped the order. How often a diagnosis appears is not its probability.";
@@ -11,12 +13,14 @@ const LEARNT = "Learning from this archive’s diagnoses shaped the order. How o
 /** `actions` has again(), retry(), widen(), rank(looksAlone), reword(text) and unfilter(). `remarks` are shown whatever the answer. */
 export function showSummary(search, state, remarks, actions) {
   byId("count").textContent = heading(search, state);
+  showPriors();
   byId("basis").textContent = byId("basis").title = search ? basis(state, search.answer) : "";
   fill(byId("notices"), remarks.map((text) => notice("warning", text)), search ? notices(search, state, actions) : []);
 }
 
 function heading(search, { examples, text }) {
   if (!search) return "No search yet";
+  if (isGone(search.failure)) return "The query is not in the archive";
   if (!search.answer) return search.failure ? "The search failed" : "Searching…";
   const count = search.results.length;
   return !count ? "No cases" : search.more ? `The ${examples.length || text ? "closest" : "newest"} ${count} cases` : counted(count, "case");
@@ -30,14 +34,15 @@ function basis({ examples, text, filters }, answer) {
   return joined(like, isByFindings && "By its saved findings", text && (!examples.length ? `With “${text}”` : answer?.TextMatched && `Favouring “${text}”`), judged && `Steered by ${counted(judged, "case")}`, ...conditions(filters));
 }
 
-function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels, Normal }) {
+function conditions({ Modality, BodyPartExamined, Plane, Weighting, PatientSex, Age, StudyDate, Labels, Normal, Diagnosed, Marked, IncludeSamePatient, OnlySamePatient }) {
   const range = (text, spell) => {
     const [first, last = first] = text.split("-").map(spell);
     return first === last ? first : !last ? `from ${first}` : !first ? `up to ${last}` : `${first} to ${last}`;
   };
   const listed = (text) => text?.replaceAll("\\", ", ");
   const modality = Modality === "*" ? "All modalities" : listed(Modality);
-  return [modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels, Normal === "true" && "Reported normal"];
+  const whose = OnlySamePatient === "true" ? "This patient only" : IncludeSamePatient === "true" && "This patient too";
+  return [whose, modality, BodyPartExamined, listed(Plane), listed(Weighting)?.replace("Star", "*"), PatientSex, Age && `Age ${range(Age, String)}`, StudyDate && range(StudyDate, (day) => date(day)), Labels, Normal === "true" && "Reported normal", Diagnosed === "true" && "Diagnosed", Marked === "true" && "Saved findings"];
 }
 
 function noPriors({ PatientKnown }) {
@@ -51,7 +56,7 @@ function failed(failure, state, actions) {
   return notice("error", message, action);
 }
 
-function notices({ answer, failure, leftOut, results, marked }, state, actions) {
+function notices({ answer, failure, leftOut, results, marked, isOutdated }, state, actions) {
   if (failure) return [failed(failure, state, actions)];
   if (!answer) return [];
   const { Modality } = state.filters;
@@ -69,6 +74,7 @@ function notices({ answer, failure, leftOut, results, marked }, state, actions) 
     results.length > 0 && unmatched && notice("warning", UNMATCHED, filtered && widen),
     results.length > 0 && answer.Ranking !== "Looks" && notice("plain", LEARNT, button("Order by looks alone", () => actions.rank(true))),
     state.looksAlone && state.examples.length > 0 && notice("plain", "Ordered by looks alone.", button("Use learning where it applies", () => actions.rank(false))),
+    isOutdated && notice("warning", "Some of these cases have changed, and this search would no longer find them.", button("Search again", actions.again)),
     answer.Pending > 0 && notice("plain", `Indexing is behind: ${pending}`, button("Search again", actions.again)),
     !answer.Complete && notice("warning", `The search ran out of time${state.text ? ", or new diagnoses are still being read" : ""}, so there may be more cases.`, button("Search again", actions.again)),
   ];

@@ -17,6 +17,8 @@ export class HitPane {
   result = null;
   #search = null;
   #names = false;
+  /** The open case's, when it was last drawn. @type {unknown} */
+  #diagnosis = null;
   #marking;
   #series;
 
@@ -35,7 +37,7 @@ export class HitPane {
     this.#marking = new CaseMarking(this.viewer, () => {
       this.#showReason(this.result);
       actions.changed(this.result);
-      this.#search.recount();
+      this.#search.refresh();
     });
     this.report = new Report((result) => {
       if (result === this.result) this.#showReason(result);
@@ -61,10 +63,12 @@ export class HitPane {
   show(result, search, { names, canReject }) {
     const changed = result !== this.result;
     const renamed = names !== this.#names;
+    const revised = result?.Diagnosis !== this.#diagnosis;
     this.result = result;
+    this.#diagnosis = result?.Diagnosis;
     this.#search = search;
     this.#names = names;
-    if (changed || renamed) this.#marking.show(result, names);
+    if (changed || renamed || revised) this.#marking.show(result, names);
     this.#series.list(result?.Study ?? null, names);
     byId("hit").hidden = byId("case").hidden = !result;
     if (!result) {
@@ -82,6 +86,9 @@ export class HitPane {
       this.#showHeading(result, search.knowsPatient);
       this.#showReason(result);
       this.report.show(result, names);
+    } else if (revised) {
+      this.#showReason(result);
+      this.report.refresh();
     }
     if (!changed) return;
     fill(byId("hit-pin"), pinButton(result, () => this.inView));
@@ -106,8 +113,8 @@ export class HitPane {
   }
 
   async #showHeading(result, knowsPatient) {
-    const { Tags, Similarity, SamePatient } = result;
-    const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), Similarity !== null && `Similarity ${Similarity.toFixed(2)}`, result.Close === false && "Not close");
+    const { Tags, SamePatient } = result;
+    const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), result.Close === false && "Not close");
     const whose = SamePatient ? "Same patient" : knowsPatient && "Another patient";
     byId("hit-title").textContent = joined(whose, description(Tags));
     byId("hit-facts").textContent = facts;

@@ -25,13 +25,12 @@ export function isSameNote(one, other) {
 /** @param {Case} result */
 const routeOf = (result) => `cbir/diagnoses/${encodeURIComponent(result.Tags.StudyInstanceUID)}`;
 
-/** `expected` is false where there seems to be none, which saves a request that would fail. @param {Case} result @returns {Promise<Found>} */
-export async function read(result, expected = true) {
+/** @param {Case} result @returns {Promise<Found>} */
+export async function read(result) {
   const { Versions: versions } = await get(`${routeOf(result)}/history`);
   const emptied = isEmpty(versions[0]);
   // Only the tag of an empty version may stand for "none", or a Save would replace one unseen.
   const none = { record: null, versions, tag: `"${(emptied && versions[0]?.Revision) || "none"}"` };
-  if (emptied && !expected) return none;
   try {
     const response = await request(routeOf(result));
     const [record, tag] = [await response.json(), response.headers.get("ETag") ?? ""];
@@ -62,9 +61,9 @@ export const restore = (result, found, { Revision }) => change(result, found, "P
 export const erase = (result, found) => change(result, found, "DELETE", "");
 
 /** @type {(result: Case, found: Found, method: string, suffix: string, body?: object) => Promise<Found>} */
-async function change(result, { record, tag }, method, suffix, body) {
+async function change(result, { tag }, method, suffix, body) {
   await request(routeOf(result) + suffix, { method, body, headers: { "If-Match": tag } });
-  return read(result, Boolean(record?.Reports.length || record?.Sources.OrthancLabels.length));
+  return read(result);
 }
 
 /** A result's labels and excerpt, with nothing masked. @param {Case} result */

@@ -107,7 +107,7 @@ export class DiagnosisEditor {
     } catch (error) {
       if (!isOutage(error) && /** @type {any} */ (error).code !== "Changed") throw error;
       if (isOutage(error)) this.#unanswered.push(note);
-      const now = await read(this.result, false).catch((unread) => Promise.reject(isOutage(error) ? error : unread));
+      const now = await read(this.result).catch((unread) => Promise.reject(isOutage(error) ? error : unread));
       const stored = now.record?.Sources.Given ?? EMPTY;
       const isOurs = [note, ...this.#unanswered].some((sent) => isSameNote(sent, stored));
       if (isOutage(error) && !isSameNote(note, stored)) throw error;
@@ -126,7 +126,7 @@ export class DiagnosisEditor {
    */
   async #afterSaving(note, state, reason) {
     this.#unanswered = [];
-    const found = state === "Shown" && (await read(this.result, !isSameNote(note, EMPTY)).catch(() => null));
+    const found = state === "Shown" && (await read(this.result).catch(() => null));
     // A colleague's later version must not pass for seen, so the tag of our own is kept.
     const record = { Reports: [], ...this.found.record, Sources: { OrthancLabels: [], ...this.found.record?.Sources, Given: { ...this.#stored, ...note } } };
     this.found = { ...this.found, record };

@@ -23,23 +23,33 @@ export class Report {
   #editors = new Map();
   /** Counts the readings, of which only the last is shown. */
   #readings = 0;
+  /** What is drawn, so that the same again leaves the focus and the scroll position alone. */
+  #drawn = "";
+  #takesFocus = false;
   #saved;
 
   constructor(saved) {
     this.#saved = saved;
     addEventListener("beforeunload", (event) => [...this.#editors.values()].some((editor) => editor.isUnsaved) && event.preventDefault());
     // Another tab may have changed it.
-    document.addEventListener("visibilitychange", () => !document.hidden && this.#result && !this.#editor && this.#load());
+    document.addEventListener("visibilitychange", () => document.hidden || this.refresh());
     watchState(() => this.#tellOfUnsaved());
   }
 
   show(result, names) {
     this.#result = result;
     this.#names = names;
+    this.#drawn = "";
+    this.#takesFocus = false;
     this.#tellOfUnsaved();
     if (this.#editor) return this.#edit();
     fill(this.#root, isEmpty(result.Diagnosis) ? [element("h2", {}, "Diagnosis"), element("p.muted", {}, "Loading…")] : this.#content(result.Diagnosis));
     return this.#load();
+  }
+
+  /** Reads the open case again, when the search has just done so for the cards. */
+  refresh() {
+    if (this.#result && !this.#editor) this.#load({ checksCard: false });
   }
 
   close() {
@@ -52,20 +62,27 @@ export class Report {
     return this.#editors.get(this.#result?.Study);
   }
 
-  #load({ focus = false } = {}) {
+  #load({ checksCard = true } = {}) {
     const [result, reading] = [this.#result, ++this.#readings];
-    const expected = !isEmpty(result.Diagnosis) || result.Diagnosis.Codes?.length > 0;
-    return load(() => Promise.all([read(result, expected), permissions()]), {
+    return load(() => Promise.all([read(result), permissions()]), {
       wanted: () => this.#result === result && reading === this.#readings && !this.#editor,
       done: ([found, may]) => {
         this.#may = may;
-        const now = found.record?.Masked ?? EMPTY;
-        if (String(now.Labels) !== String(result.Diagnosis.Labels) || !now.Text !== !result.Diagnosis.Text) this.#updateCard(result, found);
+        if (checksCard && !agrees(result.Diagnosis, found.record?.Masked ?? EMPTY)) this.#updateCard(result, found);
+        if (this.#drawn === this.#spelled(found)) return;
         const edit = this.#read(found);
-        if (focus) edit.focus();
+        if (this.#takesFocus) edit.focus();
+        this.#takesFocus = false;
       },
-      failed: (error) => fill(this.#root, notice("error", error.message, button("Try again", retryFailed))),
+      failed: (error) => {
+        this.#drawn = "";
+        fill(this.#root, notice("error", error.message, button("Try again", retryFailed)));
+      },
     });
+  }
+
+  #spelled({ record, versions }) {
+    return JSON.stringify([record, versions, this.#result.Diagnosis.ReadLabels]);
   }
 
   #tellOfUnsaved() {
@@ -88,6 +105,7 @@ export class Report {
   #read({ record, versions, tag }, problem) {
     const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
     const { Write, Erase } = this.#may;
+    this.#drawn = this.#spelled(found);
     const reports = (this.#names ? record?.Reports : record?.MaskedReports) ?? [];
     const edit = button(isEmpty(given ?? EMPTY) ? "Record a diagnosis" : "Edit the diagnosis", () => this.#begin(result, found));
     fill(this.#root,
@@ -122,7 +140,9 @@ export class Report {
         this.#editors.delete(result.Study);
         this.#tellOfUnsaved();
         editor.form.inert = true;
-        if (isShown) this.#load({ focus: hasFocus });
+        if (!isShown) return;
+        this.#takesFocus = hasFocus;
+        this.#load();
       },
     });
     this.#editors.set(result.Study, editor);
@@ -132,6 +152,7 @@ export class Report {
 
   #edit() {
     const { form, found: { record } } = this.#editor;
+    this.#drawn = "";
     fill(this.#root, form, ((this.#names ? record?.Reports : record?.MaskedReports) ?? []).map(reportSection));
   }
 
@@ -140,7 +161,7 @@ export class Report {
     for (const each of this.#root.querySelectorAll("button")) each.disabled = true;
     let problem;
     const now = await act().catch(async (error) => {
-      const seen = await read(result, false).catch(() => found);
+      const seen = await read(result).catch(() => found);
       problem = error.code === "Changed" ? "This diagnosis was changed meanwhile, so nothing was done. This is what it says now." : error.message;
       if (isOutage(error)) problem = seen.tag === found.tag ? `This may not have been done. ${error.message}` : null;
       return seen;
@@ -157,8 +178,14 @@ export class Report {
       each.Diagnosis = { ...(found.record?.Masked ?? EMPTY), ReadLabels, Normal };
       this.#saved(each);
     }
-    search?.recount();
+    search?.refresh();
   }
+}
+
+/** Whether a card's labels and excerpt are still those of the whole diagnosis. */
+function agrees(card, whole) {
+  const [excerpt, text] = [card, whole].map(({ Text }) => Text.replace(/[\s…]/g, ""));
+  return String(card.Labels) === String(whole.Labels) && (excerpt ? text.includes(excerpt) : !text);
 }
 
 const SOURCES = { SR: "Structured report", PDF: "PDF in the study" };

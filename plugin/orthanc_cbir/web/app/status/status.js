@@ -12,8 +12,10 @@ const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;
 const MOST_LABELS = 40;
 const REFUSAL_MILLISECONDS = 15_000;
-const CANCEL = "Discard the new index, and all that it has encoded so far? The present one goes on answering.";
-const REINDEX = "Encode every image again? Searches go on meanwhile, but on a large archive it takes days.";
+/** @type {Record<string, string>} */
+const STATES = { Indexed: "Searchable", Pending: "Waiting", Skipped: "Left out on purpose", Failed: "Failed" };
+const CANCEL = "Stop the rebuild, and discard its work so far? Searches go on with the present index.";
+const REINDEX = "Read every image again, and build a new search index? Searches go on meanwhile, but on a large archive it takes days.";
 
 export class StatusView {
   #shown = false;
@@ -73,7 +75,7 @@ export class StatusView {
     const change = { [excluded ? "Exclude" : "Include"]: [label] };
     this.#refusal = await refusalOf(post("cbir/admin/read-labels", change));
     this.#drawn.delete("read-labels");
-    search?.recount();
+    search?.refresh();
     await Promise.all([this.#listLabels(), this.#refresh()]);
     if (this.#refusal) byId("status-notices").scrollIntoView({ block: "nearest" });
     else [...byId("read-labels").querySelectorAll("input")].find((box) => box.value === label)?.focus();
@@ -83,9 +85,12 @@ export class StatusView {
     clearTimeout(this.#timer);
     if (!this.#shown || document.hidden) return;
     let troubles;
+    let isAnswered = false;
     try {
       const [status, { Administer }] = await Promise.all([get("cbir/status"), permissions()]);
       this.#status = status;
+      isAnswered = true;
+      byId("status").classList.remove("unanswered");
       troubles = [status.Problem, status.Rebuild?.Problem && `The new index is held up: ${status.Rebuild.Problem}`];
       fill(byId("progress"), progress(status));
       fill(byId("finding-counts"), figures(status.Findings));
@@ -94,7 +99,8 @@ export class StatusView {
       byId("status").classList.toggle("administered", Administer);
       if (Administer) await this.#showAdministration(status);
     } catch (error) {
-      troubles = [error.message];
+      troubles = [error.message, !isAnswered && "No figures are shown until the search service answers again. This page keeps asking."];
+      byId("status").classList.toggle("unanswered", !isAnswered);
       this.#listedAt = null;
     }
     if (Date.now() - this.#refusal?.time > REFUSAL_MILLISECONDS) this.#refusal = null;
@@ -137,16 +143,16 @@ const refusalOf = (order) => order.then(() => null, ({ message }) => ({ message,
 
 function progress(status) {
   const { Paused, Pending, Ready, Reconciling, Rebuild } = status;
-  const state = Paused ? "Paused" : !Ready ? "Not ready" : Pending ? "Indexing" : "Up to date";
+  const state = Paused ? "Paused" : !Ready ? "Searches are not possible yet" : Pending ? "Making images searchable" : "Up to date";
   return [
-    bar(joined(state, Reconciling && "comparing with the archive"), status),
+    bar(joined(state, Reconciling && "looking for missed images"), status),
     stages(status.Backfill, true),
     figures(status),
-    status.PassedOver > 0 && element("p.muted", {}, `Of the indexed, ${counted(status.PassedOver, "thin slice was", "thin slices were")} passed over. None is left out: a neighbouring slice stands for each in searches.`),
-    Rebuild && bar(`Building a new index with ${Rebuild.Method}`, Rebuild),
+    status.PassedOver > 0 && element("p.muted", {}, `These include ${counted(status.PassedOver, "thin slice that is", "thin slices that are")} found through a neighbouring slice.`),
+    Rebuild && bar("Building a new index", Rebuild),
     Rebuild && stages(Rebuild.Backfill, false),
-    Rebuild?.WaitsFor && element("p", {}, `It does not answer yet. ${Rebuild.WaitsFor}.`),
-    element("p.muted", {}, joined(`Method ${status.Method}`, status.Runtime)),
+    Rebuild?.WaitsFor && element("p", {}, `Searches do not use it yet. ${Rebuild.WaitsFor}.`),
+    element("p.muted", {}, joined(`For a bug report: method ${status.Method}`, status.Runtime, Rebuild && `new index ${Rebuild.Method}`)),
   ];
 }
 
@@ -154,16 +160,16 @@ function unshownReports({ Waiting, Withheld }) {
   const withheld = Withheld.reduce((sum, { Reports }) => sum + Reports, 0);
   if (!Waiting && !withheld) return element("p.muted", {}, "None. No report waits or is withheld.");
   return [
-    figures({ Waiting, Withheld: withheld }, ["Waiting", "Withheld"]),
+    figures({ Waiting, Withheld: withheld }, { Waiting: "Waiting for images", Withheld: "Withheld" }),
     Waiting > 0 && notice("warning", `${counted(Waiting, "report names", "reports name")} no study in this archive. That is usual until the images arrive. If they are here, or this number keeps rising, the sender’s accession numbers or study UIDs are not the archive’s.`),
     withheld > 0 && notice("error", `${counted(withheld, "report is", "reports are")} withheld, so that none is shown with the wrong patient. Check what the sender puts in the patient ID and the accession number.`),
     table(["Why it is withheld", "Reports"], Withheld.map(({ Reason, Reports }) => [Reason, number(Reports)])),
   ];
 }
 
-function figures(counts, names = ["Indexed", "Pending", "Skipped", "Failed"]) {
-  const figure = (name) => element("div", {}, element("dt", {}, name), element("dd", {}, number(counts[name])));
-  return element("dl.figures", {}, names.map(figure));
+function figures(counts, names = STATES) {
+  const figure = (name) => element("div", {}, element("dt", {}, names[name]), element("dd", {}, number(counts[name])));
+  return element("dl.figures", {}, Object.keys(names).map(figure));
 }
 
 function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
@@ -202,20 +208,20 @@ function learning({ Running, Problem, ...report }) {
 }
 
 function lessons({ Time, Modalities, Undone }) {
-  if (!Time) return [element("p.muted", {}, "Nothing has been learnt yet. Labels on cases teach the search what matters here.")];
+  if (!Time) return [element("p.muted", {}, "Nothing has been learnt yet. Once enough cases have a diagnosis, the search learns to put cases of the same diagnosis first.")];
   const gain = ({ Before, After, Balanced }, score) => change(Before?.[score], (Balanced ?? After)?.[score]);
-  const change = (before, after) => ([before, after].every(Number.isFinite) ? `${before.toFixed(2)} → ${after.toFixed(2)}` : "–");
-  const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "MeanAveragePrecision"), gain(lesson, "RightLabelAbsent"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
+  const change = (before, after) => ([before, after].every(Number.isFinite) ? `${Math.round(100 * before)}% → ${Math.round(100 * after)}%` : "–");
+  const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "RightLabelAbsent"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
   return [
-    element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Figures go from looks alone to the default order, on patients that it did not learn from." : "No case had a label."),
-    table(["Modality", "Studies", "Labels", "Precision at 10", "Mean average precision", "Right label absent from ten", "In force", "Verdict"], Modalities.map(row)),
+    element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Each pair of figures is without and with learning, tested on patients that it did not learn from." : "No case had a label."),
+    table(["Modality", "Studies", "Labels", "First ten results with the right label", "Searches with none right in the first ten", "In use", "Why"], Modalities.map(row)),
   ];
 }
 
 function readLabels({ Items, More, Excluded }, exclude) {
   const rarer = Excluded.filter((label) => !Items.some((item) => isSameLabel(item.Label, label)));
   const all = [...Items, ...rarer.map((Label) => ({ Label, Excluded: true }))];
-  if (!all.length) return element("p.muted", {}, "None yet. The findings that reports affirm, and their codes, will be listed here.");
+  if (!all.length) return element("p.muted", {}, "None yet. Diagnoses that a program finds in the reports will be listed here.");
   const item = ({ Label, Studies, Excluded: excluded }) =>
     element("li", {}, element("label", {},
       element("input", { type: "checkbox", value: Label, checked: !excluded, onchange: ({ target }) => exclude(Label, !target.checked) }),
@@ -229,7 +235,7 @@ function readLabels({ Items, More, Excluded }, exclude) {
 
 function problems({ Items, Next }, names, linkTo) {
   if (!Items.length) return element("p.muted", {}, "None.");
-  const stateOf = ({ State, Finding }) => (Finding ? `${State} finding` : State);
+  const stateOf = ({ State, Finding }) => joined(STATES[State], Finding && "finding");
   const groups = new Map();
   for (const item of Items) {
     const key = stateOf(item) + item.Reason;
@@ -249,7 +255,7 @@ function problems({ Items, Next }, names, linkTo) {
   };
   return [
     table(["State", "Reason", "Count", "Which"], [...groups.values()].map((items) => [stateOf(items[0]), items[0].Reason, number(items.length), links(items)])),
-    Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "instance")}.`),
+    Next !== null && element("p.muted", {}, `These are the first ${counted(Items.length, "image")}.`),
   ];
 }
 

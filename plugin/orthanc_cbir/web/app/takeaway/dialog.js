@@ -1,5 +1,5 @@
 // @ts-check
-// The dialog of the pinned cases, from which they are printed, saved as a table or copied.
+// The dialog of the pinned cases, from which they are printed or saved as a table.
 
 import { leadingImage } from "../ask/examples.js";
 import { upload } from "../ask/uploads.js";
@@ -10,7 +10,7 @@ import { search, state, watchState } from "../state.js";
 import { caseAt } from "./cases.js";
 import { setPins } from "./pins.js";
 import { sheet } from "./sheet.js";
-import { csv, reportLines } from "./texts.js";
+import { csv } from "./texts.js";
 
 /** @import { Case, Place } from "./cases.js" */
 /** @typedef {{ slice: any, frame: any, chosenWindow: any }} QueryViewer */
@@ -79,8 +79,6 @@ function draw(query, cases, viewer) {
   };
   const missing = state.pins.length - cases.length;
   const forget = button("Unpin", () => keep((pin) => cases.some(({ place }) => place.instance === pin.instance)));
-  // Without the query, the patient's own cases cannot be told from the others.
-  const lines = query || state.examples[0]?.kind !== "Also" ? reportLines(cases) : "";
   show(
     [
       cases.length > 0 && button("Print the sheet", () => print(), ".primary"),
@@ -88,7 +86,6 @@ function draw(query, cases, viewer) {
       button("Unpin all", () => keep(() => false), ".quiet"),
     ],
     missing > 0 && notice("warning", `${counted(missing, "pinned case is", "pinned cases are")} left out: deleted, or not yours to read.`, forget),
-    lines && linesBox(lines),
     element("p.muted", {}, CHECK),
     sheet(query, cases, { frame: viewer.frame, window: viewer.chosenWindow }, ({ place }) => keep((pin) => pin.instance !== place.instance)),
   );
@@ -102,19 +99,6 @@ function show(actions, ...content) {
   const close = button("Close", () => dialog.close());
   fill(dialog, element("div.row", {}, element("h2", {}, "Pinned cases"), element("span.spacer"), actions, close), ...content);
   close.focus();
-}
-
-/** @param {string} lines */
-function linesBox(lines) {
-  const box = element("textarea", { value: lines, rows: 3, ariaLabel: "Lines for a report" });
-  const told = element("span.muted", { role: "status" });
-  const copy = async () => {
-    box.select();
-    // A page that is served without TLS has no `navigator.clipboard`.
-    const copied = navigator.clipboard ? await navigator.clipboard.writeText(box.value).then(() => true, () => false) : document.execCommand("copy");
-    told.textContent = copied ? "Copied." : "Press Ctrl + C to copy.";
-  };
-  return element("div.lines", {}, box, element("div.row", {}, button("Copy for a report", copy), told));
 }
 
 /** @param {string} text */

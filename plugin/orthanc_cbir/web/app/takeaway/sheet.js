@@ -2,10 +2,11 @@
 // The sheet for a tumour board.
 
 import { kindOf, reasonAndDoubt, styledAs } from "../browse/reasons.js";
-import { button, element, placeRegion } from "../dom.js";
+import { button, element, fill, placeRegion } from "../dom.js";
 import { joined, noteOf } from "../format.js";
 import { paint, windowLike } from "../viewer/frame.js";
 import { ageOf, pictureOf } from "./cases.js";
+import { redact, redactionOf } from "./redactions.js";
 
 /** @import { Case } from "./cases.js" */
 /** @typedef {{ frame: any, window: any }} Windowing The query's frame, and the window that the reader has chosen for it */
@@ -52,12 +53,35 @@ function figure(shown, title, windowing, words, action) {
   const { Outline, BurntInText, Modality, Description, Sex, place } = shown;
   const drawn = Outline?.length === 0 ? element("p.flag", {}, "No scan could be told from the text on this screen, so it is left out.") : picture(shown, windowing);
   const flag = BurntInText && element("p.flag", {}, "Text seems to be burnt into this picture. Check that it names nobody.");
-  const leaveOut = button("Leave the picture out", () => [drawn, flag, leaveOut].forEach((part) => part && part.remove()));
-  const caption = element("div.words", { contentEditable: "plaintext-only", spellcheck: false, role: "textbox", ariaLabel: `Words of ${title}` },
-    element("p", {}, joined(Modality, Description, ageOf(shown), Sex)), words);
+  const scan = element("div");
+  const leaveOut = button("", () => {
+    redact(shown, { withoutPicture: !redactionOf(shown).withoutPicture });
+    showPicture();
+  });
+  const showPicture = () => {
+    const { withoutPicture } = redactionOf(shown);
+    fill(scan, withoutPicture ? [] : [drawn, flag]);
+    leaveOut.textContent = withoutPicture ? "Put the picture back" : "Leave the picture out";
+  };
+  showPicture();
+  const caption = editable(shown, `Words of ${title}`, [element("p", {}, joined(Modality, Description, ageOf(shown), Sex)), ...words]);
   const pinned = place.shows && pictureOf(shown);
   const remarks = joined(pinned && reasonAndDoubt(pinned), pinned?.Region && ["Match", "Estimate"].includes(kindOf(pinned)) && "Box drawn by a program", Outline?.length && "Cut to the scan");
-  return styledAs(pinned && kindOf(pinned), element("figure", {}, element("h3", {}, title), drawn, flag, remarks && element("p.small", {}, remarks), caption, element("div.row", {}, action, leaveOut)));
+  return styledAs(pinned && kindOf(pinned), element("figure", {}, element("h3", {}, title), scan, remarks && element("p.small", {}, remarks), caption, element("div.row", {}, action, leaveOut)));
+}
+
+/**
+ * A case's words, as the reader last left them.
+ * @param {Case} shown
+ * @param {string} ariaLabel
+ * @param {unknown[]} words
+ */
+function editable(shown, ariaLabel, words) {
+  const box = element("div.words", { contentEditable: "plaintext-only", spellcheck: false, role: "textbox", ariaLabel }, words);
+  const [given, kept] = [box.textContent, redactionOf(shown).words];
+  if (kept) fill(box, kept.edited);
+  box.oninput = () => redact(shown, { words: { given, edited: [...box.childNodes] } });
+  return [box, kept && kept.given !== given && element("p.flag", {}, "What is recorded of this case has changed since these words were edited.")];
 }
 
 /**

@@ -19,16 +19,21 @@ const HINTS = {
   Ruler: "Drag to measure a length",
 };
 
+/** What a plain drag does, in every viewer alike. A finger has a tool of its own, so that a swipe never marks by chance. */
+const tools = { mouse: "Mark", finger: "Scroll" };
+/** @type {keyof typeof tools} */
+let input = matchMedia("(pointer: coarse)").matches ? "finger" : "mouse";
+/** @type {Controls[]} */
+const all = [];
+
 export class Controls {
-  /** What a plain drag does. A finger has a tool of its own, so that a swipe never marks by chance. */
-  #tools = { mouse: "Mark", finger: "Scroll" };
-  #input = matchMedia("(pointer: coarse)").matches ? "finger" : "mouse";
   #buttons;
-  #stage;
+  #viewer;
   #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Custom window"));
 
   constructor(viewer) {
-    this.#stage = viewer.stage;
+    this.#viewer = viewer;
+    all.push(this);
     this.#buttons = Object.keys(HINTS).map((tool) => Object.assign(button(tool, () => this.choose(tool), `.tool-${tool.toLowerCase()}`), { title: HINTS[tool] }));
     this.choose(this.tool);
     this.#presets.onchange = () => {
@@ -36,7 +41,7 @@ export class Controls {
       viewer.focus();
     };
     this.root = element("div.controls", {},
-      element("div.tools", { role: "group", ariaLabel: "Dragging", onclick: () => viewer.annotate(), onpointerdown: (event) => this.use(event) }, this.#buttons),
+      element("div.tools", { role: "group", ariaLabel: "Dragging", onclick: () => all.forEach((each) => each.#viewer.annotate()), onpointerdown: (event) => this.use(event) }, this.#buttons),
       this.#presets,
       element("span.spacer"),
       iconButton("−", "Zoom out", () => viewer.zoomBy(1 / ZOOM_STEP)),
@@ -45,17 +50,20 @@ export class Controls {
   }
 
   get tool() {
-    return this.#tools[this.#input];
+    return tools[input];
   }
 
   choose(tool) {
-    this.#tools[this.#input] = this.#stage.root.dataset.tool = tool;
-    for (const each of this.#buttons) each.ariaPressed = String(each.textContent === tool);
+    tools[input] = tool;
+    for (const controls of all) {
+      controls.#viewer.stage.root.dataset.tool = tool;
+      for (const each of controls.#buttons) each.ariaPressed = String(each.textContent === tool);
+    }
   }
 
   /** Turns to the tool of the mouse or of the finger, whichever made the event. */
   use({ pointerType }) {
-    this.#input = pointerType === "touch" ? "finger" : "mouse";
+    input = pointerType === "touch" ? "finger" : "mouse";
     this.choose(this.tool);
   }
 
