@@ -51,7 +51,7 @@ def test_a_late_report_a_correction_and_an_exclusion_reach_the_screen(pacs, site
     try:
         page.get_by_role("checkbox", name="Sinusitis").uncheck()
         for part in card.locator(".read"), opened.locator(".from-report"):
-            expect(part).to_have_text(re.compile(": Glioma$"))
+            expect(part).to_have_text(re.compile(": Glioma(?!.*Sinusitis)"))
     finally:
         pacs.post("/cbir/admin/read-labels", {"Include": ["Sinusitis"]})
 

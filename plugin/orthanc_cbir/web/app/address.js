@@ -4,6 +4,7 @@
 // "More" or "Less" if it is a hit that they judged. Its key is one of KEYS. A saved finding has
 // its own frame and region, which the answer tells.
 
+/** @import { Shows } from "./browse/reasons.js" */
 /** @typedef {{ kind: string, key: string, value: string, frame?: number | null, region?: number[] | null }} Example */
 /** @typedef {{ study: string, instance: string, frame: number, region: number[] | null, finding: string | null, shows: import("./browse/reasons.js").Shows }} Pin */
 /** @typedef {ReturnType<typeof readAddress>} State */
@@ -17,7 +18,7 @@ const FILTERS = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientS
 export function readAddress() {
   const given = new URLSearchParams(location.search);
   const key = KEYS.find((name) => given.get(name));
-  const examples = key ? [example("Also", key, given.get("Frame"), given.get("Region"), given.get(key))] : [];
+  const examples = key ? [example("Also", key, given.get("Frame"), given.get("Region"), given.get(key) ?? "")] : [];
   for (const kind of KINDS) {
     for (const [name, frame, region, ...value] of given.getAll(kind).map((text) => text.split("_"))) {
       if (KEYS.includes(name)) examples.push(example(kind, name, frame, region, value.join("_")));
@@ -30,17 +31,19 @@ export function readAddress() {
     looksAlone: given.get("Ranking")?.toLowerCase() === "looks",
     pins: pinsIn(given.getAll("Pin")),
     hit: given.get("Hit"),
-    rank: Number.parseInt(given.get("Rank"), 10) || 0,
+    rank: Number.parseInt(given.get("Rank") ?? "", 10) || 0,
     status: given.get("View") === "status",
   };
 }
 
+/** @param {State} state @param {{ replace?: boolean }} [options] */
 export function writeAddress(state, { replace = false } = {}) {
   const query = new URLSearchParams();
-  const put = (name, value) => (value || value === 0) && query.append(name, value);
+  /** @param {string} name @param {unknown} value */
+  const put = (name, value) => (value || value === 0) && query.append(name, String(value));
   const examples = KINDS.flatMap((kind) => state.examples.filter((each) => each.kind === kind));
   if (examples[0]?.kind === "Also") {
-    const { key, value, frame, region } = examples.shift();
+    const { key, value, frame, region } = examples.splice(0, 1)[0];
     put(key, value);
     put("Frame", frame);
     put("Region", region?.join());
@@ -57,14 +60,21 @@ export function writeAddress(state, { replace = false } = {}) {
   if (search !== location.search) history[replace ? "replaceState" : "pushState"](null, "", location.pathname + search);
 }
 
-/** Those that are well formed, one for each study. A bookmark may give no reason for a picture. @returns {Pin[]} */
+/** Those that are well formed, one for each study. A bookmark may give no reason for a picture. @param {string[]} texts @returns {Pin[]} */
 function pinsIn(texts) {
-  const pins = texts.map((text) => text.match(/^(?:(Match|Finding|KeyImage|Estimate|Overview|Chosen)_)?([\da-f-]{44})_([\da-f-]{44})_(\d{1,6})_([^_]*)_(.*)$/)).filter(Boolean).map(([, shows, study, instance, frame, region, finding]) =>
-    ({ study, instance, frame: Number(frame), region: example("Also", "Instance", frame, region, instance).region ?? null, finding: finding || null, shows: shows ?? (region ? "Match" : "Overview") }));
+  const pins = texts.map((text) => text.match(/^(?:(Match|Finding|KeyImage|Estimate|Overview|Chosen)_)?([\da-f-]{44})_([\da-f-]{44})_(\d{1,6})_([^_]*)_(.*)$/)).filter((match) => match !== null).map(([, shows, study, instance, frame, region, finding]) =>
+    ({ study, instance, frame: Number(frame), region: example("Also", "Instance", frame, region, instance).region ?? null, finding: finding || null, shows: /** @type {Pin["shows"]} */ (shows ?? (region ? "Match" : "Overview")) }));
   return [...new Map(pins.map((pin) => [pin.study, pin])).values()].slice(0, MOST_PINS);
 }
 
-/** @returns {Example} */
+/**
+ * @param {string} kind
+ * @param {string} key
+ * @param {string | null} frame
+ * @param {string | null} region
+ * @param {string} value
+ * @returns {Example}
+ */
 function example(kind, key, frame, region, value) {
   const one = ONE_IMAGE.includes(key);
   const box = region?.split(",").map(Number);
@@ -72,7 +82,7 @@ function example(kind, key, frame, region, value) {
     kind,
     key,
     value,
-    frame: one && /^\d+$/.test(frame) ? Number(frame) : null,
+    frame: one && /^\d+$/.test(frame ?? "") ? Number(frame) : null,
     region: one && box?.length === 4 && box.every(Number.isFinite) ? box : null,
   };
 }

@@ -21,7 +21,7 @@ export class Failure extends Error {
   }
 }
 
-/** Whether the network, Orthanc or the engine is away, so that the same request may work later. */
+/** Whether the network, Orthanc or the engine is away, so that the same request may work later. @param {unknown} error */
 export const isOutage = (error) => error instanceof Failure && [0, 502, 503, 504].includes(error.status);
 
 /**
@@ -61,13 +61,15 @@ export async function request(route, { method = "GET", body, headers = {}, signa
   }
 }
 
+/** @param {string} route @param {AbortSignal} [signal] */
 export const get = async (route, signal) => (await request(route, { signal })).json();
 
+/** @param {string} route @param {unknown} [body] @param {AbortSignal} [signal] */
 export async function post(route, body = {}, signal = undefined) {
   return (await request(route, { method: "POST", body, signal })).json();
 }
 
-/** Waits for the body too, so that a cut in the middle of it counts as an outage. */
+/** Waits for the body too, so that a cut in the middle of it counts as an outage. @param {URL} address @param {RequestInit} options */
 async function fetchWhole(address, options) {
   const response = await fetch(address, options);
   await response.clone().blob();
@@ -86,6 +88,7 @@ export function signedOut(sent) {
   return new Failure(401, "SignedOut", message);
 }
 
+/** @param {Response} response @param {string | null} sent */
 async function failureOf(response, sent) {
   const { status } = response;
   const told = await response.json().catch(() => null);

@@ -1,4 +1,3 @@
-// @ts-check
 // The one way to load something for the page, to show that it failed, and to try it again.
 
 import { isOutage } from "./api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // The token that the page logs in with: the one that it was opened with, or else Explorer 2's.
 // The page belongs to the first user whose token it sends, and never sends another user's.
 

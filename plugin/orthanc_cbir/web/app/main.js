@@ -21,7 +21,11 @@ import { offerTakeaway } from "./takeaway/dialog.js";
 import { togglePin } from "./takeaway/pins.js";
 import { watchKeyboard } from "./viewer/keyboard.js";
 
-/** The search whose words are in the box. */
+/** @import { State } from "./address.js" */
+/** @import { Search } from "./browse/search.js" */
+/** @import { Result } from "./types.js" */
+
+/** The search whose words are in the box. @type {Search | null | undefined} */
 let worded;
 
 const words = byId("words").elements.Text;
@@ -30,6 +34,7 @@ const results = new Results({ open: (result) => open(result, { replace: false })
 const hit = new HitPane({ judge, step, close, changed: (result) => results.redraw(result), moved: () => comparison.update() });
 const comparison = new Comparison(query, hit);
 const status = new StatusView();
+/** @type {import("./browse/summary.js").Actions} */
 const actions = {
   again: searchAgain,
   retry: retryFailed,
@@ -39,11 +44,12 @@ const actions = {
   unfilter: () => ask({ filters: { IncludeSamePatient: state.filters.IncludeSamePatient, OnlySamePatient: state.filters.OnlySamePatient } }),
 };
 
-/** A new question takes in any words that are typed. */
+/** A new question takes in any words that are typed. @param {Partial<State>} change @param {string[]} [told] */
 function ask(change, told) {
   askState({ text: words.value.trim(), ...change }, told);
 }
 
+/** @param {Result | null | undefined} result @param {string} kind */
 function judge(result, kind) {
   if (!result || (kind === "Less" && !state.examples.length)) return;
   const example = result.Finding ? { key: "Finding", value: result.Finding } : { key: "Instance", value: result.Instance, frame: result.Frame, region: result.Region };
@@ -52,12 +58,13 @@ function judge(result, kind) {
   ask({ examples: [...state.examples, { kind, ...example }] });
 }
 
+/** @param {Result} result @param {{ replace: boolean }} options */
 function open(result, options) {
-  const rank = search?.results.indexOf(result) + 1;
+  const rank = (search?.results.indexOf(result) ?? -1) + 1;
   if (rank) go({ hit: result.Study, rank }, options);
 }
 
-/** Presses the first of these buttons that is in sight. */
+/** Presses the first of these buttons that is in sight. @param {...string} ids */
 function pressIfShown(...ids) {
   ids.map(byId).find((each) => each.checkVisibility())?.click();
 }
@@ -66,14 +73,16 @@ function close() {
   go({ hit: null, status: false });
 }
 
+/** @param {number} by */
 async function step(by) {
   const from = hit.result;
-  if (!from) return;
+  if (!from || !search) return;
   const place = search.results.indexOf(from) + by;
   if (place === search.results.length) await search.extend();
   if (hit.result === from) open(search.results[place], { replace: true });
 }
 
+/** @param {File[] | Promise<File[]>} files @param {{ adds: boolean, fromFolder: boolean }} options */
 async function takeFiles(files, { adds, fromFolder }) {
   try {
     const { ids, remarks: told } = await hold(await files, fromFolder);
@@ -81,7 +90,7 @@ async function takeFiles(files, { adds, fromFolder }) {
     if (ids.length) ask(adds ? { examples: [...state.examples, ...examples] } : { examples, text: "", filters: {} }, told);
     else remark(told.join(" ") || "The folder has no files.");
   } catch (error) {
-    remark(error.message);
+    remark(/** @type {Error} */ (error).message);
   }
 }
 
@@ -141,8 +150,8 @@ byId("words").onsubmit = (event) => {
   ask({});
 };
 words.oninput = () => !words.value && state.text && ask({ text: "" });
-byId("names").onchange = (event) => {
-  results.showNames(event.target.checked);
+byId("names").onchange = () => {
+  results.showNames(byId("names").checked);
   draw();
 };
 byId("show-status").onclick = () => go({ status: !state.status });

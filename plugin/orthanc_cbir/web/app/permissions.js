@@ -1,4 +1,3 @@
-// @ts-check
 // What the user may do, so that the page offers nothing that would be refused.
 
 import { get } from "./api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Shows who is signed in. While they are not, the page is hidden, and if another user signs in it starts afresh.
 
 import { signedOut } from "./api.js";

@@ -3,6 +3,7 @@
 if (location.pathname.endsWith("/app")) {
   location.replace(`app/${location.search}${location.hash}`);
 } else {
+  /** @param {string} tag @param {object} properties */
   const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
   add("link", { rel: "icon", href: "icon.svg" });
   for (const name of ["base", "search", "viewer", "findings", "differential", "status", "takeaway"]) add("link", { rel: "stylesheet", href: `styles/${name}.css`, blocking: "render" });

@@ -1,4 +1,3 @@
-// @ts-check
 // The one owner of the search's state. Every change goes through the address, and the page is drawn from what is read back.
 
 import { readAddress, writeAddress } from "./address.js";

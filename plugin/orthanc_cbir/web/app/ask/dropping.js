@@ -1,4 +1,3 @@
-// @ts-check
 // Files and folders that the reader picks, pastes or drops.
 
 import { byId } from "../dom.js";

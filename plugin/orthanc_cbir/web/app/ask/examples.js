@@ -1,4 +1,3 @@
-// @ts-check
 // What the page calls each example of a search.
 
 import { ageAndSex, date, description, joined } from "../format.js";

@@ -3,23 +3,31 @@
 import { byId, element, fill, notice } from "../dom.js";
 import { isHalfTyped, problemOf, readRange, writeRange } from "./ranges.js";
 
+/** @import { Filters, Result } from "../types.js" */
+
 const TYPED = ["Modality", "BodyPartExamined", "Plane", "Weighting", "PatientSex", "Labels"];
 const SWITCHES = ["Diagnosed", "Normal", "Marked", "IncludeSamePatient", "OnlySamePatient"];
 const form = byId("filters");
 const toggle = byId("show-filters");
 const fields = form.elements;
+/** @type {import("./ranges.js").Pair} */
 const ages = [fields.youngest, fields.oldest];
+/** @type {import("./ranges.js").Pair} */
 const dates = [fields.earliest, fields.latest];
+/** @param {Filters} filters */
 const spelled = (filters) => JSON.stringify(Object.entries(filters).filter(([, value]) => value).sort());
+/** @type {string | null} */
 let shown = null;
 
+/** @param {(filters: Filters) => void} changed @param {() => void} cleared */
 export function watchFilters(changed, cleared) {
+  /** @param {Event} event */
   const apply = ({ target }) => {
-    if (isHalfTyped(target)) return;
+    if (isHalfTyped(/** @type {HTMLInputElement} */ (target))) return;
     showProblems();
     if (spelled(read()) !== shown) changed(read());
   };
-  for (const field of fields) field.onchange = apply;
+  form.onchange = apply;
   for (const field of dates) field.onblur = apply;
   byId("clear-filters").onclick = () => {
     // A value that was refused is not in the address, so nothing else would clear it.
@@ -41,6 +49,7 @@ export function focusFilters() {
   fields.Modality.focus();
 }
 
+/** @param {Filters} filters */
 export function showFilters(filters) {
   const active = Object.keys(filters).length;
   toggle.textContent = active ? `Filters (${active})` : "Filters";
@@ -61,13 +70,15 @@ export function showFilters(filters) {
   showProblems();
 }
 
-/** Offers the values that the cases on the page have. */
+/** Offers the values that the cases on the page have. @param {Result[]} results */
 export function suggestFrom(results) {
+  /** @param {string[]} values */
   const options = (values) => [...new Set(values)].filter(Boolean).sort().map((value) => element("option", { value }));
   fill(byId("body-parts"), options(results.map((result) => result.Tags.BodyPartExamined)));
   fill(byId("labels"), options(results.flatMap(({ Diagnosis }) => [...Diagnosis.Labels, ...Diagnosis.ReadLabels])));
 }
 
+/** @param {boolean} opened */
 function open(opened) {
   form.hidden = !opened;
   toggle.ariaExpanded = String(opened);

@@ -15,23 +15,37 @@ import { Viewer } from "../viewer/viewer.js";
 import { leadingImage, noun } from "./examples.js";
 import { upload } from "./uploads.js";
 
+/** @import { Example } from "../address.js" */
+/** @import { Failure } from "../api.js" */
+/** @import { Finding } from "../findings/requests.js" */
+/** @import { Region, Result, Slice, Tags, Used, UsedImage } from "../types.js" */
+
 const FEW_IMAGES = 5;
+/** @type {Record<string, string>} */
 const VERDICTS = { More: "More like", Less: "Not like" };
+/** @param {Example} [example] */
 const spelled = (example) => JSON.stringify(example && [example.kind, example.key, example.value, example.frame, example.region]);
 
 export class QueryPane {
+  /** @type {Example[]} */
   #examples = [];
+  /** @type {(Used | undefined)[]} */
   #used = [];
   #place = 0;
-  /** The example that the viewer was last opened on, spelled out. */
+  /** The example that the viewer was last opened on, spelled out. @type {string | null} */
   #opened = null;
+  /** @type {string | null} */
   #listed = null;
   #series;
   #names = false;
   #change;
   #findings = new FindingsPanel((finding) => this.#searchWith(finding), (finding) => this.#release(finding));
 
-  /** `change(examples)` asks for a new search, and `moved()` tells of another slice on the screen. */
+  /**
+   * `change(examples)` asks for a new search, and `moved()` tells of another slice on the screen.
+   * @param {(examples: Example[]) => void} change
+   * @param {() => void} moved
+   */
   constructor(change, moved) {
     this.#change = change;
     this.viewer = new Viewer(byId("query-viewer"), "Query image", {
@@ -59,10 +73,15 @@ export class QueryPane {
   /** The series on the screen as an example, whether it is stored or was dropped. */
   get #wholeSeries() {
     const { slice, stack } = this.viewer;
-    return slice?.file ? { key: "File", value: upload(slice.file).series } : { key: "Series", value: stack?.series };
+    return slice?.file ? { key: "File", value: upload(slice.file)?.series ?? "" } : { key: "Series", value: stack?.series ?? "" };
   }
 
-  /** `used` is empty until the search has answered. */
+  /**
+   * `used` is empty until the search has answered.
+   * @param {Example[]} examples
+   * @param {Used[]} used
+   * @param {{ names: boolean, failure?: Failure | null }} options
+   */
   show(examples, used, { names, failure }) {
     const known = new Map(this.#examples.map((example, place) => [spelled(example), this.#used[place]]));
     const added = examples.findLastIndex((example) => !known.has(spelled(example)) && example.kind === "Also");
@@ -77,11 +96,11 @@ export class QueryPane {
       this.#opened = null;
       this.viewer.close("There is no image to show.");
     }
-    this.viewer.note("gone", isGone(failure) && failure.example === this.#place ? "No longer in the archive" : "");
+    this.viewer.note("gone", isGone(failure) && failure?.example === this.#place ? "No longer in the archive" : "");
     this.#draw();
   }
 
-  /** Turns to the searched image that a result is most like, from wherever the reader has gone. */
+  /** Turns to the searched image that a result is most like, from wherever the reader has gone. @param {Result} result */
   turnTo(result) {
     const { place, slice } = this.#matchOf(result);
     if (!slice) return;
@@ -91,7 +110,7 @@ export class QueryPane {
     this.#draw();
   }
 
-  /** Whether the viewer is at that image, or is loading it. */
+  /** Whether the viewer is at that image, or is loading it. @param {Result} result */
   isAtMatchOf(result) {
     return sameSlice(this.viewer.stack?.slices[this.viewer.place], this.#matchOf(result).slice);
   }
@@ -103,18 +122,20 @@ export class QueryPane {
     this.#draw();
   }
 
+  /** @param {number} place */
   #leads(place) {
     return this.#examples[place]?.kind === this.#examples[0]?.kind;
   }
 
-  /** The reader's own examples come before cases that only steer the search, and a mark that is in sight stays. */
+  /** The reader's own examples come before cases that only steer the search, and a mark that is in sight stays. @param {Result} result */
   #matchOf({ QueryImage }) {
-    const matched = this.#used.flatMap((used, place) => (used?.Images ?? []).map((image) => ({ place, image })))[QueryImage];
+    const matched = this.#used.flatMap((used, place) => (used?.Images ?? []).map((image) => ({ place, image })))[QueryImage ?? -1];
     const own = this.#leads(this.#place) ? this.#place : 0;
     const fits = matched && this.#leads(matched.place) && (this.#region(matched.place) || !this.#region(own));
     return fits ? { place: matched.place, slice: this.#sliceOf(matched.image, matched.place) } : { place: own, slice: this.#slice(own) };
   }
 
+  /** @param {UsedImage} image @param {number} place */
   #sliceOf(image, place) {
     const [example, used] = [this.#examples[place], this.#used[place]];
     if (image.Instance) return { instance: image.Instance, frame: image.Frame };
@@ -124,10 +145,11 @@ export class QueryPane {
     return files.length === used.Images.length ? { file: files[used.Images.indexOf(image)], frame: 0 } : this.#slice(place);
   }
 
-  /** Beside an open case, says so if the image on the screen had no part in the search. */
+  /** Beside an open case, says so if the image on the screen had no part in the search. @param {boolean} isComparing */
   noteIfNotSearched(isComparing) {
     const { slice, stack } = this.viewer;
-    const holds = ({ key, value }, place) => value === this.#wholeSeries.value || (this.#used[place]?.Images ?? []).some((image) => (/Series|Study|Accession/.test(key) && image.Series === stack.series) || sameSlice(this.#sliceOf(image, place), slice));
+    /** @param {Example} example @param {number} place */
+    const holds = ({ key, value }, place) => value === this.#wholeSeries.value || (this.#used[place]?.Images ?? []).some((image) => (/Series|Study|Accession/.test(key) && image.Series === stack?.series) || sameSlice(this.#sliceOf(image, place), slice));
     this.viewer.note("searched", isComparing && slice && !this.#examples.some(holds) ? "Not the searched image" : "");
   }
 
@@ -141,8 +163,10 @@ export class QueryPane {
       if (!stays && sample.length && sample.length < FEW_IMAGES) this.viewer.openSeries(sample[0].Series);
       else if (!stays) this.viewer.open(slice);
     }
-    const marks = this.#examples.map((_, place) => ({ slice: this.#slice(place), region: this.#region(place), kind: "Chosen" }));
-    this.viewer.setMarks(marks.filter((mark) => mark.slice && mark.region));
+    this.viewer.setMarks(this.#examples.flatMap((_, place) => {
+      const [slice, region] = [this.#slice(place), this.#region(place)];
+      return slice && region ? [{ slice, region, kind: "Chosen" }] : [];
+    }));
     this.#showChips();
     this.#showHeading();
     this.#showActions();
@@ -151,48 +175,54 @@ export class QueryPane {
 
   #showFindings() {
     const [example, slice] = [this.#active, this.#slice(this.#place)];
-    const mark = example?.region && slice?.instance ? { ...slice, region: example.region } : null;
+    const mark = example?.region && slice?.instance ? { instance: slice.instance, frame: slice.frame, region: example.region } : null;
     const study = slice?.instance ? this.#series.study : null;
     this.#findings.show({ study, mark, searched: example?.key === "Finding" ? example.value : null, named: example?.kind === "Also" || this.#names });
   }
 
+  /** @param {Finding} finding */
   #searchWith({ ID }) {
     this.#replace({ kind: this.#active.kind, key: "Finding", value: ID });
   }
 
-  /** An erased finding that is an example stays one, as a plain mark. */
+  /** An erased finding that is an example stays one, as a plain mark. @param {Finding} finding */
   #release({ ID, Instance, Frame, Region }) {
+    /** @param {Example} example */
     const plain = (example) => (example.value === ID ? { kind: example.kind, key: "Instance", value: Instance, frame: Frame, region: Region } : example);
     if (this.#examples.some(({ value }) => value === ID)) this.#change(this.#examples.map(plain));
   }
 
+  /** @param {number} place */
   #region(place) {
     return this.#examples[place]?.region ?? this.#used[place]?.Region;
   }
 
-  /** The slice that stands for an example, once that is known. */
+  /** The slice that stands for an example, once that is known. @param {number} place @returns {Slice | undefined} */
   #slice(place) {
     const example = this.#examples[place];
-    const dropped = example?.key === "File" && upload(example.value);
-    if (dropped?.slices) return dropped.slices[dropped.start];
+    const dropped = example?.key === "File" ? upload(example.value) : null;
+    if (dropped?.slices) return dropped.slices[dropped.start ?? 0];
     if (example?.key === "File") return { file: example.value, frame: example.frame ?? 0 };
     if (example?.key === "Instance") return { instance: example.value, frame: example.frame ?? 0 };
     const image = this.#used[place] && leadingImage(this.#used[place]);
     return image && { instance: image.Instance, frame: image.Frame };
   }
 
-  /** The images that were used of an example's longest series, which comes first. */
+  /** The images that were used of an example's longest series, which comes first. @param {number} place */
   #sample(place) {
     return this.#used[place]?.Images.filter((image, _, [first]) => image.Series === first.Series) ?? [];
   }
 
+  /** @param {Region | null} region @returns {Example} */
   #onScreen(region) {
-    const { file, instance, frame } = this.viewer.slice;
+    const { file, instance = "", frame } = /** @type {Slice} */ (this.viewer.slice);
     return { kind: this.#active.kind, key: file ? "File" : "Instance", value: file ?? instance, frame, region };
   }
 
+  /** @param {Example} example @param {number} [place] */
   #replace(example, place = this.#place) {
     // Verdicts on hits answer the old question, not the new one.
+    /** @param {Example} other */
     const stale = (other) => example.kind === "Also" && other.kind !== "Also";
     this.#change(this.#examples.with(place, example).filter((other) => !stale(other)));
   }
@@ -204,9 +234,10 @@ export class QueryPane {
     const list = byId("examples");
     const hadFocus = list.contains(document.activeElement);
     fill(list, this.#examples.map((example, place) => this.#chip(example, place)));
-    if (hadFocus) list.querySelector("[aria-pressed=true]")?.focus();
+    if (hadFocus) list.querySelectorAll("li")[this.#place]?.querySelector("button")?.focus();
   }
 
+  /** @param {Example} example @param {number} place */
   #chip(example, place) {
     const slice = this.#slice(place);
     const label = VERDICTS[example.kind] ?? noun(example).replace(/^./, (first) => first.toUpperCase());
@@ -218,7 +249,7 @@ export class QueryPane {
     const view = fill(button("", choose), slice ? thumbnail(slice, this.#region(place)) : element("span.thumbnail"), joined(label, example.kind === "Also" && millimetres(this.#used[place]?.SizeMm)));
     view.ariaPressed = String(place === this.#place);
     // The reader's own image stays when its mark goes.
-    const unmarked = example.kind === "Also" && slice && this.#region(place) && { kind: "Also", key: slice.file ? "File" : "Instance", value: slice.file ?? slice.instance, frame: slice.frame };
+    const unmarked = example.kind === "Also" && slice && this.#region(place) && { kind: "Also", key: slice.file ? "File" : "Instance", value: slice.file ?? slice.instance ?? "", frame: slice.frame };
     const remove = unmarked
       ? iconButton("×", `Remove the mark of example ${place + 1}`, () => this.#replace(unmarked, place))
       : iconButton("×", `Remove example ${place + 1}`, () => this.#change(this.#examples.toSpliced(place, 1)));
@@ -232,6 +263,7 @@ export class QueryPane {
     // A new mark on the same study leaves the heading as it is until the answer comes.
     if (example && !file && !used && this.#series.study && this.#series.study === this.viewer.stack?.study) return;
     const role = example?.kind in VERDICTS ? `${VERDICTS[example.kind]} this` : "Query";
+    /** @param {Tags} tags @param {string} [name] */
     const describe = (tags, name) => {
       title.textContent = joined(role, file ? file.name : tags.StudyDescription);
       facts.textContent = file ? "From outside the archive, and not stored" : joined(name, ageAndSex(tags), date(tags.StudyDate), tags.AccessionNumber);
@@ -248,7 +280,8 @@ export class QueryPane {
   #showActions() {
     const { slice, stack } = this.viewer;
     const example = this.#active;
-    const several = stack?.slices.length > 1;
+    const several = (stack?.slices.length ?? 0) > 1;
+    /** @param {Example} each @param {number} place */
     const isOnScreen = (each, place) => /Instance$|SOP|File|Finding/.test(each.key) && (each.frame !== null || !several || this.#used[place]?.Images.length === 1) && sameSlice(this.#slice(place), slice);
     const ready = Boolean(example && slice);
     const whole = ready && !this.#region(this.#place) && (isOnScreen(example, this.#place) || (!several && byId("series").hidden));

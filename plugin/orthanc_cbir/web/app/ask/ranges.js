@@ -1,4 +1,3 @@
-// @ts-check
 // The filters of age and date, each a pair of fields.
 // Neither field gets its `min` from the other: Chromium empties a date that is being typed whenever its bounds are set.
 

@@ -1,4 +1,3 @@
-// @ts-check
 // The engine names a refused value by its path in the request, as in "Like.0". The page names it as the reader knows it.
 
 /** @type {Record<string, string>} */

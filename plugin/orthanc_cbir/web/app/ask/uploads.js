@@ -1,4 +1,3 @@
-// @ts-check
 // Files from outside the archive. They are held by this tab, and the address only names them.
 
 import { post } from "../api.js";
@@ -28,7 +27,7 @@ export const upload = (id) => held.get(id);
 /** A held file in base64. @param {string} id */
 export const contentOf = (id) => base64(/** @type {File} */ (upload(id)?.file));
 
-/** The slices that a viewer scrolls through from this one. @param {{ file?: string }} slice */
+/** The slices that a viewer scrolls through from this one. @param {import("../types.js").Slice} slice */
 export const slicesWith = (slice) => upload(upload(slice.file ?? "")?.series ?? "")?.slices ?? [slice];
 
 /**

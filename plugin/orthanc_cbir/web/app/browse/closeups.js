@@ -1,4 +1,3 @@
-// @ts-check
 // Close-ups of regions, and the whole slices beside them.
 // They are painted from real values, in the query's window, and fetched when they come into sight.
 
@@ -9,7 +8,7 @@ import { loadFrame, paint, windowLike } from "../viewer/frame.js";
 
 /** @typedef {number[]} Region x, y, width and height, in fractions of the picture */
 /** @typedef {{ centre: number, width: number }} Windowing */
-/** @typedef {{ Columns: number, Rows: number, PixelAspect: number, Part: Region, window: Windowing }} Frame */
+/** @typedef {import("../types.js").Frame} Frame */
 /** @typedef {{ instance: string, frame: number, size: number, around?: Region }} Slice */
 /** @typedef {{ slice: Slice, region: Region | null, canvas: HTMLCanvasElement, frame?: Frame, asked?: boolean }} Picture */
 
@@ -122,7 +121,7 @@ function show(target, picture, frame) {
 /** @param {Element} target */
 function repaint(target) {
   const { canvas, frame } = pictures.get(target) ?? {};
-  if (frame) paint(canvas, frame, (query && windowLike(query.frame, query.chosen, frame)) ?? frame.window);
+  if (frame && canvas) paint(canvas, frame, (query && windowLike(query.frame, query.chosen, frame)) ?? frame.window);
 }
 
 /**

@@ -1,4 +1,3 @@
-// @ts-check
 // Above the cards: the diagnoses of the nearest cases, as a tally.
 
 import { filtersFor, showSideBySide } from "../compare/side-by-side.js";

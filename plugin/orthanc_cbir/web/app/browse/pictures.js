@@ -1,4 +1,3 @@
-// @ts-check
 // The picture on a card, with its reason.
 
 import { element } from "../dom.js";
@@ -8,7 +7,7 @@ import { kindOf, reasonLine, sliceOf, styledAs } from "./reasons.js";
 import { thumbnail } from "./thumbnails.js";
 import { windowed } from "./windowed.js";
 
-/** @typedef {import("./reasons.js").Picture & { Tags: { Modality: string } }} Result */
+/** @typedef {import("./reasons.js").Picture & { Tags: Record<string, string> }} Result */
 
 const SMALL_BOX = 0.12;
 const BESIDE_PIXELS = 192;

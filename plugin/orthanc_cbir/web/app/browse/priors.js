@@ -7,6 +7,8 @@ import { counted } from "../format.js";
 import { load } from "../loading.js";
 import { ask, search, state } from "../state.js";
 
+/** @import { Result } from "../types.js" */
+
 const MOST_PRIORS = 100;
 /** The study whose priors are counted. @type {string | null} */
 let study = null;
@@ -16,7 +18,7 @@ let count = 0;
  * The patient's other studies, each with the image that is most like this one.
  * @param {{ Instance: string, Frame: number }} image
  * @param {string} [Modality] Without it, the image's own
- * @returns {Promise<import("./search.js").Result[]>}
+ * @returns {Promise<Result[]>}
  */
 export async function priorsLike({ Instance, Frame }, Modality) {
   // The argument only tells this request from the reader's own search, in a browser's or a proxy's log.

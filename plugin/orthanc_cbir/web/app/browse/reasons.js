@@ -1,4 +1,3 @@
-// @ts-check
 // Says why a picture stands for its case, in the same words on a card, in the tally, in an open case and on the sheet.
 
 import { element } from "../dom.js";

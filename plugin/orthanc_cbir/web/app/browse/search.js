@@ -5,6 +5,9 @@ import { contentOf, sampleOf, upload } from "../ask/uploads.js";
 import { labelsIn } from "../format.js";
 import { load } from "../loading.js";
 
+/** @import { Example, State } from "../address.js" */
+/** @import { Answer, Result } from "../types.js" */
+
 export const MOST_RESULTS = 1000;
 // Pages grow, since each costs a whole search and only the first has to be quick.
 const FIRST_PAGE = 30;
@@ -12,10 +15,11 @@ const LONGEST_PAGE = 120;
 const FRESH_MS = 60_000;
 
 export class Search {
+  /** @type {Result[]} */
   results = [];
-  /** The latest page, or nothing before the first. */
+  /** The latest page, or nothing before the first. @type {Answer | null} */
   answer = null;
-  /** The latest answer that has the tally, which an edit outdates. */
+  /** The latest answer that has the tally, which an edit outdates. @type {Answer | null} */
   tally = null;
   /** @type {any} */
   failure = null;
@@ -24,12 +28,14 @@ export class Search {
   isOutdated = false;
   #askedAt = Date.now();
   #offset = 0;
+  /** @type {Promise<void> | null} */
   #loading = null;
   #refreshes = 0;
   #abort = new AbortController();
   #state;
   #changed;
 
+  /** @param {State} state @param {() => void} changed */
   constructor(state, changed) {
     this.#state = state;
     this.#changed = changed;
@@ -53,7 +59,7 @@ export class Search {
   /** The files of a dropped series that could not be used, each as { name, reason }. */
   get leftOut() {
     const { examples } = this.#state;
-    return this.used.flatMap(({ LeftOut }, place) => LeftOut.map(({ File, Reason }) => ({ name: upload(filesOf(examples[place], examples)[File]).name, reason: Reason })));
+    return this.used.flatMap(({ LeftOut }, place) => LeftOut.map(({ File, Reason }) => ({ name: upload(filesOf(examples[place], examples)[File])?.name, reason: Reason })));
   }
 
   cancel() {
@@ -95,7 +101,11 @@ export class Search {
     if (Date.now() - this.#askedAt > FRESH_MS) this.refresh();
   }
 
-  /** A result gets a new `Diagnosis` only if that has changed, so that only then is it drawn again. */
+  /**
+   * A result gets a new `Diagnosis` only if that has changed, so that only then is it drawn again.
+   * @param {Result[]} results
+   * @param {Answer} answer
+   */
   #revise(results, { Results, Complete }) {
     const found = new Map(Results.map((result) => [result.Study, result]));
     this.isOutdated = Complete && results.some(({ Study }) => !found.has(Study));
@@ -108,6 +118,7 @@ export class Search {
     }
   }
 
+  /** @param {number} rank */
   #load(rank) {
     const Offset = this.#offset;
     const Limit = Math.min(Math.max(FIRST_PAGE, Math.min(Offset, LONGEST_PAGE), rank - Offset), MOST_RESULTS - Offset);
@@ -122,6 +133,7 @@ export class Search {
     });
   }
 
+  /** @param {Answer} answer */
   #take(answer) {
     this.answer = answer;
     this.tally ??= answer;
@@ -132,6 +144,7 @@ export class Search {
     this.more = answer.More && answer.Results.length > 0 && this.#offset < MOST_RESULTS;
   }
 
+  /** @param {Error | null} failure */
   #settle(failure) {
     this.failure = failure;
     this.#loading = null;
@@ -142,8 +155,11 @@ export class Search {
 /** Whether a search failed because an example is not in the archive. @param {any} failure */
 export const isGone = (failure) => failure?.code === "UnknownResource";
 
+/** @param {State} state */
 async function bodyOf({ examples, text, filters, looksAlone }) {
-  const { Labels, Diagnosed, Normal, Marked, IncludeSamePatient, OnlySamePatient, ...Filter } = filters;
+  const { Labels, Diagnosed, Normal, Marked, IncludeSamePatient, OnlySamePatient, ...tags } = filters;
+  /** @type {Record<string, unknown>} */
+  const Filter = tags;
   if (Labels) Filter.Labels = labelsIn(Labels);
   if (Diagnosed === "true") Filter.Diagnosed = true;
   if (Normal === "true") Filter.Normal = true;
@@ -161,12 +177,13 @@ async function bodyOf({ examples, text, filters, looksAlone }) {
   };
 }
 
-/** The files that a search is given of a dropped series. */
+/** The files that a search is given of a dropped series. @param {Example} example @param {Example[]} examples */
 export const filesOf = ({ value }, examples) => sampleOf(value, examples.filter(({ key }) => key === "File").length);
 
+/** @param {Example} example @param {Example[]} examples */
 async function specimen(example, examples) {
   const { kind, key, value, frame, region } = example;
-  if (key === "File" && upload(value).slices) return { Images: await Promise.all(filesOf(example, examples).map(contentOf)) };
+  if (key === "File" && upload(value)?.slices) return { Images: await Promise.all(filesOf(example, examples).map(contentOf)) };
   const named = key === "File" ? { Image: await contentOf(value) } : { [key]: value };
   return { ...named, Frame: frame, Region: region, Feedback: kind !== "Also" };
 }

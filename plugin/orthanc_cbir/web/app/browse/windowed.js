@@ -5,6 +5,8 @@ import { load } from "../loading.js";
 import { THUMBNAIL } from "../queue.js";
 import { cachedFrame, loadFrame, paint } from "../viewer/frame.js";
 
+/** @import { Frame, Slice, Windowing } from "../types.js" */
+
 const SIZE = 256;
 const MOST_LOADING = 3;
 const slices = new WeakMap();
@@ -15,10 +17,11 @@ const watcher = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) inSight[isIntersecting ? "add" : "delete"](target);
   draw();
 }, { rootMargin: "200px", scrollMargin: "200px" });
+/** @type {Windowing | null} */
 let wanted = null;
 let loading = 0;
 
-/** A canvas to lay over the slice's thumbnail. */
+/** A canvas to lay over the slice's thumbnail. @param {Slice} slice */
 export function windowed(slice) {
   const canvas = element("canvas.windowed", { width: 0 });
   slices.set(canvas, { ...slice, size: SIZE });
@@ -26,7 +29,11 @@ export function windowed(slice) {
   return canvas;
 }
 
-/** `choice` is the reader's window for the query's frame, or null for its stored one. */
+/**
+ * `choice` is the reader's window for the query's frame, or null for its stored one.
+ * @param {Frame | null} query
+ * @param {Windowing | null} choice
+ */
 export function windowCards(query, choice) {
   const window = query?.Units === "HU" ? (choice ?? query.window) : null;
   if (window?.centre === wanted?.centre && window?.width === wanted?.width) return;
@@ -39,9 +46,10 @@ function draw() {
   loadNext();
 }
 
+/** @param {HTMLCanvasElement} canvas */
 function repaint(canvas) {
   const frame = wanted && cachedFrame(slices.get(canvas));
-  if (frame?.Units === "HU") paint(canvas, frame, wanted);
+  if (wanted && frame?.Units === "HU") paint(canvas, frame, wanted);
   else canvas.width = 0;
   // Until its values come, the card is black rather than in another window.
   canvas.classList.toggle("waiting", Boolean(wanted && !frame));

@@ -1,4 +1,3 @@
-// @ts-check
 // The count above the cards of a search without an example, and the check boxes that select cases.
 
 import { button, byId, element, fill } from "../dom.js";

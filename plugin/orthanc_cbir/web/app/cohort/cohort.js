@@ -1,4 +1,3 @@
-// @ts-check
 // The cases that fit a search without an example: how many they are, and which of them are selected.
 
 import { post } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // The dialog in which the selected cases are saved as a file or given a label, with its progress.
 
 import { button, element, fill, notice } from "../dom.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Saves a cohort as a table, or as a ZIP to hand out. Each case comes from the printed sheet's route, which checks and masks it.
 
 import { get } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Works through a cohort a few cases at a time, so that no request holds the server for long.
 
 /** @typedef {{ signal: AbortSignal, advanced: (done: number) => void }} Job */

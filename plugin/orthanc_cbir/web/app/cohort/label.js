@@ -1,4 +1,3 @@
-// @ts-check
 // Gives a cohort's studies an Orthanc label. The browser asks Orthanc itself, so the user's own rights decide.
 
 import { get, request } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Writes a ZIP file (APPNOTE 4.3) without compression, which would gain nothing on JPEG pictures.
 
 /** @typedef {{ content: Blob, checksum: number }} Packed A browser may keep a blob on disk */

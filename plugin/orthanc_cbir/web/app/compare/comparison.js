@@ -1,4 +1,3 @@
-// @ts-check
 // Keeps the query and an open case comparable: one level, one window and one scale.
 
 import { priorsLike } from "../browse/priors.js";
@@ -9,7 +8,7 @@ import { sameSlice } from "../viewer/frame.js";
 import { StackLink } from "../viewer/link.js";
 import { LesionZoom } from "./zoom.js";
 
-/** @import { Result } from "../browse/search.js" */
+/** @import { Result } from "../types.js" */
 
 /** A match for the mark that lies this near to the reader's level is taken for the same lesion. */
 const SAME_LEVEL_MM = 20;

@@ -12,9 +12,14 @@ import { Viewer } from "../viewer/viewer.js";
 import { CaseMarking } from "./marking.js";
 import { viewerLinks } from "./viewer-links.js";
 
+/** @import { Search } from "../browse/search.js" */
+/** @import { Note } from "../findings/requests.js" */
+/** @import { Result } from "../types.js" */
+
 export class HitPane {
   /** @type {any} */
   result = null;
+  /** @type {Search | null} */
   #search = null;
   #names = false;
   /** The open case's, when it was last drawn. @type {unknown} */
@@ -22,7 +27,9 @@ export class HitPane {
   #marking;
   #series;
 
-  /** `actions` has judge(result, kind), step(by), close(), changed(result) and moved(). */
+  /**
+   * @param {{ judge: (result: Result, kind: string) => void, step: (by: number) => void, close: () => void, changed: (result: Result) => void, moved: () => void }} actions
+   */
   constructor(actions) {
     this.viewer = new Viewer(byId("hit-viewer"), "Image of the similar case", {
       purpose: "mark it",
@@ -37,7 +44,7 @@ export class HitPane {
     this.#marking = new CaseMarking(this.viewer, () => {
       this.#showReason(this.result);
       actions.changed(this.result);
-      this.#search.refresh();
+      this.#search?.refresh();
     });
     this.report = new Report((result) => {
       if (result === this.result) this.#showReason(result);
@@ -60,6 +67,7 @@ export class HitPane {
     return this.inView?.Region ? this.inView : this.result;
   }
 
+  /** @param {Result | null} result @param {Search | null} search @param {{ names: boolean, canReject: boolean }} options */
   show(result, search, { names, canReject }) {
     const changed = result !== this.result;
     const renamed = names !== this.#names;
@@ -71,7 +79,7 @@ export class HitPane {
     if (changed || renamed || revised) this.#marking.show(result, names);
     this.#series.list(result?.Study ?? null, names);
     byId("hit").hidden = byId("case").hidden = !result;
-    if (!result) {
+    if (!result || !search) {
       byId("hit-facts").textContent = byId("match").textContent = "";
       this.report.close();
       return this.viewer.close();
@@ -96,22 +104,25 @@ export class HitPane {
     this.#offerViewers(result);
   }
 
+  /** @param {Result} result */
   async #offerViewers(result) {
     fill(byId("links"), []);
     const links = await viewerLinks(result);
     if (this.result === result && links.length) fill(byId("links"), element("span.muted", {}, "Open in"), links);
   }
 
+  /** @param {Result} result */
   async #showReason(result) {
     const { Finding, SizeMm } = result;
-    const title = styledAs(kindOf(result), element("h2.reason", {}, joined(reasonAndDoubt(result, this.#search.marked), millimetres(SizeMm, !Finding))));
-    const show = (note) => fill(byId("match"), title, normalLine(result, this.#search), noteOf(note) && element("p", {}, noteOf(note)));
+    const title = styledAs(kindOf(result), element("h2.reason", {}, joined(reasonAndDoubt(result, this.#search?.marked), millimetres(SizeMm, !Finding))));
+    const show = (/** @type {Note | null} */ note) => fill(byId("match"), title, this.#search && normalLine(result, this.#search), noteOf(note) && element("p", {}, noteOf(note)));
     show(result.FindingNote);
     const names = this.#names;
     const whole = await wholeNote(result, names);
     if (names === this.#names && this.result === result) show(whole);
   }
 
+  /** @param {Result} result @param {boolean} knowsPatient */
   async #showHeading(result, knowsPatient) {
     const { Tags, SamePatient } = result;
     const facts = joined(ageAndSex(Tags), date(Tags.StudyDate), result.Close === false && "Not close");

@@ -1,4 +1,3 @@
-// @ts-check
 // Lists where an open case shows its lesions: its findings, key images and estimates. Saves new findings in it.
 
 import { get } from "../api.js";

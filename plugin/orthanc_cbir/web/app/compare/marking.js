@@ -1,4 +1,3 @@
-// @ts-check
 // Shows an open case's lesions on its images, leads to them, and takes the reader's own mark.
 
 import { kindOf, reasonFor, sliceOf } from "../browse/reasons.js";

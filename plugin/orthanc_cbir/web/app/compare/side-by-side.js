@@ -1,4 +1,3 @@
-// @ts-check
 // The query between the closest cases of two diagnoses.
 
 import { leadingImage } from "../ask/examples.js";
@@ -10,22 +9,7 @@ import { ageAndSex, counted, isSameLabel, joined } from "../format.js";
 import { retryFailed } from "../loading.js";
 import { go, search, state } from "../state.js";
 
-/**
- * @typedef {object} Result
- * @property {string} Study
- * @property {string} Patient
- * @property {boolean} PatientKnown
- * @property {string} Instance
- * @property {number} Frame
- * @property {import("../browse/reasons.js").Shows} Shows
- * @property {string | null} Finding
- * @property {number[] | null} Region
- * @property {number} Similarity
- * @property {boolean | null} Close
- * @property {boolean} SamePatient
- * @property {{ Modality: string, PatientAge?: string, PatientSex: string }} Tags
- * @property {{ Labels: string[], Text: string, CountedAs: string[], Normal: boolean }} Diagnosis
- */
+/** @import { Result } from "../types.js" */
 /** @typedef {{ Label: string, isNormal?: boolean, Cases: number, Expected: number, AboveChance: boolean, ReadCases: number, FarCases: number, Result: Result }} Counted */
 
 const CASES = 4;
@@ -105,7 +89,7 @@ class Side {
 
   /** The closest case of each patient, the closest first. */
   get cases() {
-    const all = /** @type {Result[]} */ (this.search?.results ?? []).filter((result) => countsAs(result, this.diagnosis)).sort((one, other) => other.Similarity - one.Similarity);
+    const all = (this.search?.results ?? []).filter((result) => countsAs(result, this.diagnosis)).sort((one, other) => Number(other.Similarity) - Number(one.Similarity));
     return all.filter((result) => result === all.find((each) => patientOf(each) === patientOf(result)));
   }
 
@@ -122,10 +106,10 @@ class Side {
 
   /** @param {Result} result */
   picture(result) {
-    const { Instance, Region, Similarity, Close, SamePatient, Tags, Diagnosis } = result;
+    const { Instance, Region, Close, SamePatient, Tags, Diagnosis } = result;
     const [slice, marked] = [sliceOf(result), this.search?.marked];
     const isRead = !Diagnosis.Labels.length && !result.Finding;
-    const caption = joined(Similarity.toFixed(2), Close === false && "Not close", SamePatient && "Same patient", ageAndSex(Tags), isRead && "Read from the report");
+    const caption = joined(Close === false && "Not close", SamePatient && "Same patient", ageAndSex(Tags), isRead && "Read from the report");
     const choose = () => {
       dialog.close();
       go({ ...this.#question, hit: result.Study, rank: (this.search?.results.indexOf(result) ?? 0) + 1 });

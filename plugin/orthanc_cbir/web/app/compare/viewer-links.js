@@ -1,4 +1,3 @@
-// @ts-check
 // Links to the viewers, where the page's login lets them work.
 
 import { request } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Zooms an opened case to its match, and the query to its mark, at one scale.
 
 import { sliceOf } from "../browse/reasons.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Reads and writes a case's diagnosis. `found` is { record, versions, tag }: what is shown, what was given over time, and the ETag.
 
 import { get, request } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // The form for one case's diagnosis. It holds the reader's text until that is saved or cancelled, wherever they go meanwhile.
 
 import { isOutage } from "../api.js";

@@ -12,10 +12,16 @@ import { DiagnosisEditor } from "./editor.js";
 import { showUnsaved, tellOfFailure } from "./unsaved.js";
 import { authorship, earlierVersions, eraser } from "./versions.js";
 
-const warning = (text) => Boolean(text) && Object.assign(notice("error", text), { role: "alert" });
+/** @import { Found } from "./diagnoses.js" */
+/** @import { Note } from "../findings/requests.js" */
+/** @import { Result, Tags } from "../types.js" */
+
+/** @param {string | null} [text] */
+const warning = (text) => text && Object.assign(notice("error", text), { role: "alert" });
 
 export class Report {
   #root = byId("report");
+  /** @type {Result | null} */
   #result = null;
   #names = false;
   #may = { Write: false, Erase: false };
@@ -28,6 +34,7 @@ export class Report {
   #takesFocus = false;
   #saved;
 
+  /** @param {(result: Result) => void} saved */
   constructor(saved) {
     this.#saved = saved;
     addEventListener("beforeunload", (event) => [...this.#editors.values()].some((editor) => editor.isUnsaved) && event.preventDefault());
@@ -36,6 +43,7 @@ export class Report {
     watchState(() => this.#tellOfUnsaved());
   }
 
+  /** @param {Result} result @param {boolean} names */
   show(result, names) {
     this.#result = result;
     this.#names = names;
@@ -64,6 +72,7 @@ export class Report {
 
   #load({ checksCard = true } = {}) {
     const [result, reading] = [this.#result, ++this.#readings];
+    if (!result) return;
     return load(() => Promise.all([read(result), permissions()]), {
       wanted: () => this.#result === result && reading === this.#readings && !this.#editor,
       done: ([found, may]) => {
@@ -81,8 +90,9 @@ export class Report {
     });
   }
 
+  /** @param {Found} found */
   #spelled({ record, versions }) {
-    return JSON.stringify([record, versions, this.#result.Diagnosis.ReadLabels]);
+    return JSON.stringify([record, versions, this.#result?.Diagnosis.ReadLabels]);
   }
 
   #tellOfUnsaved() {
@@ -90,9 +100,10 @@ export class Report {
     showUnsaved(outOfSight, () => this.#editor && !this.#root.contains(this.#editor.form) && this.#edit());
   }
 
+  /** @param {Partial<Note>} diagnosis @param {boolean | number} [hasReports] */
   #content(diagnosis, hasReports = false) {
     const { Labels = [], Text = "" } = diagnosis ?? {};
-    const read = readLabels({ Labels, ReadLabels: this.#result.Diagnosis.ReadLabels });
+    const read = readLabels({ Labels, ReadLabels: this.#result?.Diagnosis.ReadLabels });
     return [
       element("h2", {}, "Diagnosis"),
       Labels.length > 0 && element("ul.labels", {}, Labels.map((label) => element("li", {}, label))),
@@ -102,8 +113,9 @@ export class Report {
     ];
   }
 
+  /** @param {Found} found @param {string | null} [problem] */
   #read({ record, versions, tag }, problem) {
-    const [result, found, given] = [this.#result, { record, versions, tag }, record?.Sources.Given];
+    const [result, found, given] = [/** @type {Result} */ (this.#result), { record, versions, tag }, record?.Sources.Given];
     const { Write, Erase } = this.#may;
     this.#drawn = this.#spelled(found);
     const reports = (this.#names ? record?.Reports : record?.MaskedReports) ?? [];
@@ -119,9 +131,10 @@ export class Report {
     return edit;
   }
 
+  /** @param {Result} result */
   #facts(result) {
     const list = element("dl");
-    const show = (tags) => {
+    const show = (/** @type {Tags} */ tags) => {
       const facts = { Study: tags.StudyDescription, Series: tags.SeriesDescription, "Body part": tags.BodyPartExamined, Date: date(tags.StudyDate), Accession: tags.AccessionNumber };
       const rows = Object.entries(facts).flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []));
       fill(list, rows).hidden = !rows.length;
@@ -131,6 +144,7 @@ export class Report {
     return list;
   }
 
+  /** @param {Result} result @param {Found} found */
   #begin(result, found) {
     const editor = new DiagnosisEditor(result, found, {
       saved: (now) => this.#updateCard(result, now),
@@ -156,7 +170,12 @@ export class Report {
     fill(this.#root, form, ((this.#names ? record?.Reports : record?.MaskedReports) ?? []).map(reportSection));
   }
 
-  /** Restores or erases. If the diagnosis has changed meanwhile, it is shown as it is now. */
+  /**
+   * Restores or erases. If the diagnosis has changed meanwhile, it is shown as it is now.
+   * @param {Result} result
+   * @param {Found} found
+   * @param {() => Promise<Found>} act
+   */
   async #change(result, found, act) {
     for (const each of this.#root.querySelectorAll("button")) each.disabled = true;
     let problem;
@@ -171,6 +190,7 @@ export class Report {
     else if (problem) tellOfFailure(result, problem);
   }
 
+  /** @param {Result} result @param {Found} found */
   #updateCard(result, found) {
     // A later search has a result of its own for the same case.
     for (const each of new Set([result, ...(search?.results ?? []).filter(({ Study }) => Study === result.Study)])) {
@@ -182,14 +202,16 @@ export class Report {
   }
 }
 
-/** Whether a card's labels and excerpt are still those of the whole diagnosis. */
+/** Whether a card's labels and excerpt are still those of the whole diagnosis. @param {Note} card @param {Note} whole */
 function agrees(card, whole) {
   const [excerpt, text] = [card, whole].map(({ Text }) => Text.replace(/[\s…]/g, ""));
   return String(card.Labels) === String(whole.Labels) && (excerpt ? text.includes(excerpt) : !text);
 }
 
+/** @type {Record<string, string>} */
 const SOURCES = { SR: "Structured report", PDF: "PDF in the study" };
 
+/** @param {Tags & { Codes: Tags[] }} given */
 function reportSection({ Source, Status, Issued, Author, Text, Codes }) {
   const signed = joined(Issued && moment(Issued), Author, SOURCES[Source]);
   return element("section.sent-report", {},

@@ -1,4 +1,3 @@
-// @ts-check
 // Tells of diagnoses that are being edited but are out of sight, and opens them again.
 
 import { button, byId, element, fill, notice } from "../dom.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Who wrote a diagnosis and when, its earlier versions, and the way to erase them all.
 
 import { button, element, notice } from "../dom.js";

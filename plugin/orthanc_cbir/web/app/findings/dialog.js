@@ -1,4 +1,3 @@
-// @ts-check
 // The dialog that saves, changes or erases a finding. It stays open until that is done, so that no failure goes unseen.
 
 import { isOutage } from "../api.js";

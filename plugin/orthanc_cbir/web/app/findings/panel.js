@@ -1,4 +1,3 @@
-// @ts-check
 // The findings of the query's study, and the button that saves the mark as one.
 
 import { closeUp } from "../browse/closeups.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Reads and writes findings.
 
 import { get, post, request } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // What a list of findings says of each, and offers for it.
 
 import { button, element } from "../dom.js";

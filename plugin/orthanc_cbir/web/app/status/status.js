@@ -8,6 +8,8 @@ import { permissions } from "../permissions.js";
 import { search } from "../state.js";
 import { nameOf } from "../studies.js";
 
+/** @import { Lesson, Lessons, Problem, Progress, ReadLabel, Stage, Status, Tags, UnshownReports } from "../types.js" */
+
 const REFRESH_MILLISECONDS = 3000;
 const MOST_LINKS = 5;
 const MOST_LABELS = 40;
@@ -19,13 +21,14 @@ const REINDEX = "Read every image again, and build a new search index? Searches 
 
 export class StatusView {
   #shown = false;
-  #timer = null;
+  #timer = 0;
+  /** @type {Status | null} */
   #status = null;
-  /** Why the last order was refused, and when. */
+  /** Why the last order was refused, and when. @type {{ message: string, time: number } | null} */
   #refusal = null;
   /** What each section was drawn from, so that an unchanged one keeps its focus and selection. */
   #drawn = new Map();
-  /** The counts that the list of problems was fetched at. */
+  /** The counts that the list of problems was fetched at. @type {string | null} */
   #listedAt = null;
 
   constructor() {
@@ -37,14 +40,16 @@ export class StatusView {
     });
     byId("reindex").onclick = () => confirm(REINDEX) && this.#order("reindex");
     for (const id of ["reconcile", "retry", "learn", "unlearn"]) byId(id).onclick = () => this.#order(id);
-    byId("exclude-label").onsubmit = async (event) => {
+    const form = byId("exclude-label");
+    form.onsubmit = async (event) => {
       event.preventDefault();
-      await this.#exclude(event.target.elements.label.value, true);
-      if (!this.#refusal) event.target.reset();
+      await this.#exclude(form.elements.label.value, true);
+      if (!this.#refusal) form.reset();
     };
     document.addEventListener("visibilitychange", () => this.#refresh());
   }
 
+  /** @param {boolean} shown */
   show(shown) {
     if (shown === this.#shown) return;
     this.#shown = shown;
@@ -55,6 +60,7 @@ export class StatusView {
     this.#refresh();
   }
 
+  /** @param {string} id @param {string} [route] @param {string} [method] */
   async #order(id, route = id, method = "POST") {
     const control = byId(id);
     if (control.ariaBusy === "true") return;
@@ -71,6 +77,7 @@ export class StatusView {
     return this.#section("read-labels", `read-labels?limit=${MOST_LABELS}`, (answer) => readLabels(answer, (label, excluded) => this.#exclude(label, excluded)));
   }
 
+  /** @param {string} label @param {boolean} excluded */
   async #exclude(label, excluded) {
     const change = { [excluded ? "Exclude" : "Include"]: [label] };
     this.#refusal = await refusalOf(post("cbir/admin/read-labels", change));
@@ -99,17 +106,18 @@ export class StatusView {
       byId("status").classList.toggle("administered", Administer);
       if (Administer) await this.#showAdministration(status);
     } catch (error) {
-      troubles = [error.message, !isAnswered && "No figures are shown until the search service answers again. This page keeps asking."];
+      troubles = [/** @type {Error} */ (error).message, !isAnswered && "No figures are shown until the search service answers again. This page keeps asking."];
       byId("status").classList.toggle("unanswered", !isAnswered);
       this.#listedAt = null;
     }
-    if (Date.now() - this.#refusal?.time > REFUSAL_MILLISECONDS) this.#refusal = null;
+    if (this.#refusal && Date.now() - this.#refusal.time > REFUSAL_MILLISECONDS) this.#refusal = null;
     const texts = [...new Set([this.#refusal?.message, ...troubles])].filter(Boolean);
     if (texts.join("") !== byId("status-notices").textContent) fill(byId("status-notices"), texts.map((text) => notice("error", text)));
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#refresh(), REFRESH_MILLISECONDS);
   }
 
+  /** @param {Status} status */
   async #showAdministration(status) {
     byId("pause").textContent = status.Paused ? "Resume" : "Pause";
     byId("reindex").hidden = Boolean(status.Rebuild);
@@ -128,7 +136,13 @@ export class StatusView {
     this.#listedAt = listed.every(Boolean) ? counts : null;
   }
 
-  /** Draws a section if its answer or its `variant` has changed. False if there was no answer. */
+  /**
+   * Draws a section if its answer or its `variant` has changed. False if there was no answer.
+   * @param {string} id
+   * @param {string} route
+   * @param {(answer: any) => unknown} draw
+   * @param {unknown} [variant]
+   */
   async #section(id, route, draw, variant = null) {
     const answer = await get(`cbir/admin/${route}`).catch((error) => error);
     const failed = answer instanceof Error;
@@ -139,8 +153,10 @@ export class StatusView {
   }
 }
 
+/** @param {Promise<unknown>} order */
 const refusalOf = (order) => order.then(() => null, ({ message }) => ({ message, time: Date.now() }));
 
+/** @param {Status} status */
 function progress(status) {
   const { Paused, Pending, Ready, Reconciling, Rebuild } = status;
   const state = Paused ? "Paused" : !Ready ? "Searches are not possible yet" : Pending ? "Making images searchable" : "Up to date";
@@ -156,6 +172,7 @@ function progress(status) {
   ];
 }
 
+/** @param {UnshownReports} unshownReports */
 function unshownReports({ Waiting, Withheld }) {
   const withheld = Withheld.reduce((sum, { Reports }) => sum + Reports, 0);
   if (!Waiting && !withheld) return element("p.muted", {}, "None. No report waits or is withheld.");
@@ -167,20 +184,28 @@ function unshownReports({ Waiting, Withheld }) {
   ];
 }
 
+/** @param {Record<string, any>} counts @param {Record<string, string>} [names] */
 function figures(counts, names = STATES) {
+  /** @param {string} name */
   const figure = (name) => element("div", {}, element("dt", {}, names[name]), element("dd", {}, number(counts[name])));
   return element("dl.figures", {}, Object.keys(names).map(figure));
 }
 
+/** @param {string} title @param {Progress} progress */
 function bar(title, { Indexed, Skipped, Failed, Pending, Rate, SecondsLeft }) {
   const done = Indexed + Skipped + Failed;
   const pace = Pending > 0 && Rate > 0 && joined(`${Rate} images a second`, SecondsLeft && `about ${duration(SecondsLeft)} left`);
   return element("label.progress", {}, joined(title, pace), element("progress", { max: done + Pending || 1, value: Pending ? done : done || 1 }));
 }
 
-/** What a stage means for searches is said only of the index that answers. */
+/**
+ * What a stage means for searches is said only of the index that answers.
+ * @param {Progress["Backfill"]} Backfill
+ * @param {boolean} answers
+ */
 function stages(Backfill, answers) {
   if (!Backfill) return null;
+  /** @param {string} title @param {Stage} stage */
   const stage = (title, { Done, Pending, SecondsLeft }) => {
     const left = Pending ? joined(`${counted(Pending, "image")} to go`, SecondsLeft && `done in about ${duration(SecondsLeft)}`) : "done";
     return element("label.progress", {}, joined(title, left), element("progress", { max: Done + Pending || 1, value: Pending ? Done : Done || 1 }));
@@ -194,10 +219,11 @@ function stages(Backfill, answers) {
     answers && element("p.muted", {}, meaning));
 }
 
+/** @param {Lessons & { Running: { Step: string, Done: number, Total: number } | null, Problem: string | null }} given */
 function learning({ Running, Problem, ...report }) {
   byId("learn").disabled = Boolean(Running);
   byId("unlearn").hidden = !report.InForce || Boolean(Running);
-  const { Step, Done, Total } = Running ?? {};
+  const { Step, Done = 0, Total = 0 } = Running ?? {};
   return [
     Running && element("label.progress", {}, joined(Step, Total && `step ${Done + 1} of ${Total}`), element("progress", Total > 1 ? { max: Total, value: Done } : {})),
     Problem && notice("error", `Learning failed: ${Problem}`),
@@ -207,10 +233,14 @@ function learning({ Running, Problem, ...report }) {
   ];
 }
 
+/** @param {Lessons} lessons */
 function lessons({ Time, Modalities, Undone }) {
   if (!Time) return [element("p.muted", {}, "Nothing has been learnt yet. Once enough cases have a diagnosis, the search learns to put cases of the same diagnosis first.")];
+  /** @param {Lesson} lesson @param {string} score */
   const gain = ({ Before, After, Balanced }, score) => change(Before?.[score], (Balanced ?? After)?.[score]);
-  const change = (before, after) => ([before, after].every(Number.isFinite) ? `${Math.round(100 * before)}% → ${Math.round(100 * after)}%` : "–");
+  /** @param {number | undefined} before @param {number | undefined} after */
+  const change = (before, after) => (typeof before === "number" && typeof after === "number" ? `${Math.round(100 * before)}% → ${Math.round(100 * after)}%` : "–");
+  /** @param {Lesson} lesson */
   const row = (lesson) => [lesson.Modality, number(lesson.Studies), number(lesson.Labels), gain(lesson, "PrecisionAt10"), gain(lesson, "RightLabelAbsent"), lesson.InForce ? "Yes" : "No", lesson.Verdict];
   return [
     element("p.muted", {}, `Last run ${new Date(Time).toLocaleString()}. `, Undone ? "It has been undone." : Modalities.length ? "Each pair of figures is without and with learning, tested on patients that it did not learn from." : "No case had a label."),
@@ -218,13 +248,15 @@ function lessons({ Time, Modalities, Undone }) {
   ];
 }
 
+/** @param {{ Items: ReadLabel[], More: boolean, Excluded: string[] }} given @param {(label: string, excluded: boolean) => void} exclude */
 function readLabels({ Items, More, Excluded }, exclude) {
   const rarer = Excluded.filter((label) => !Items.some((item) => isSameLabel(item.Label, label)));
   const all = [...Items, ...rarer.map((Label) => ({ Label, Excluded: true }))];
   if (!all.length) return element("p.muted", {}, "None yet. Diagnoses that a program finds in the reports will be listed here.");
+  /** @param {ReadLabel} readLabel */
   const item = ({ Label, Studies, Excluded: excluded }) =>
     element("li", {}, element("label", {},
-      element("input", { type: "checkbox", value: Label, checked: !excluded, onchange: ({ target }) => exclude(Label, !target.checked) }),
+      element("input", { type: "checkbox", value: Label, checked: !excluded, onchange: (/** @type {{ target: HTMLInputElement }} */ { target }) => exclude(Label, !target.checked) }),
       element("span", {}, Label),
       Studies && element("span.muted", {}, number(Studies))));
   return [
@@ -233,14 +265,21 @@ function readLabels({ Items, More, Excluded }, exclude) {
   ];
 }
 
+/**
+ * @param {{ Items: Problem[], Next: number | null }} given
+ * @param {boolean} names
+ * @param {(instance: string, text: string) => HTMLElement} linkTo
+ */
 function problems({ Items, Next }, names, linkTo) {
   if (!Items.length) return element("p.muted", {}, "None.");
+  /** @param {Problem} problem */
   const stateOf = ({ State, Finding }) => joined(STATES[State], Finding && "finding");
   const groups = new Map();
   for (const item of Items) {
     const key = stateOf(item) + item.Reason;
     groups.set(key, [...(groups.get(key) ?? []), item]);
   }
+  /** @param {Problem} problem */
   const link = ({ Instance, Study, Tags }) => {
     const { StudyDescription, SeriesDescription, StudyDate, AccessionNumber, InstanceNumber } = Tags;
     const text = joined(description(Tags), StudyDescription && SeriesDescription, date(StudyDate), AccessionNumber && `accession ${AccessionNumber}`, InstanceNumber && `image ${InstanceNumber}`);
@@ -248,6 +287,7 @@ function problems({ Items, Next }, names, linkTo) {
     if (names) nameOf(Study).then((name) => made.prepend(`${name} · `));
     return made;
   };
+  /** @param {Problem[]} items */
   const links = (items) => {
     const all = button(`All ${items.length}`, () => fill(cell, items.map(link)), ".quiet");
     const cell = element("div.instances", {}, items.slice(0, MOST_LINKS).map(link), items.length > MOST_LINKS && all);
@@ -259,6 +299,7 @@ function problems({ Items, Next }, names, linkTo) {
   ];
 }
 
+/** @param {{ Items: Tags[], Next: number | null }} given */
 function conflicts({ Items, Next }) {
   if (!Items.length) return element("p.muted", {}, "No diagnosis. One is withheld when it may belong to another patient.");
   return [
@@ -267,6 +308,7 @@ function conflicts({ Items, Next }) {
   ];
 }
 
+/** @param {{ Items: { Finding: { ID: string, Image: Tags }, Reason: string }[], NextAfter: string | null }} given */
 function withheldFindings({ Items, NextAfter }) {
   return [
     table(["Finding", "StudyInstanceUID", "Reason"], Items.map(({ Finding, Reason }) => [Finding.ID, Finding.Image.StudyInstanceUID, Reason])),
@@ -274,8 +316,9 @@ function withheldFindings({ Items, NextAfter }) {
   ];
 }
 
-/** Each cell carries its heading, which a narrow screen shows beside it. */
+/** Each cell carries its heading, which a narrow screen shows beside it. @param {string[]} headings @param {unknown[][]} rows */
 function table(headings, rows) {
+  /** @param {unknown} content @param {number} place */
   const cell = (content, place) => {
     const made = element("td", {}, content);
     made.dataset.heading = headings[place];

@@ -1,4 +1,3 @@
-// @ts-check
 // Fetches the query and the pinned cases as they may be handed out. The engine checks the reader's right to each.
 
 import { get, post } from "../api.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // The dialog of the pinned cases, from which they are printed or saved as a table.
 
 import { leadingImage } from "../ask/examples.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Pinning cases. The address holds the pins, as places in the archive and nothing about their patients.
 
 import { MOST_PINS } from "../address.js";

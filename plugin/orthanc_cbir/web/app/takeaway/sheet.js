@@ -1,4 +1,3 @@
-// @ts-check
 // The sheet for a tumour board.
 
 import { kindOf, reasonAndDoubt, styledAs } from "../browse/reasons.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // The pinned cases as a CSV file.
 
 import { reasonAndDoubt } from "../browse/reasons.js";

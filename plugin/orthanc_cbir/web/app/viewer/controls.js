@@ -2,6 +2,9 @@
 
 import { button, element, iconButton } from "../dom.js";
 
+/** @import { Frame, Windowing } from "../types.js" */
+/** @import { Viewer } from "./viewer.js" */
+
 export const PRESETS = [
   { name: "Soft tissue", centre: 40, width: 400 },
   { name: "Lung", centre: -600, width: 1500 },
@@ -11,6 +14,7 @@ export const PRESETS = [
   { name: "Vessels", centre: 150, width: 700 },
 ];
 export const ZOOM_STEP = 1.25;
+/** @type {Record<string, string>} */
 const HINTS = {
   Scroll: "Drag to scroll through the slices",
   Mark: "Drag around a finding",
@@ -31,6 +35,7 @@ export class Controls {
   #viewer;
   #presets = element("select", { ariaLabel: "Window preset", hidden: true }, new Option("Stored window"), PRESETS.map(({ name }) => new Option(name)), element("option", { hidden: true }, "Custom window"));
 
+  /** @param {Viewer} viewer */
   constructor(viewer) {
     this.#viewer = viewer;
     all.push(this);
@@ -41,7 +46,7 @@ export class Controls {
       viewer.focus();
     };
     this.root = element("div.controls", {},
-      element("div.tools", { role: "group", ariaLabel: "Dragging", onclick: () => all.forEach((each) => each.#viewer.annotate()), onpointerdown: (event) => this.use(event) }, this.#buttons),
+      element("div.tools", { role: "group", ariaLabel: "Dragging", onclick: () => all.forEach((each) => each.#viewer.annotate()), onpointerdown: this.use.bind(this) }, this.#buttons),
       this.#presets,
       element("span.spacer"),
       iconButton("−", "Zoom out", () => viewer.zoomBy(1 / ZOOM_STEP)),
@@ -53,6 +58,7 @@ export class Controls {
     return tools[input];
   }
 
+  /** @param {string} tool */
   choose(tool) {
     tools[input] = tool;
     for (const controls of all) {
@@ -61,12 +67,13 @@ export class Controls {
     }
   }
 
-  /** Turns to the tool of the mouse or of the finger, whichever made the event. */
+  /** Turns to the tool of the mouse or of the finger, whichever made the event. @param {PointerEvent} pointerEvent */
   use({ pointerType }) {
     input = pointerType === "touch" ? "finger" : "mouse";
     this.choose(this.tool);
   }
 
+  /** @param {Frame} frame @param {Windowing | null} window */
   show(frame, window) {
     this.#presets.hidden = frame.Units !== "HU";
     this.#presets.selectedIndex = window ? PRESETS.findIndex(({ centre, width }) => centre === window.centre && width === window.width) + 1 || PRESETS.length + 1 : 0;

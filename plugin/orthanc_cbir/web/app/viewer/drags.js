@@ -1,4 +1,3 @@
-// @ts-check
 // What a drag does with each tool, and what a pinch does.
 
 import { clamp } from "./stage.js";

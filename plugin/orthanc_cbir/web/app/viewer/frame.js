@@ -1,11 +1,10 @@
 // A frame's real values: fetching them, and turning them into greys.
-//
-// A slice names a frame: { instance, frame } in the archive, or { file, frame } outside it.
-// With a `size`, it names a copy of at most that many pixels a side, and with `around` a close-up of that region.
 
 import { request } from "../api.js";
 import { contentOf } from "../ask/uploads.js";
 import { queued } from "../queue.js";
+
+/** @import { Frame, Slice, Windowing } from "../types.js" */
 
 export const CACHE_BYTES = 320 << 20;
 const PADDING = 0;
@@ -14,9 +13,12 @@ const cache = new Map();
 const loading = new Map();
 let cachedBytes = 0;
 
+/** @param {Slice} slice */
 export const keyOf = (slice) => `${slice.file ?? slice.instance}/${slice.frame}/${slice.size}/${slice.around}`;
-export const sameSlice = (a, b) => Boolean(a && b) && keyOf(a) === keyOf(b);
+/** @param {Slice | null} [a] @param {Slice | null} [b] */
+export const sameSlice = (a, b) => Boolean(a && b && keyOf(a) === keyOf(b));
 
+/** @param {Slice} slice @returns {Frame | undefined} */
 export function cachedFrame(slice) {
   const key = keyOf(slice);
   const frame = cache.get(key);
@@ -24,6 +26,7 @@ export function cachedFrame(slice) {
   return frame;
 }
 
+/** @param {Slice} slice @param {number} priority @returns {Promise<Frame>} */
 export function loadFrame(slice, priority) {
   const key = keyOf(slice);
   // Looked up at its turn, so that an urgent request never waits behind a lowly one's place.
@@ -34,8 +37,9 @@ export function loadFrame(slice, priority) {
   });
 }
 
+/** @param {Slice} slice */
 async function download(slice) {
-  const wanted = Object.entries({ frame: slice.frame, size: slice.size, around: slice.around }).filter(([, value]) => value !== undefined);
+  const wanted = Object.entries({ frame: slice.frame, size: slice.size, around: slice.around }).filter(([, value]) => value !== undefined).map(([name, value]) => [name, String(value)]);
   const response = slice.file
     ? await request("cbir/values", { method: "POST", body: { Image: await contentOf(slice.file), Frame: slice.frame } })
     : await request(`instances/${slice.instance}/cbir/values?${new URLSearchParams(wanted)}`);
@@ -50,10 +54,11 @@ async function download(slice) {
   return frame;
 }
 
+/** @param {ArrayBuffer} buffer @returns {Promise<Frame>} */
 async function unpack(buffer) {
   const length = new DataView(buffer).getUint32(0, true);
   const frame = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
-  const inflating = new Response(new Uint8Array(buffer, 4 + length)).body.pipeThrough(new DecompressionStream("deflate"));
+  const inflating = new Response(new Uint8Array(buffer, 4 + length)).body?.pipeThrough(new DecompressionStream("deflate"));
   const planes = new Uint8Array(await new Response(inflating).arrayBuffer());
   const window = { centre: frame.WindowCenter, width: frame.WindowWidth };
   if (frame.Colour) return { ...frame, window, levels: planes, top: 255 };
@@ -66,7 +71,7 @@ async function unpack(buffer) {
   return { ...frame, window, levels, top };
 }
 
-/** The modality value at a point given in fractions, if it has one. */
+/** The modality value at a point given in fractions, if it has one. @param {Frame} frame @param {number[]} point */
 export function valueAt(frame, [x, y]) {
   if (frame.Colour || x < 0 || y < 0 || x >= 1 || y >= 1) return null;
   const level = frame.levels[Math.floor(y * frame.Rows) * frame.Columns + Math.floor(x * frame.Columns)];
@@ -76,6 +81,9 @@ export function valueAt(frame, [x, y]) {
 /**
  * The window in which `frame` is comparable with the query's, or null for its stored one.
  * Only CT values mean the same in any image. Others are changed by the same shares of their own window.
+ * @param {Pick<Frame, "Units" | "Inverted" | "window">} query
+ * @param {Windowing | null} chosen
+ * @param {Pick<Frame, "Units" | "Inverted" | "window">} frame
  */
 export function windowLike(query, chosen, frame) {
   if (query.Units !== frame.Units) return null;
@@ -85,6 +93,7 @@ export function windowLike(query, chosen, frame) {
   return { centre: frame.window.centre + scale * (chosen.centre - query.window.centre), width: scale * chosen.width };
 }
 
+/** @param {HTMLCanvasElement} canvas @param {Frame} frame @param {Windowing} window */
 export function paint(canvas, frame, window) {
   const { Columns, Rows, levels } = frame;
   if (canvas.width !== Columns || canvas.height !== Rows) Object.assign(canvas, { width: Columns, height: Rows });
@@ -97,10 +106,10 @@ export function paint(canvas, frame, window) {
   } else {
     for (let at = 0; at < count; at++) pixels[at] = OPAQUE | (greys[levels[at]] * 0x010101);
   }
-  canvas.getContext("2d").putImageData(image, 0, 0);
+  canvas.getContext("2d")?.putImageData(image, 0, 0);
 }
 
-/** The grey of each level (PS3.3 C.11.2.1). */
+/** The grey of each level (PS3.3 C.11.2.1). @param {Frame} frame @param {Windowing} windowing */
 function greysOf({ top, Slope, Intercept, Sigmoid, Curve, Inverted, Colour }, { centre, width }) {
   const greys = new Uint8ClampedArray(top + 1);
   for (let level = Colour ? 0 : PADDING + 1; level <= top; level++) {

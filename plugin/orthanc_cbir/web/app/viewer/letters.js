@@ -1,4 +1,3 @@
-// @ts-check
 // The patient's directions, at the four edges of the screen.
 
 import { element } from "../dom.js";

@@ -1,4 +1,3 @@
-// @ts-check
 // Scrolls two stacks together, by millimetres from the slices at which they were joined.
 
 /** @typedef {import("./viewer.js").Viewer} Viewer */
@@ -11,7 +10,7 @@ export class StackLink {
   #viewers;
   #button;
   #wanted = true;
-  /** @type {object[]} The slice of each viewer at which the two are level */
+  /** @type {(import("../types.js").Slice | undefined)[]} The slice of each viewer at which the two are level */
   #anchors = [];
 
   /**
@@ -39,7 +38,7 @@ export class StackLink {
     const possible = comparable(this.#levels());
     const isLinked = this.#isLinked();
     Object.assign(this.#button, {
-      hidden: !this.#viewers.every(({ stack }) => stack?.slices.length > 1),
+      hidden: !this.#viewers.every(({ stack }) => stack && stack.slices.length > 1),
       disabled: !possible,
       ariaPressed: String(isLinked),
       title: possible ? "Scroll both to the same level, then switch this on" : "Both series must state their slices’ positions, in the same plane",
@@ -84,9 +83,8 @@ export class StackLink {
 function levelOf(stack, place) {
   const run = stack?.runs.find(({ First, Count }) => place >= First && place < First + Count);
   if (!stack || !run?.Normal) return null;
-  /** @type {{ depth: number }[]} */
   const slices = stack.slices.slice(run.First, run.First + run.Count);
-  const depths = slices.map(({ depth }) => depth);
+  const depths = slices.map(({ depth }) => Number(depth));
   return depths[0] < depths[depths.length - 1] ? { depth: depths[place - run.First], first: run.First, depths, normal: run.Normal } : null;
 }
 

@@ -1,4 +1,3 @@
-// @ts-check
 // The reader's window, which outlasts the series and a reload. A new visit starts without one.
 
 import { windowLike } from "./frame.js";

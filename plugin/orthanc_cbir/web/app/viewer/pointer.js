@@ -3,14 +3,19 @@
 import { beginDrag, beginPinch } from "./drags.js";
 import { clamp } from "./stage.js";
 
+/** @import { Viewer } from "./viewer.js" */
+
 const WHEEL_STEP = 40;
 
+/** @param {Viewer} viewer */
 export function watchPointer(viewer) {
   const { stage, controls } = viewer;
   const { root } = stage;
   /** The last event of each pointer that is down. */
   const down = new Map();
+  /** @type {import("./drags.js").Drag | null} */
   let drag = null;
+  /** @type {ReturnType<typeof beginPinch> | null} */
   let pinch = null;
   let wheeled = 0;
   const cancel = () => {
@@ -19,9 +24,9 @@ export function watchPointer(viewer) {
   };
 
   root.onpointerdown = (event) => {
-    if (!viewer.stack || event.target.closest("button, input")) return;
+    if (!viewer.stack || /** @type {Element} */ (event.target).closest("button, input")) return;
     event.preventDefault();
-    root.focus({ focusVisible: false });
+    root.focus(/** @type {FocusOptions} */ ({ focusVisible: false }));
     root.setPointerCapture(event.pointerId);
     down.set(event.pointerId, event);
     controls.use(event);
@@ -50,6 +55,7 @@ export function watchPointer(viewer) {
   root.ondblclick = () => viewer.reset();
 
   // A drag takes Esc before the page does, which would close the case.
+  /** @param {KeyboardEvent} event */
   const onKey = (event) => {
     if (!drag || event.key !== "Escape") return;
     event.stopPropagation();
@@ -57,6 +63,7 @@ export function watchPointer(viewer) {
   };
   addEventListener("keydown", onKey, { capture: true });
 
+  /** @param {WheelEvent} event */
   const onWheel = (event) => {
     event.preventDefault();
     const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : event.deltaY * WHEEL_STEP;

@@ -1,4 +1,3 @@
-// @ts-check
 // Lengths that the reader has measured, each on its own slice.
 
 import { element, iconButton } from "../dom.js";
@@ -47,7 +46,7 @@ export class Rulers {
   #frame = null;
 
   /**
-   * @param {object | null} slice
+   * @param {import("../types.js").Slice | null} slice
    * @param {Frame | null} frame
    */
   show(slice, frame) {

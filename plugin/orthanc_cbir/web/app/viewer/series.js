@@ -1,4 +1,3 @@
-// @ts-check
 // The list of a study's series above a viewer.
 
 import { fill } from "../dom.js";

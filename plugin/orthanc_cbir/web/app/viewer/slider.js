@@ -1,4 +1,3 @@
-// @ts-check
 // The slider beside a stack, with a tick at each slice that has a mark.
 
 import { styledAs } from "../browse/reasons.js";
@@ -24,7 +23,7 @@ export class Slider {
   /**
    * @param {Stack | null} stack
    * @param {number} place
-   * @param {{ slice: object, kind?: Shows }[]} marks
+   * @param {{ slice: import("../types.js").Slice, kind?: Shows }[]} marks
    */
   show(stack, place, marks) {
     const count = stack?.slices.length ?? 0;
