@@ -54,11 +54,12 @@ class AccessPolicy:
     site_filter: str | None
     """What holds a request filter of the site's own, if anything does."""
     has_authorization_plugin: bool = False
+    has_own_routes: bool = False
 
     @property
     def is_filtered(self) -> bool:
         """Whether Orthanc may let a user read some studies and not others."""
-        return self.site_filter is not None or self.has_authorization_plugin
+        return self.site_filter is not None or self.has_authorization_plugin or self.has_own_routes
 
     @property
     def rules(self) -> AuthorizationRules:

@@ -20,7 +20,7 @@ from .pages import WEB, Pages
 from .relay import Relay
 from .responses import HttpError, Response, send
 from .routes import PATTERNS, Router
-from .site_filter import find_filter
+from .site_filter import find_filter, has_own_routes
 from .supervisor import Supervisor
 from .viewers import link_seconds, user_info_url, viewer_pages
 
@@ -109,7 +109,9 @@ class Plugin:
             [base / script for script in configuration.get("LuaScripts", [])], plugins
         )
         threads = configuration.get("HttpThreadsCount", DEFAULT_HTTP_THREADS)
-        policy = AccessPolicy(configuration, site_filter, "authorization" in plugins)
+        policy = AccessPolicy(
+            configuration, site_filter, "authorization" in plugins, has_own_routes()
+        )
         viewers = viewer_pages(configuration, plugins, policy.rules)
         self._pages.site = {
             "Profiles": policy.rules.has_profiles,

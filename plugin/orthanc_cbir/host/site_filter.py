@@ -46,6 +46,14 @@ def find_filter(lua_scripts: Iterable[Path], plugins: Iterable[str]) -> str | No
     return None
 
 
+def has_own_routes() -> bool:
+    """Whether a script of the site's answers routes, which may be Orthanc's own for a study."""
+    try:
+        return any(b"RegisterRestCallback" in source.read_bytes() for source in _python_sources())
+    except OSError:
+        return True
+
+
 def _python_sources() -> set[Path]:
     """The files of all modules, and of all living functions, such as those that `runpy` made."""
     names = {
