@@ -37,7 +37,8 @@ export function moment(text) {
 
 /** @param {Partial<Tags>} tags */
 export function description(tags) {
-  return joined(tags.Modality, tags.StudyDescription || tags.SeriesDescription || tags.BodyPartExamined);
+  const words = tags.StudyDescription || tags.SeriesDescription || tags.BodyPartExamined;
+  return joined(!words?.startsWith(`${tags.Modality} `) && tags.Modality, words);
 }
 
 /** @param {Partial<Tags>} given */
