@@ -22,6 +22,7 @@ NAMES = [
     "teaching",
     "closeness",
     "differential",
+    "cohort",
     "ingestion",
     "report_import",
     "growth",
@@ -67,6 +68,7 @@ def main() -> None:
     parser.add_argument("--slices", type=int, metavar="N", help="indexing: N in each series")
     parser.add_argument("--rounds", type=int, metavar="N", help="indexing: so many")
     parser.add_argument("--patients", type=int, metavar="N", help="thin: so many")
+    parser.add_argument("--cases", type=int, metavar="N", default=1000, help="cohort: so many")
     add_series_options(parser)
     arguments = parser.parse_args()
     names, options = arguments.names or NAMES, {"lesions": (arguments.queries, arguments.every)}
@@ -74,6 +76,7 @@ def main() -> None:
     options["indexing"] = arguments.slices, arguments.rounds
     options["thin"] = (arguments.patients,)
     options["kills"] = (arguments.kills,)
+    options["cohort"] = (arguments.cases,)
     options["backfill"] = (arguments.series,)
     options["series"] = (
         *(arguments.set, arguments.figure, arguments.queries),

@@ -10,11 +10,13 @@ import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from pydicom import dcmread
 
 from tests.browser.test_page import expect_accessible, press
 from tests.pacs import NEWEST
 from tests.plugin.test_access import USERS, filtered
 from tests.scenes import picture, scene
+from tests.shared import shared
 
 NOTE = "Meningioma in Mrs Quill, seen by Dr. Okafor on 4 March 2021. Ask Vance."
 SECRETS = "Quill|Okafor|March|20[0-9][0-9]|Vance|ACC|bob"
@@ -38,7 +40,9 @@ def hospital(tmp_path_factory, weights):
                 StudyDate=f"{year}0304",
             )
             stored, body = pacs.store(source), {"Labels": labels, "Text": NOTE}
-            pacs.http.put(f"/cbir/diagnoses/{source.StudyInstanceUID}", json=body).raise_for_status()
+            pacs.http.put(
+                f"/cbir/diagnoses/{source.StudyInstanceUID}", json=body
+            ).raise_for_status()
             return stored["ParentStudy"]
 
         pacs.settled()
@@ -84,15 +88,38 @@ def saved(page, button):
     return download.value.path().read_bytes()
 
 
+def grey(jpeg):
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+
+
 def rows_of(content):
     return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
 
 
-def test_a_cohort_becomes_a_table_a_zip_and_a_label(hospital, page):
-    pacs, own = hospital
+def open_as_alice(page, pacs, asked):
     login = base64.b64encode(f"alice:{USERS['alice']}".encode()).decode()
     page.set_extra_http_headers({"Authorization": f"Basic {login}"})
-    page.goto(f"{pacs.url}/cbir/app/?Labels=Meningioma&StudyDate=20220101-")
+    page.goto(f"{pacs.url}/cbir/app/?{asked}")
+
+
+def test_only_the_scan_of_an_ultrasound_screen_is_handed_out(hospital, page):
+    pacs, _ = hospital
+    screen = dcmread(shared("dicom/formats/US1_UNCR.dcm")).pixel_array.max(axis=2)
+    pacs.store(scene(pixels=screen, Modality="US", InstitutionName="alice"))
+    pacs.settled()
+    open_as_alice(page, pacs, "Modality=US")
+    page.get_by_label("Select this case").check()
+    press(page, "Take away")
+    with zipfile.ZipFile(io.BytesIO(saved(page, "Save as ZIP"))) as archive:
+        shown = grey(archive.read("pictures/0001.jpg"))
+    header = slice(len(screen) // 10)
+    assert shown.shape == screen.shape and screen[header].max() > 200
+    assert shown[header].max() < 10 and shown.max() > 200
+
+
+def test_a_cohort_becomes_a_table_a_zip_and_a_label(hospital, page):
+    pacs, own = hospital
+    open_as_alice(page, pacs, "Labels=Meningioma&StudyDate=20220101-")
     expect(page.locator("#cohort strong")).to_have_text("4 cases fit")
     page.get_by_label("Select all").check()
     page.get_by_label("Select this case").nth(2).uncheck()
@@ -111,8 +138,7 @@ def test_a_cohort_becomes_a_table_a_zip_and_a_label(hospital, page):
     first, lettered, last = (row["File"] for row in rows)
     assert list(files) == [first, last] and "burnt in" in lettered
     assert rows[0]["Labels"].startswith("'=1+1") and not re.search(SECRETS, str(rows))
-    shown = cv2.imdecode(np.frombuffer(files[last], np.uint8), cv2.IMREAD_GRAYSCALE)
-    assert np.corrcoef(shown.ravel(), picture("blobs", 2022).ravel())[0, 1] > 0.95
+    assert np.corrcoef(grey(files[last]).ravel(), picture("blobs", 2022).ravel())[0, 1] > 0.95
     expect(dialog).to_contain_text("Saved 3 cases. 1 picture is left out for burnt-in text.")
 
     # Nothing ends before its requests are let through, so the cancel always comes first.
@@ -134,6 +160,8 @@ def test_a_cohort_becomes_a_table_a_zip_and_a_label(hospital, page):
     expect(dialog).to_contain_text("The label teaching was set on 3 studies.")
     labelled = [study for study in pacs.get("/studies") if pacs.get(f"/studies/{study}/labels")]
     assert set(labelled) == set(own) - {own[2]}
+    page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
 
     # An archive of that size would take minutes to fill.
     def with_too_many(route):

@@ -88,7 +88,7 @@ export class Cohort {
    * @param {AbortSignal} signal
    */
   async #search(options, signal) {
-    const answer = await post("cbir/search", { ...this.#question, ...options }, /** @type {any} */ (signal));
+    const answer = await post("cbir/search", { ...this.#question, ...options }, signal);
     const { Total, TotalAtLeast } = answer;
     if (Total !== null || TotalAtLeast > this.count.TotalAtLeast) this.count = { Total, TotalAtLeast };
     return answer;

@@ -22,7 +22,9 @@ export function openDialog(cohort, closed) {
   const ways = element("fieldset", { hidden: Boolean(cohort.refusal) });
   const outcome = element("div", { role: "status" }, cohort.refusal && notice("error", cohort.refusal));
   const [bar, count] = [element("progress", { ariaLabel: "Progress" }), element("span.muted")];
-  const progress = element("div.row", { hidden: true }, bar, count, button("Cancel", () => running.abort()));
+  const close = () => dialog.close();
+  const [canceller, closer] = [button("Cancel", () => running.abort()), button("Close", close)];
+  const progress = element("div.row", { hidden: true }, bar, count, canceller);
 
   /** @param {Way} way */
   async function run(way) {
@@ -30,6 +32,8 @@ export function openDialog(cohort, closed) {
     outcome.replaceChildren();
     [ways.disabled, progress.hidden, count.textContent] = [true, false, "Listing the cases…"];
     bar.removeAttribute("value");
+    // The pressed button is disabled now, and keys would go to the page behind the dialog.
+    canceller.focus();
     try {
       const members = await cohort.members(signal, (found) => (count.textContent = `Listing the cases: ${number(found)}`));
       /** @param {number} done */
@@ -43,6 +47,7 @@ export function openDialog(cohort, closed) {
       fill(outcome, error === signal.reason ? notice("plain", "Cancelled. Nothing was saved.") : notice("error", /** @type {Error} */ (error).message));
     }
     [ways.disabled, progress.hidden] = [false, true];
+    closer.focus();
   }
 
   const name = element("input", { required: true, pattern: LABEL_PATTERN, size: 14, ariaLabel: "Label", title: "Up to 64 letters, digits, - and _" });
@@ -59,8 +64,7 @@ export function openDialog(cohort, closed) {
 
   const title = `Take away ${cohort.selected === null ? "all the cases" : counted(cohort.selected, "case")}`;
   const dialog = element("dialog", { id: "cohort-dialog", ariaLabel: title });
-  const close = () => dialog.close();
-  fill(dialog, element("div.row", {}, element("h2", {}, title), element("span.spacer"), button("Close", close)), ways, progress, outcome);
+  fill(dialog, element("div.row", {}, element("h2", {}, title), element("span.spacer"), closer), ways, progress, outcome);
   dialog.onclose = () => {
     running.abort();
     removeEventListener("popstate", close);

@@ -1,11 +1,10 @@
 // Saves a cohort as a table, or as a ZIP to hand out. Each case comes from the printed sheet's route, which checks and masks it.
 
-import { get } from "../api.js";
+import { get, request } from "../api.js";
 import { element } from "../dom.js";
 import { counted } from "../format.js";
 import { queued, THUMBNAIL } from "../queue.js";
 import { csv } from "../takeaway/texts.js";
-import { loadFrame, paint } from "../viewer/frame.js";
 import { forEach, ifRefused } from "./job.js";
 import { packed, zip } from "./zip.js";
 
@@ -65,21 +64,27 @@ function whyNoPicture({ Outline, BurntInText }) {
   return BurntInText ? "Left out: text seems to be burnt in" : null;
 }
 
-/** The picture in its stored window and true proportions, black outside an ultrasound scan's outline. @param {Case} shown */
-async function jpegOf({ Outline, place }) {
-  const frame = await loadFrame({ instance: place.instance, frame: place.frame, size: SIDE }, THUMBNAIL);
-  const whole = element("canvas");
-  paint(whole, frame, frame.window);
-  const scale = Math.min(SIDE / (frame.Rows * frame.PixelAspect), 1);
-  const [width, height] = [frame.Columns, frame.Rows * frame.PixelAspect].map((side) => Math.max(Math.round(side * scale), 1));
-  const canvas = element("canvas", { width, height });
-  const context = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
-  for (const [x, y] of Outline ?? []) context.lineTo(x * width, y * height);
-  if (Outline) context.clip();
-  context.drawImage(whole, 0, 0, width, height);
-  // `toBlob` waits for the page to be idle, and a tab in the background seldom gets that turn.
-  const text = atob(canvas.toDataURL("image/jpeg", QUALITY).split(",")[1]);
-  return packed(new Uint8Array(text.length).map((_, at) => text.charCodeAt(at)));
+/** The very picture that the engine has searched for text. @param {Case} shown */
+async function jpegOf({ Outline, place: { instance, frame } }) {
+  const response = await queued(THUMBNAIL, () => request(`instances/${instance}/cbir/thumbnail?frame=${frame}&size=${SIDE}`));
+  const jpeg = Outline ? await onlyWithin(Outline, await response.blob()) : response;
+  return packed(new Uint8Array(await jpeg.arrayBuffer()));
+}
+
+/**
+ * Blackens all around an ultrasound scan, and keeps the size, so that a box's fractions still hold.
+ * @param {number[][]} outline
+ * @param {Blob} jpeg
+ */
+async function onlyWithin(outline, jpeg) {
+  const whole = await createImageBitmap(jpeg);
+  const canvas = new OffscreenCanvas(whole.width, whole.height);
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
+  for (const [x, y] of outline) context.lineTo(x * whole.width, y * whole.height);
+  context.clip();
+  context.drawImage(whole, 0, 0);
+  whole.close();
+  return canvas.convertToBlob({ type: "image/jpeg", quality: QUALITY });
 }
 
 /**

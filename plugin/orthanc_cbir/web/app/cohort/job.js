@@ -3,6 +3,8 @@
 /** @typedef {{ signal: AbortSignal, advanced: (done: number) => void }} Job */
 
 const AT_A_TIME = 3;
+/** Drawing the progress for every case would cost more than some tasks do. */
+const TOLD_EVERY_MILLISECONDS = 400;
 
 /**
  * Runs `task` for each item. After a failure or a cancel it starts no more, and rejects once those under way have ended.
@@ -23,10 +25,12 @@ export async function forEach(items, task, { signal, advanced }) {
     for (const [place, item] of waiting) {
       if (signal.aborted || failures.length) return;
       results[place] = await task(item);
-      advanced(++done);
+      done++;
     }
   }
+  const telling = setInterval(() => advanced(done), TOLD_EVERY_MILLISECONDS);
   await Promise.all(Array.from({ length: AT_A_TIME }, () => work().catch((error) => failures.push(error))));
+  clearInterval(telling);
   signal.throwIfAborted();
   if (failures.length) throw failures[0];
   return results;
