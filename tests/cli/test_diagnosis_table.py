@@ -55,8 +55,8 @@ def page_cells(tmp_path_factory):
     shutil.copytree(Path(orthanc_cbir.__file__).parent / "web" / "app", folder / "app")
     (folder / "package.json").write_text('{"type": "module"}')
     (folder / "save.js").write_text(
-        'import { csv } from "./app/takeaway/texts.js";'
-        f"process.stdout.write(csv({json.dumps([{'Description': text} for text in texts])}));"
+        'import { spreadsheet } from "./app/takeaway/spreadsheet.js";'
+        f"process.stdout.write(spreadsheet({json.dumps([[t] for t in ['Description', *texts]])}));"
     )
     table = subprocess.check_output(["node", folder / "save.js"], encoding="utf-8-sig")
     cells = [row["Description"] for row in csv.DictReader(io.StringIO(table))]

@@ -6,7 +6,7 @@ if (location.pathname.endsWith("/app")) {
   /** @param {string} tag @param {object} properties */
   const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
   add("link", { rel: "icon", href: "icon.svg" });
-  for (const name of ["base", "search", "viewer", "findings", "differential", "status", "takeaway"]) add("link", { rel: "stylesheet", href: `styles/${name}.css`, blocking: "render" });
+  for (const name of ["base", "search", "viewer", "findings", "differential", "status", "takeaway", "cohort"]) add("link", { rel: "stylesheet", href: `styles/${name}.css`, blocking: "render" });
   add("link", { rel: "modulepreload", href: "main.js" });
   addEventListener("load", () => import("./main.js"));
 }

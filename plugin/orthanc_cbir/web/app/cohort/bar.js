@@ -23,7 +23,6 @@ let source = null;
 let counting = new AbortController();
 
 export function offerCohort() {
-  document.head.append(element("link", { rel: "stylesheet", href: "styles/cohort.css" }));
   fill(byId("cohort"), total, element("label.switch", {}, all, "Select all"), selected, element("span.spacer"), take);
   watchState(follow);
 }

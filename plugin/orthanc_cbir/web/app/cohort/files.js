@@ -25,7 +25,7 @@ const KEYS = ["StudyDate", "AccessionNumber", "StudyInstanceUID"];
  */
 export async function saveTable(members, job) {
   const cases = present(await forEach(members, (member) => handout(member).catch(ifRefused), job));
-  download("cohort.csv", new Blob([table(cases, [...MASKED, ...KEYS])], { type: "text/csv" }));
+  download("cohort.csv", new Blob([csv(cases, [...MASKED, ...KEYS])], { type: "text/csv" }));
   return saved(cases.length, members.length);
 }
 
@@ -38,7 +38,7 @@ export async function saveZip(members, job) {
   const withPicture = async (shown) => ({ ...shown, jpeg: whyNoPicture(shown) ? null : await jpegOf(shown) });
   const cases = present(await forEach(members, (member) => handout(member).then(withPicture).catch(ifRefused), job));
   const names = cases.map((_, place) => `pictures/${String(place + 1).padStart(4, "0")}.jpg`);
-  const sheet = table(cases, [...MASKED, "Picture"], {
+  const sheet = csv(cases, [...MASKED, "Picture"], {
     File: cases.map((each, place) => whyNoPicture(each) ?? names[place]),
     Box: cases.map(({ jpeg, place }) => (jpeg && place.region?.join(" ")) || ""),
   });
@@ -85,19 +85,6 @@ async function onlyWithin(outline, jpeg) {
   context.drawImage(whole, 0, 0);
   whole.close();
   return canvas.convertToBlob({ type: "image/jpeg", quality: QUALITY });
-}
-
-/**
- * The pinned cases' table with only these columns. Its cells are quoted, and none has a line break.
- * @param {Case[]} cases
- * @param {string[]} columns
- * @param {Record<string, string[]>} [added] Further columns, which hold nobody's text but ours
- */
-function table(cases, columns, added = {}) {
-  const rows = csv(cases).trim().split("\r\n").map((row) => Array.from(row.match(/"(?:[^"]|"")*"/g) ?? []));
-  const kept = columns.map((name) => rows[0].indexOf(`"${name}"`));
-  const own = Object.entries(added).map(([name, cells]) => [name, ...cells]);
-  return `\ufeff${rows.map((row, place) => `${[...kept.map((at) => row[at]), ...own.map((cells) => `"${cells[place]}"`)].join(",")}\r\n`).join("")}`;
 }
 
 /**

@@ -1,12 +1,11 @@
-// The pinned cases as a CSV file.
+// Cases as a CSV file.
 
 import { reasonAndDoubt } from "../browse/reasons.js";
 import { date, noteOf } from "../format.js";
 import { pictureOf } from "./cases.js";
+import { spreadsheet } from "./spreadsheet.js";
 
 /** @import { Case } from "./cases.js" */
-
-const BYTE_ORDER_MARK = "\ufeff";
 
 /** @type {Record<string, (shown: Case, place: number) => unknown>} */
 const COLUMNS = {
@@ -26,14 +25,15 @@ const COLUMNS = {
   Picture: (shown) => reasonAndDoubt(pictureOf(shown)),
 };
 
-/** @param {Case[]} cases */
-export function csv(cases) {
-  const rows = [Object.keys(COLUMNS), ...cases.map((each, place) => Object.values(COLUMNS).map((value) => value(each, place)))];
-  return BYTE_ORDER_MARK + rows.map((row) => `${row.map(cell).join(",")}\r\n`).join("");
-}
-
-/** An apostrophe keeps a formula from running, also where a spreadsheet splits cells at semicolons. @param {unknown} value */
-function cell(value) {
-  const text = String(value ?? "").replace(/\s+/g, " ").replace(/(^|;)(?=[ "]*[=+@-])/g, "$1'");
-  return `"${text.replaceAll('"', '""')}"`;
+/**
+ * @param {Case[]} cases
+ * @param {string[]} [columns]
+ * @param {Record<string, string[]>} [added] Further columns, each with a cell for every case
+ */
+export function csv(cases, columns = Object.keys(COLUMNS), added = {}) {
+  const rows = cases.map((each, place) => [
+    ...columns.map((name) => COLUMNS[name](each, place)),
+    ...Object.values(added).map((cells) => cells[place]),
+  ]);
+  return spreadsheet([[...columns, ...Object.keys(added)], ...rows]);
 }
